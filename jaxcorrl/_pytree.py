@@ -1,0 +1,44 @@
+"""The frozen record that every model, learner, adversary and state is built on."""
+
+import dataclasses
+from typing import Any, Self, dataclass_transform
+
+import jax
+
+
+def static(*, default: Any = dataclasses.MISSING, init: bool = True) -> Any:
+    """Declare a field that sets a shape or picks a branch. Each value of it compiles anew."""
+    return dataclasses.field(default=default, init=init, metadata={"static": True})
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field, static))
+class Pytree:
+    """Subclasses become frozen dataclasses whose fields are pytree leaves, unless `static`.
+
+    `__post_init__` runs when a user builds the object, and not when JAX rebuilds it from leaves,
+    so it is free to check and convert its arguments. `register_dataclass` would run it on both.
+    """
+
+    def __init_subclass__(cls) -> None:
+        fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))  # type: ignore[arg-type]
+        fixed = [field.name for field in fields if field.metadata.get("static")]
+        traced = [field.name for field in fields if field.name not in fixed]
+
+        def flatten(node: Pytree) -> tuple[list[Any], tuple[Any, ...]]:
+            leaves = [(jax.tree_util.GetAttrKey(name), getattr(node, name)) for name in traced]
+            return leaves, tuple(getattr(node, name) for name in fixed)
+
+        def unflatten(switches: tuple[Any, ...], leaves: Any) -> Pytree:
+            node = object.__new__(cls)
+            node._set(**dict(zip(fixed + traced, (*switches, *leaves), strict=True)))
+            return node
+
+        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some fields changed."""
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+    def _set(self, **fields: Any) -> None:
+        """Write fields of an object that is still being built."""
+        self.__dict__.update(fields)

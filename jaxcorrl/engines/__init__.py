@@ -1,0 +1,1 @@
+"""The protocol, played episode by episode (scan) or a phase at a time (leap)."""

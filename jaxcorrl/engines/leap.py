@@ -1,0 +1,162 @@
+"""The leap engine: the protocol, a whole stretch of episodes at a time.
+
+A leap is a stretch in which the mixture and the corrupted model stay fixed. It ends with the
+phase, with a change of corruption, or when a budget runs out. A record inside a leap draws only
+how often each policy has been played; the transitions are drawn once, when the leap ends.
+
+The clock, the counts and the draws are float64 whatever the caller's setting. The learner keeps
+the caller's precision, so that it is the same program as in the scan engine.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxcorrl._pytree import Pytree
+from jaxcorrl.adversaries._contract import Adversary
+from jaxcorrl.engines.binomial import multinomial
+from jaxcorrl.engines.bulk import add_episodes
+from jaxcorrl.engines.phases import Mixture, count_axes, next_phase
+from jaxcorrl.engines.seeds import as_one_seed, in_tiles, map_seeds
+from jaxcorrl.engines.task import Task, Totals, affordable, weakened
+from jaxcorrl.tabular.counts import Counts
+from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.sampling import as_key, random_bits
+from jaxcorrl.tabular.wide import Wide
+
+MAX_EPISODES = 1e30  # counts must fit float32, with room for the horizon
+_ACCELERATOR_TILE = 1024
+
+
+class Books(Pytree):
+    """The engine's float64 numbers. Between calls each is a `Wide`, which `jit` cannot round."""
+
+    episode: Array  # [], how many have been played
+    regret: Array  # []
+    spent: Array  # [2], C^r and C^p
+    corrupted: Array  # []
+    counts: Counts  # of this phase's finished leaps
+    phase_left: Array  # [], episodes of the phase that no leap has claimed
+    leap_start: Array  # []
+    leap_left: Array  # []
+    paid: Array  # [2], the cost of each episode of this leap
+    played: Array  # [K], this leap's episodes of each policy
+
+
+class LeapState(Pytree):
+    """Everything that a run needs to go on."""
+
+    stream: Array  # uint32 [2]
+    draws: Array  # int32 [], the counter of the stream
+    learner: Any  # the learner's own state
+    mixture: Mixture
+    books: Books
+
+
+def start(stream: Array, mdp: MDP, learner: Any, state: Any, adversary: Adversary) -> LeapState:
+    """The run before its first episode, given the learner's first state."""
+    slots, zero, pair = learner.num_slots(state), jnp.zeros(()), jnp.zeros(2)
+    counts = Counts.zeros(mdp.num_states, mdp.num_actions, count_axes(learner, state))
+    books = Books(zero, zero, pair, zero, counts, zero, zero, zero, pair, jnp.zeros(slots))
+    wide = jax.tree.map(lambda leaf: Wide(jnp.zeros((*leaf.shape, 3), jnp.float32)), books)
+    return LeapState(stream, jnp.int32(0), state, Mixture.empty(mdp, slots), wide)
+
+
+def advance(task: Task, state: LeapState, records: Wide) -> tuple[LeapState, Totals]:
+    """Play on to each of the records [R] in turn."""
+    # Seeds differ in their leaps and their rejections, so on a CPU they are best run apart.
+    limit = 1 if jax.default_backend() == "cpu" else _ACCELERATOR_TILE
+    return as_one_seed(functools.partial(in_tiles, _advance_tile, limit), task, (records, state))
+
+
+def _advance_tile(axes: Any, arguments: Any) -> tuple[LeapState, Totals]:
+    run = functools.partial(_advance_seed, jax.enable_x64.value)
+    with jax.enable_x64(True):
+        if len(arguments[1][1].stream) > 1:
+            return jax.vmap(run, axes)(*arguments)
+        results = run(*map_seeds(lambda leaf: leaf[0], axes, arguments))
+        return jax.tree.map(lambda leaf: leaf[None], results)
+
+
+def _advance_seed(
+    learner_x64: bool, task: Task, run: tuple[Wide, LeapState]
+) -> tuple[LeapState, Totals]:
+    records, state = run
+
+    def play_until(state: LeapState, record: Array) -> tuple[LeapState, Totals]:
+        def step(state: LeapState) -> LeapState:
+            turn = functools.partial(_next_leap, learner_x64, task)
+            state = lax.cond(state.books.leap_left == 0, turn, lambda same: same, state)
+            return _play(state, record)
+
+        state = lax.while_loop(lambda state: state.books.episode < record, step, state)
+        books, dtype = state.books, task.gaps.dtype
+        spent = jnp.minimum(books.spent.astype(dtype), task.budgets())
+        with jax.enable_x64(learner_x64):
+            diagnostics = task.learner.diagnostics(state.learner)
+        episodes, corrupted = Wide.of(books.episode), Wide.of(books.corrupted)
+        regret = books.regret.astype(dtype)
+        return state, Totals(episodes, regret, spent[0], spent[1], corrupted, diagnostics)
+
+    books = jax.tree.map(
+        lambda wide: wide.to(jnp.float64), state.books, is_leaf=lambda node: isinstance(node, Wide)
+    )
+    state, totals = lax.scan(play_until, state.replace(books=books), records.to(jnp.float64))
+    return state.replace(books=jax.tree.map(Wide.of, state.books)), totals
+
+
+def _play(state: LeapState, record: Array) -> LeapState:
+    """Play on to the record or the end of the leap, whichever comes first."""
+    books, mixture = state.books, state.mixture
+    reaches = record - books.episode <= books.leap_left
+    length = jnp.where(reaches, record - books.episode, books.leap_left)
+    stream = random_bits(state.stream, state.draws, 2)
+    played = multinomial(stream, length, mixture.probabilities.astype(jnp.float64))
+    books = books.replace(
+        episode=jnp.where(reaches, record, books.episode + length),
+        regret=books.regret + jnp.sum(played * mixture.regrets.astype(jnp.float64)),
+        spent=books.spent + length * books.paid,
+        corrupted=books.corrupted + jnp.where((books.paid > 0).any(), length, 0),
+        leap_left=books.leap_left - length,
+        played=books.played + played,
+    )
+    return state.replace(draws=state.draws + 1, books=books)
+
+
+def _next_leap(learner_x64: bool, task: Task, state: LeapState) -> LeapState:
+    """Draw the counts of the leap that has ended, replan if the phase has too, and open the next."""
+    bits, books = random_bits(state.stream, state.draws, 4), state.books
+    wish, costs = task.attack(task.schedule, books.leap_start)
+    corruption = weakened(wish, costs, books.paid)
+    counts = add_episodes(bits[:2], books.counts, task.mdp, corruption, state.mixture, books.played)
+    books = books.replace(counts=counts, played=jnp.zeros_like(books.played))
+    state = state.replace(draws=state.draws + 1, books=books)
+
+    def replan() -> LeapState:
+        seen = jax.tree.map(lambda table: table.astype(task.gaps.dtype), counts)
+        with jax.enable_x64(learner_x64):
+            learner, mixture, length = next_phase(task, state.learner, seen, as_key(bits[2:]))
+        emptied = jax.tree.map(jnp.zeros_like, counts)
+        fresh = books.replace(counts=emptied, phase_left=length.astype(jnp.float64))
+        return state.replace(learner=learner, mixture=mixture, books=fresh)
+
+    state = lax.cond(books.phase_left == 0, replan, lambda: state)
+    return state.replace(books=_open_leap(task, state.books))
+
+
+def _open_leap(task: Task, books: Books) -> Books:
+    costs = task.attack(task.schedule, books.episode)[1].astype(jnp.float64)
+    budgets = task.budgets().astype(jnp.float64)
+    left = budgets - books.spent
+    paid = affordable(costs, left, budgets)
+    funded = jnp.where(paid > 0, jnp.floor(left / paid), jnp.inf).min()
+    change = task.adversary.next_change(books.episode)  # type: ignore[attr-defined]
+    unchanged = jnp.ceil(jnp.asarray(change, jnp.float64) - books.episode)
+    length = jnp.fmin(jnp.minimum(books.phase_left, funded), unchanged)
+    length = jnp.clip(length, 1, 2 * MAX_EPISODES)
+    return books.replace(
+        phase_left=books.phase_left - length, leap_start=books.episode, leap_left=length, paid=paid
+    )

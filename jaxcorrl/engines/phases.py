@@ -1,0 +1,61 @@
+"""Asking a phased learner for its next phase, in the same way for both engines."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxcorrl._checks import InputError
+from jaxcorrl._pytree import Pytree
+from jaxcorrl.engines.task import Task
+from jaxcorrl.learners._contract import PhasedLearner
+from jaxcorrl.tabular.counts import Counts
+from jaxcorrl.tabular.mdp import MDP
+
+
+class Mixture(Pytree):
+    """A phase's policies, in order of rising probability, so that a sum keeps the rare ones."""
+
+    slots: Array  # int [K], each entry's slot in the learner's phase
+    policies: Array  # int [K, H, S]
+    probabilities: Array  # [K]
+    regrets: Array  # [K], of one episode
+
+    @classmethod
+    def empty(cls, mdp: MDP, slots: int) -> "Mixture":
+        policies = jnp.zeros((slots, mdp.horizon, mdp.num_states), jnp.int32)
+        return cls(jnp.zeros(slots, jnp.int32), policies, jnp.zeros(slots), jnp.zeros(slots))
+
+
+def count_axes(learner: PhasedLearner, state: Any) -> tuple[int, ...]:
+    """The leading axes of the counts that `plan` takes."""
+    return () if learner.pool_slots else (learner.num_slots(state),)
+
+
+def next_phase(task: Task, state: Any, counts: Counts, key: Array) -> tuple[Any, Mixture, Array]:
+    """The learner's new state, its mixture, and the phase's length as a float.
+
+    A phase that cannot be played gets NaN regrets, since traced code cannot raise.
+    """
+    mdp, slots = task.mdp, task.learner.num_slots(state)
+    state, phase = task.learner.plan(state, counts, key)
+    shapes = tuple(jnp.shape(part) for part in (phase.policies, phase.weights, phase.length))
+    expected = ((slots, mdp.horizon, mdp.num_states), (slots,), ())
+    if shapes != expected:
+        raise InputError(
+            f"{type(task.learner).__name__}.plan gave policies, weights and length the shapes "
+            f"{shapes}; they must be {expected}"
+        )
+    weights, length = jnp.asarray(phase.weights, float), jnp.asarray(phase.length, float)
+    total = weights.sum()
+    valid = (weights >= 0).all() & (total > 0) & jnp.isfinite(total) & ~jnp.isnan(length)
+    order = jnp.argsort(weights).astype(jnp.int32)
+    policies, regrets = jax.vmap(task.judge)(phase.policies[order])
+    mixture = Mixture(
+        slots=order,
+        policies=policies,
+        probabilities=jnp.where(valid, weights[order] / total, 1 / slots),
+        regrets=jnp.where(valid, jnp.where(weights[order] > 0, regrets, 0), jnp.nan),
+    )
+    return state, mixture, jnp.where(valid, jnp.maximum(jnp.ceil(length), 1), jnp.inf)

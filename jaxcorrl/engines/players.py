@@ -1,0 +1,72 @@
+"""Both kinds of learner as the scan engine sees them: one policy and its regret per episode."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxcorrl._pytree import Pytree
+from jaxcorrl.engines.phases import Mixture, count_axes, next_phase
+from jaxcorrl.engines.task import Task
+from jaxcorrl.tabular.counts import Tally
+from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.sampling import as_key, to_uniform
+
+_LONGEST_PHASE = 2.0**31  # no run of the scan engine is as long
+
+
+class EpisodicPlayer(Pytree):
+    """A Learner."""
+
+    learner: Any
+
+    def act(self, task: Task, stream: Array) -> tuple["EpisodicPlayer", Array, Array]:
+        """The player, its policy [H, S] and that policy's regret."""
+        learner, policy = task.learner.act(self.learner, as_key(stream))
+        return EpisodicPlayer(learner), *task.judge(policy)
+
+    def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "EpisodicPlayer":
+        return EpisodicPlayer(task.learner.update(self.learner, trajectory, as_key(stream)))
+
+
+class PhasedPlayer(Pytree):
+    """A PhasedLearner, for which it draws each episode's policy and keeps the counts."""
+
+    learner: Any
+    mixture: Mixture
+    thresholds: Array  # [K - 1], the cumulative probabilities
+    tally: Tally  # [K, ...] or pooled, this phase's
+    left: Array  # uint32 [], episodes until the engine must call `replan`
+    drawn: Array  # int [], this episode's entry of the mixture
+
+    @classmethod
+    def start(cls, mdp: MDP, learner: Any, state: Any) -> "PhasedPlayer":
+        slots = learner.num_slots(state)
+        tally = Tally.zeros(mdp.num_states, mdp.num_actions, count_axes(learner, state))
+        mixture = Mixture.empty(mdp, slots)
+        return cls(state, mixture, jnp.zeros(slots - 1), tally, jnp.uint32(0), jnp.int32(0))
+
+    def replan(self, task: Task, stream: Array) -> "PhasedPlayer":
+        learner, mixture, length = next_phase(task, self.learner, self.tally.counts, as_key(stream))
+        return self.replace(
+            learner=learner,
+            mixture=mixture,
+            thresholds=jnp.cumsum(mixture.probabilities)[:-1],
+            tally=jax.tree.map(jnp.zeros_like, self.tally),
+            left=jnp.minimum(length, _LONGEST_PHASE).astype(jnp.uint32),
+        )
+
+    def act(self, task: Task, stream: Array) -> tuple["PhasedPlayer", Array, Array]:
+        """The player, its policy [H, S] and that policy's regret."""
+        drawn = jnp.sum(self.thresholds <= to_uniform(stream[0]), dtype=jnp.int32)
+        player = self.replace(drawn=drawn, left=self.left - 1)
+        return player, self.mixture.policies[drawn], self.mixture.regrets[drawn]
+
+    def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "PhasedPlayer":
+        if task.learner.pool_slots:
+            return self.replace(tally=self.tally.add(trajectory))
+        slot = self.mixture.slots[self.drawn]
+        own = jax.tree.map(lambda table: table[slot], self.tally).add(trajectory)
+        return self.replace(tally=jax.tree.map(lambda t, row: t.at[slot].set(row), self.tally, own))

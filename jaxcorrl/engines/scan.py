@@ -1,0 +1,155 @@
+"""The scan engine: the protocol, one episode at a time."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxcorrl._pytree import Pytree
+from jaxcorrl.adversaries._contract import Adversary, is_oblivious
+from jaxcorrl.engines.players import EpisodicPlayer, PhasedPlayer
+from jaxcorrl.engines.seeds import as_one_seed, in_tiles, map_seeds
+from jaxcorrl.engines.task import Task, Totals, adversary_key, affordable, weakened
+from jaxcorrl.learners._contract import is_phased
+from jaxcorrl.tabular.batching import is_small
+from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.rollout import play, words_needed
+from jaxcorrl.tabular.sampling import random_bits
+from jaxcorrl.tabular.sums import Sum
+from jaxcorrl.tabular.wide import Wide
+
+MAX_STEPS = 2**31 - 1  # episodes times horizon, so that no 32-bit count can overflow
+_BLOCK = 16  # episodes in one `lax.scan`; a block that meets a record skips the rest
+_TILE_BYTES = 2**19  # what a tile's seeds read in every episode should fit a CPU's cache
+_MAX_TILE = 256
+_LEARNER_WORDS = 4  # a key for `act`, and one for `update` or `plan`
+
+
+class ScanState(Pytree):
+    """Everything that a run needs to go on."""
+
+    stream: Array  # uint32 [2]
+    episode: Array  # int32 [], how many have been played
+    player: Any  # an EpisodicPlayer or a PhasedPlayer
+    adversary: Any  # None for an oblivious one
+    regret: Sum
+    spent: Sum  # [2], C^r and C^p
+    corrupted: Array  # int32 []
+
+    @property
+    def learner(self) -> Any:
+        """The learner's own state."""
+        return self.player.learner
+
+
+def start(stream: Array, mdp: MDP, learner: Any, state: Any, adversary: Adversary) -> ScanState:
+    """The run before its first episode, given the learner's first state."""
+    return ScanState(
+        stream=stream,
+        episode=jnp.int32(0),
+        player=PhasedPlayer.start(mdp, learner, state)
+        if is_phased(learner)
+        else EpisodicPlayer(state),
+        adversary=None if is_oblivious(adversary) else adversary.init(adversary_key(stream), mdp),
+        regret=Sum.zeros(),
+        spent=Sum.zeros((2,)),
+        corrupted=jnp.int32(0),
+    )
+
+
+def advance(task: Task, state: ScanState, records: Wide) -> tuple[ScanState, Totals]:
+    """Play on to each of the records [R] in turn."""
+    limit = tile_size(task.mdp, task.learner) if jax.default_backend() == "cpu" else 2**31
+    run_batch = functools.partial(in_tiles, _advance_tile, limit)
+    return as_one_seed(run_batch, task, (records.to(jnp.int32), state))
+
+
+def tile_size(mdp: MDP, learner: Any) -> int:
+    """How many seeds a CPU core should play side by side."""
+    pairs = mdp.num_states * mdp.num_actions
+    entries = pairs * mdp.num_states * (1 if is_phased(learner) else 2) + 2 * mdp.horizon * pairs
+    return min(_MAX_TILE, 2 ** max((_TILE_BYTES // (4 * entries)).bit_length() - 1, 0))
+
+
+def _play_episode(task: Task, episode: Array, state: ScanState) -> ScanState:
+    """The protocol. The corruption is fixed before the policy is chosen, and cannot see it."""
+    oblivious, budgets = is_oblivious(task.adversary), task.budgets()
+    wish, costs = task.attack(task.schedule if oblivious else state.adversary, episode)
+    paid = affordable(costs, budgets - state.spent.total - state.spent.error, budgets)
+
+    bits = random_bits(state.stream, episode, _LEARNER_WORDS + words_needed(task.mdp))
+    player, policy, regret = state.player.act(task, bits[:2])
+    trajectory = play(bits[_LEARNER_WORDS:], task.mdp, weakened(wish, costs, paid), policy)
+
+    return state.replace(
+        player=player.update(task, trajectory, bits[2:4]),
+        adversary=None if oblivious else task.adversary.update(state.adversary, policy, trajectory),
+        regret=state.regret.add(regret),
+        spent=state.spent.add(paid),
+        corrupted=state.corrupted + ((paid[0] > 0) | (paid[1] > 0)),
+    )
+
+
+def _replan_due(axes: Any, task: Task, episode: Array, states: ScanState) -> ScanState:
+    """Call `plan` for each seed of a tile whose phase has ended, one seed at a time.
+
+    Phases seldom end, and seldom together, so planning for the whole tile would mostly be waste.
+    """
+
+    def replan_first(players: PhasedPlayer) -> PhasedPlayer:
+        seed = jnp.argmin(players.left)
+        player = jax.tree.map(lambda leaf: leaf[seed], players).replan(
+            map_seeds(lambda leaf: leaf[seed], axes, task),
+            random_bits(states.stream[seed], episode, _LEARNER_WORDS)[2:],
+        )
+        return jax.tree.map(lambda leaf, new: leaf.at[seed].set(new), players, player)
+
+    players = lax.while_loop(lambda players: players.left.min() == 0, replan_first, states.player)
+    return states.replace(player=players)
+
+
+def _totals(task: Task, state: ScanState) -> Totals:
+    spent = jnp.minimum(state.spent.total, task.budgets())
+    diagnostics = task.learner.diagnostics(state.learner)
+    episodes, corrupted = Wide.of(state.episode), Wide.of(state.corrupted)
+    return Totals(episodes, state.regret.total, spent[0], spent[1], corrupted, diagnostics)
+
+
+def _advance_tile(axes: Any, arguments: Any) -> tuple[ScanState, Totals]:
+    """`advance` for a tile of seeds, which share one clock."""
+    task_axes, (task, (records, states)) = axes[0], arguments
+    phased = is_phased(task.learner)
+    # A phased player is read by gathers, which want the seeds first.
+    axis = -1 if is_small(*task.gaps.shape[-2:]) and not phased else 0
+    play_episodes = jax.vmap(_play_episode, (task_axes, None, axis), axis)
+
+    def play_tile(episode: Array, states: ScanState) -> ScanState:
+        if phased:
+            states = _replan_due(task_axes, task, episode, states)
+        return play_episodes(task, episode, states)
+
+    def play_until(states: ScanState, stop: Array) -> tuple[ScanState, Totals]:
+        def play_block(block: Array, states: ScanState) -> ScanState:
+            def step(states: ScanState, offset: Array) -> tuple[ScanState, None]:
+                due = offset < stop - first
+                return lax.cond(due, play_tile, lambda _, same: same, first + offset, states), None
+
+            first = clock + block * _BLOCK
+            return lax.scan(step, states, jnp.arange(_BLOCK, dtype=jnp.int32))[0]
+
+        clock = states.episode.max()
+        states = lax.fori_loop(jnp.int32(0), -((clock - stop) // _BLOCK), play_block, states)
+        states = states.replace(episode=jnp.full_like(states.episode, jnp.maximum(clock, stop)))
+        return states, jax.vmap(_totals, (task_axes, axis))(task, states)
+
+    # Seeds that resume from different episodes cannot share the clock. Traced code cannot raise.
+    behind = jnp.where(states.episode < states.episode.max(), jnp.nan, 0)
+    states = states.replace(regret=Sum(states.regret.total + behind, states.regret.error))
+    states = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, axis), states)
+    states, totals = lax.scan(play_until, states, records.max(0))
+    return (
+        jax.tree.map(lambda leaf: jnp.moveaxis(leaf, axis, 0), states),
+        jax.tree.map(lambda leaf: jnp.swapaxes(leaf, 0, 1), totals),
+    )

@@ -1,0 +1,168 @@
+"""The entry point to the protocol."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcorrl import _checks as checks
+from jaxcorrl._checks import InputError
+from jaxcorrl._pytree import Pytree, static
+from jaxcorrl.adversaries import NoAdversary
+from jaxcorrl.adversaries._contract import Adversary
+from jaxcorrl.engines import leap, scan
+from jaxcorrl.engines.choice import choose_engine
+from jaxcorrl.engines.records import DEFAULT_RECORDS, record_episodes
+from jaxcorrl.engines.task import Task, Totals, learner_key
+from jaxcorrl.learners._contract import Learner, PhasedLearner, Spec
+from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.wide import Wide
+
+State = scan.ScanState | leap.LeapState
+
+
+class Run(Pytree):
+    """A run's records. Each array has one entry per record, and is cumulative."""
+
+    episodes: Array  # [R]; int32 if the planned T is below 2^31, or else floats
+    regret: Array  # [R], exact, in the clean MDP and the user's reward units
+    reward_corruption: Array  # [R], C^r
+    transition_corruption: Array  # [R], C^p
+    corrupted_episodes: Array  # [R], of the same type as `episodes`
+    diagnostics: dict[str, Array]  # the learner's, each [R, ...]
+    state: State  # after the last record; pass it as `resume`. `state.learner` is the learner's
+    engine: str = static()  # "scan" or "leap"
+
+
+def simulate(
+    key: Array,
+    mdp: MDP,
+    learner: Learner | PhasedLearner,
+    adversary: Adversary | None = None,
+    *,
+    episodes: float,
+    records: int | Sequence[float] | np.ndarray = DEFAULT_RECORDS,
+    engine: str = "auto",
+    resume: State | Run | None = None,
+) -> Run:
+    """Play one seed of a learner against an adversary. Use `jit` and `vmap` on it freely.
+
+    Args:
+        key: a JAX key, typed or not. The run depends on nothing else that is random.
+        mdp: the clean model.
+        learner: the algorithm.
+        adversary: the attack, if any.
+        episodes: the planned length T.
+        records: the episodes after which to record, or about how many, log-spaced up to T.
+            The run stops at the last record.
+        engine: "scan", "leap", or "auto" for the leap engine where it is exact and cheaper.
+        resume: an earlier run of the same model, learner and adversary, or its `state`. It
+            carries its own randomness, so `key` is not used. Records that it has passed repeat
+            the point at which it stopped.
+    """
+    episodes = checks.whole("episodes", episodes, high=leap.MAX_EPISODES)
+    moments = Wide.of(record_episodes(records, episodes))
+    adversary = check_players(mdp, learner, adversary, episodes)
+    state = resume.state if isinstance(resume, Run) else resume
+    if state is not None:
+        engine = _engine_of(state, engine)
+    engine = choose_engine(engine, mdp, learner, adversary, episodes)
+    if state is None:
+        state = start(check_key(key), mdp, learner, adversary, float(episodes), engine)
+    else:
+        _check_fits(state, mdp, learner, adversary, float(episodes), engine)
+    state, totals = advance(mdp, learner, adversary, state, moments)
+    whole = jnp.int32 if episodes < 2**31 else mdp.transitions.dtype
+    return Run(
+        episodes=totals.episodes.to(whole),
+        regret=totals.regret,
+        reward_corruption=totals.reward_corruption,
+        transition_corruption=totals.transition_corruption,
+        corrupted_episodes=totals.corrupted_episodes.to(whole),
+        diagnostics=totals.diagnostics,
+        state=state,
+        engine=engine,
+    )
+
+
+@functools.partial(jax.jit, static_argnames=("episodes", "engine"))
+def start(
+    key: Array, mdp: MDP, learner: Any, adversary: Adversary, episodes: float, engine: str
+) -> State:
+    """A run's state before its first episode."""
+    stream, mdp = jax.random.bits(key, (2,), jnp.uint32), _in_working_precision(mdp)
+    first = learner.init(learner_key(stream), Spec.of(mdp, episodes))
+    state = (leap if engine == "leap" else scan).start(stream, mdp, learner, first, adversary)
+    # A Python number in a state would change type after one episode, and compile twice.
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(jnp.asarray(leaf).dtype), state)
+
+
+@jax.jit
+def advance(
+    mdp: MDP, learner: Any, adversary: Adversary, state: State, records: Wide
+) -> tuple[State, Totals]:
+    """Play on to each of the records [R] in turn."""
+    task = Task.of(state.stream, _in_working_precision(mdp), learner, adversary)
+    if isinstance(state, leap.LeapState):
+        return leap.advance(task, state, records)
+    return scan.advance(task, state, records)
+
+
+def check_key(key: Any) -> Array:
+    """Refuse anything but one JAX key."""
+    dtype = getattr(key, "dtype", None)
+    typed = dtype is not None and jnp.issubdtype(dtype, jax.dtypes.prng_key)
+    if not (typed or dtype == jnp.uint32) or key.ndim != (0 if typed else 1):
+        raise InputError("key must be one key, such as jax.random.key(0); use jax.vmap for many")
+    return key
+
+
+def check_players(mdp: MDP, learner: Any, adversary: Adversary | None, episodes: int) -> Adversary:
+    """Refuse a model, learner or adversary that cannot take part, and fill in the adversary."""
+    adversary = NoAdversary() if adversary is None else adversary
+    for name, value, kind, example in (
+        ("mdp", mdp, MDP, "jaxcorrl.mdps.riverswim()"),
+        ("learner", learner, Learner | PhasedLearner, "jaxcorrl.learners.UCBVI()"),
+        ("adversary", adversary, Adversary, "jaxcorrl.adversaries.ObservationFree()"),
+    ):
+        if not isinstance(value, kind):
+            raise InputError(f"{name} must be an object such as {example}, got {value!r:.80}")
+        for path, leaf in jax.tree.leaves_with_path(value):
+            if isinstance(leaf, str):
+                field = f"{type(value).__name__}{jax.tree_util.keystr(path)}"
+                raise InputError(f"{field} is text, so declare it with jaxcorrl.static()")
+    if mdp.transitions.ndim != 3:
+        raise InputError("mdp must be one MDP; use jax.vmap for a stack of them")
+    learner.check(Spec.of(mdp, episodes))
+    adversary.check(mdp)
+    return adversary
+
+
+def _in_working_precision(mdp: MDP) -> MDP:
+    """The model may have been built before x64 was switched on or off."""
+    return jax.tree.map(lambda leaf: leaf.astype(float), mdp)
+
+
+def _engine_of(state: Any, asked: str) -> str:
+    if not isinstance(state, State):
+        raise InputError(f"resume must be a Run or its state, got {type(state).__name__}")
+    engine = "leap" if isinstance(state, leap.LeapState) else "scan"
+    if asked not in ("auto", engine):
+        raise InputError(f"resume comes from the {engine} engine, but engine is {asked!r}")
+    return engine
+
+
+def _check_fits(
+    state: State, mdp: MDP, learner: Any, adversary: Adversary, episodes: float, engine: str
+) -> None:
+    fresh = start.eval_shape(jax.random.key(0), mdp, learner, adversary, episodes, engine)
+    expected, given = ([leaf.shape for leaf in jax.tree.leaves(s)] for s in (fresh, state))
+    if expected != given or type(fresh.learner) is not type(state.learner):
+        raise InputError(
+            "resume does not fit: it must be one seed's state, from the same mdp, learner, "
+            "adversary and episodes"
+        )

@@ -1,0 +1,92 @@
+"""What both engines are given, and what they report."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxcorrl._checks import InputError
+from jaxcorrl._pytree import Pytree
+from jaxcorrl.adversaries._contract import Adversary, is_oblivious
+from jaxcorrl.tabular.corruption import Corruption, check_shapes, cost
+from jaxcorrl.tabular.evaluation import expected_sum, true_gaps
+from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.sampling import as_key, random_bits
+from jaxcorrl.tabular.wide import Wide
+
+# Episodes and leaps count up from 0, so these counters of a seed's stream are free.
+_LEARNER_COUNTER, _ADVERSARY_COUNTER = jnp.iinfo(jnp.int32).min, -1
+
+
+def learner_key(stream: Array) -> Array:
+    return as_key(random_bits(stream, _LEARNER_COUNTER, 2))
+
+
+def adversary_key(stream: Array) -> Array:
+    return as_key(random_bits(stream, _ADVERSARY_COUNTER, 2))
+
+
+class Totals(Pytree):
+    """One record of a run."""
+
+    episodes: Wide
+    regret: Array
+    reward_corruption: Array
+    transition_corruption: Array
+    corrupted_episodes: Wide
+    diagnostics: dict[str, Array]
+
+
+class Task(Pytree):
+    """The parts of a run that never change. Seeds share each array unless it is mapped."""
+
+    mdp: MDP
+    gaps: Array  # [H, S, A], the clean model's action gaps
+    learner: Any
+    adversary: Adversary
+    schedule: Any  # an oblivious adversary's state, which no seed then has to carry
+
+    @classmethod
+    def of(cls, stream: Array, mdp: MDP, learner: Any, adversary: Adversary) -> "Task":
+        schedule = adversary.init(adversary_key(stream), mdp) if is_oblivious(adversary) else None
+        return cls(mdp, true_gaps(mdp), learner, adversary, schedule)
+
+    def judge(self, policy: Array) -> tuple[Array, Array]:
+        """Policy [H, S] as int32, and the exact regret of one episode of it in the clean model.
+
+        An action that does not exist makes the regret NaN, since traced code cannot raise.
+        """
+        mdp, shape = self.mdp, self.gaps.shape[:2]
+        if jnp.shape(policy) != shape or not jnp.issubdtype(jnp.result_type(policy), jnp.integer):
+            raise InputError(
+                f"{type(self.learner).__name__} must give policies as integers [H, S] = {shape}, "
+                f"got {jnp.result_type(policy)} {jnp.shape(policy)}"
+            )
+        policy = jnp.asarray(policy, jnp.int32)
+        return policy, expected_sum(mdp.transitions, mdp.start, self.gaps, policy)
+
+    def budgets(self) -> Array:
+        """The budgets [2] for C^r and C^p."""
+        budgets = [self.adversary.reward_budget, self.adversary.transition_budget]
+        return jnp.array(budgets, self.gaps.dtype)
+
+    def attack(self, state: Any, episode: Array) -> tuple[Corruption, Array]:
+        """What the adversary asks for, and its costs [2] in C^r and C^p."""
+        wish = check_shapes(self.mdp, self.adversary.corrupt(state, episode))
+        return wish, jnp.stack(cost(self.mdp, wish))
+
+
+def affordable(costs: Array, left: Array, budgets: Array) -> Array:
+    """The costs [2] of one episode, cut to what is left of the budgets. NaN stays NaN."""
+    # What rounding leaves of a spent budget must not buy one more corrupted episode.
+    dust = jnp.minimum(1e-3 * costs, 4 * jnp.finfo(jnp.float32).eps * budgets)
+    return jnp.where(left <= dust, 0 * costs, jnp.minimum(costs, left))
+
+
+def weakened(wish: Corruption, costs: Array, paid: Array) -> Corruption:
+    """The corruption scaled down from its costs [2] to what was paid [2]."""
+    share = jnp.where(paid == costs, 1, paid / costs).astype(costs.dtype)
+    return wish.replace(
+        reward_strength=jnp.where(share[0] > 0, wish.reward_strength * share[0], 0),
+        transition_strength=jnp.where(share[1] > 0, wish.transition_strength * share[1], 0),
+    )

@@ -1,0 +1,88 @@
+"""What the engines ask of a learner."""
+
+from typing import Any, ClassVar
+
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxcorrl._pytree import Pytree, static
+from jaxcorrl.tabular.counts import Counts
+from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.rollout import Trajectory
+
+
+class Spec(Pytree):
+    """All that a learner is told about its task."""
+
+    num_states: int = static()
+    num_actions: int = static()
+    horizon: int = static()
+    episodes: float = static()  # the planned T, as a float since it may pass 2^63
+    num_starts: int = static()  # how many states can come first
+    start: Array  # [S], the distribution of the first state
+
+    @classmethod
+    def of(cls, mdp: MDP, episodes: float) -> "Spec":
+        return cls(
+            mdp.num_states, mdp.num_actions, mdp.horizon, float(episodes), mdp.num_starts, mdp.start
+        )
+
+
+class Phase(Pytree):
+    """A mixture of policies, from which each of the next `length` episodes draws its own."""
+
+    policies: Array  # int [K, H, S]; the number of slots K never changes
+    weights: Array  # [K], non-negative and in any scale; 0 for an unused slot
+    length: ArrayLike  # [], rounded up, and at least 1; infinity for the rest of the run
+
+
+class _Algorithm(Pytree):
+    def check(self, spec: Spec) -> None:
+        """Raise a ValueError if the task cannot be served. It is called before any work."""
+
+    def init(self, key: Array, spec: Spec) -> Any:
+        """Return the first state, any pytree of arrays whose shapes and dtypes then stay fixed."""
+        raise NotImplementedError
+
+    def diagnostics(self, state: Any) -> dict[str, Array]:
+        """Named scalars or small arrays, to store with each record."""
+        return {}
+
+
+class Learner(_Algorithm):
+    """An algorithm that chooses a policy for every episode, written for one seed.
+
+    Subclasses become frozen dataclasses and pytrees, whose fields are their hyperparameters.
+    """
+
+    def act(self, state: Any, key: Array) -> tuple[Any, Array]:
+        """Return the state and the next episode's policy, integers [H, S]."""
+        raise NotImplementedError
+
+    def update(self, state: Any, trajectory: Trajectory, key: Array) -> Any:
+        """Return the state after an episode, whose rewards are on the [0, 1] scale."""
+        return state
+
+
+class PhasedLearner(_Algorithm):
+    """An algorithm that commits to a mixture of policies for many episodes at a time.
+
+    It needs only counts back, so the leap engine can run it for 10^12 episodes and more.
+    """
+
+    pool_slots: ClassVar[bool] = False  # if so, `plan` gets its counts summed over the slots
+
+    def plan(self, state: Any, counts: Counts, key: Array) -> tuple[Any, Phase]:
+        """Return the state and the next phase, given the last one's counts (at first, zeros).
+
+        The counts have a leading axis of K slots, unless `pool_slots` is set.
+        """
+        raise NotImplementedError
+
+    def num_slots(self, state: Any) -> int:
+        """K, which the first call of `plan` needs before there is a phase to read it from."""
+        raise NotImplementedError
+
+
+def is_phased(learner: Learner | PhasedLearner) -> bool:
+    return hasattr(learner, "plan")

@@ -1,0 +1,52 @@
+"""Batching rules that make one-seed kernels fast under `vmap`.
+
+`vmap` puts seeds on the first axis, which leaves a CPU to vectorise over a handful of states.
+A small model runs several times faster with seeds on the last axis and its own axes unrolled.
+A large one is better served by the matrix products that plain `vmap` gives.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.custom_batching import custom_vmap
+
+_MAX_UNROLLED_STATES = 12
+_MAX_UNROLLED_PAIRS = 40
+
+
+def is_small(states: int, actions: int) -> bool:
+    """Whether a model's axes are short enough to unroll."""
+    return states <= _MAX_UNROLLED_STATES and states * actions <= _MAX_UNROLLED_PAIRS
+
+
+def seeds_last(plain: Callable, unrolled: Callable | None = None) -> Callable:
+    """Return `plain`, with a rule that runs it with seeds on the last axis under `vmap`.
+
+    Args:
+        plain: the kernel for one seed. It must not close over traced values.
+        unrolled: the same function of arrays with one more, last, axis: the seeds, or length 1
+            for an array that they share. By default, `plain` mapped over that axis.
+    """
+    kernel = custom_vmap(plain)
+
+    @kernel.def_vmap
+    def rule(seeds: int, batched: list[Any], *arguments: Any) -> tuple[Any, Any]:
+        def move(array: jax.Array, mapped: bool) -> jax.Array:
+            if mapped:
+                return jnp.moveaxis(array, 0, -1)
+            return array[..., None] if unrolled else array
+
+        axes = jax.tree.map(lambda mapped: -1 if mapped else None, tuple(batched))
+        function = unrolled or jax.vmap(plain, in_axes=axes, out_axes=-1)
+        results = jax.tree.map(
+            lambda array: jnp.broadcast_to(jnp.moveaxis(array, -1, 0), (seeds, *array.shape[:-1])),
+            function(*jax.tree.map(move, arguments, tuple(batched))),
+        )
+        return results, jax.tree.map(lambda _: True, results)
+
+    # custom_vmap has no reverse mode, so derivatives come from the plain kernel.
+    differentiable = jax.custom_jvp(lambda *arguments: kernel(*arguments))
+    differentiable.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
+    return differentiable

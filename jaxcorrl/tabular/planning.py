@@ -1,0 +1,142 @@
+"""Backward induction."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxcorrl._pytree import Pytree
+from jaxcorrl.tabular.batching import is_small, seeds_last
+from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.sampling import priority, random_argmax, salt_of, ties_with
+
+
+class Plan(Pytree):
+    """A greedy policy and the values behind it."""
+
+    policy: Array  # int [H, S]
+    values: Array  # [H, S]
+    action_values: Array  # [H, S, A]
+
+
+def plan(
+    transitions: Array,
+    rewards: Array,
+    horizon: int,
+    key: Array | None = None,
+    *,
+    cap: Array | None = None,
+    deviation_weight: Array | None = None,
+) -> Plan:
+    """Solve Q_h = min(cap_h, R_h + P V_{h+1} + w sd_P(V_{h+1})) with V_h = max_a Q_h.
+
+    Args:
+        transitions: P, [S, A, S]. A row may sum to less than 1; the missing mass earns nothing.
+        rewards: R, [S, A] or [H, S, A].
+        horizon: H.
+        key: breaks ties at random. Without one they are broken in a fixed, arbitrary way.
+        cap: an upper limit on Q, [H] or [H, S, A].
+        deviation_weight: w, [S, A], for bonuses that grow with the spread of the next value.
+    """
+    transitions = jnp.asarray(transitions, float)
+    states, actions, _ = transitions.shape
+    rewards = jnp.broadcast_to(jnp.asarray(rewards, float), (horizon, states, actions))
+    if cap is not None:
+        cap = jnp.asarray(cap, float)
+        cap = cap[:, None, None] if cap.ndim == 1 else cap
+    salt = jnp.uint32(0) if key is None else salt_of(key)
+    kernel = _plan_small if is_small(states, actions) else _plan_plain
+    return kernel(transitions, rewards, cap, deviation_weight, salt)
+
+
+@jax.jit
+def optimal_value(mdp: MDP) -> Array:
+    """V*, averaged over the start, in the user's reward units."""
+    return jnp.sum(mdp.start * plan(mdp.transitions, mdp.rewards, mdp.horizon).values[0])
+
+
+def action_gaps(solution: Plan) -> Array:
+    """V_h(s) - Q_h(s, a), [H, S, A], exactly 0 for actions that tie with the best."""
+    best = solution.values[..., None]
+    return jnp.where(ties_with(best, solution.action_values), 0, best - solution.action_values)
+
+
+def expectation(transitions: Array, values: Array) -> Array:
+    """P V, [S, A], at full precision, which accelerators do not use unless told."""
+    states, actions, _ = transitions.shape
+    flat = transitions.reshape(states * actions, states)
+    return jnp.matmul(flat, values, precision="highest").reshape(states, actions)
+
+
+def unrolled_expectation(transitions: Array, action: int, values: Array) -> Array:
+    """P V for one action, [..., S, seeds], from P [S, A, S, seeds] and V [..., S, seeds].
+
+    Each action gets an expression of its own: XLA stops vectorising when a fused result is sliced.
+    """
+    terms = (
+        transitions[:, action, state] * values[..., state : state + 1, :]
+        for state in range(transitions.shape[0])
+    )
+    return functools.reduce(jnp.add, terms)
+
+
+def _deviation(mean: Array, mean_square: Array) -> Array:
+    return jnp.sqrt(jnp.maximum(mean_square - mean**2, 0))
+
+
+def _plan_plain(
+    transitions: Array, rewards: Array, cap: Array | None, weight: Array | None, salt: Array
+) -> Plan:
+    def step(later: Array, tables: tuple[Array, Array | None]) -> tuple[Array, Array]:
+        reward, limit = tables
+        mean = expectation(transitions, later)
+        worth = reward + mean
+        if weight is not None:
+            worth += weight * _deviation(mean, expectation(transitions, later**2))
+        worth = worth if limit is None else jnp.minimum(worth, limit)
+        return worth.max(-1), worth
+
+    last = jnp.zeros_like(rewards[0, :, 0])
+    _, action_values = lax.scan(step, last, (rewards, cap), reverse=True)
+    return Plan(random_argmax(salt, action_values), action_values.max(-1), action_values)
+
+
+def _plan_unrolled(
+    transitions: Array, rewards: Array, cap: Array | None, weight: Array | None, salt: Array
+) -> Plan:
+    """`_plan_plain` with seeds last. The loop finds only V; one pass then gives Q and the policy."""
+    horizon, states, actions, _ = rewards.shape
+    tables = jax.tree.leaves((transitions, rewards, cap, weight))
+    seeds = max(table.shape[-1] for table in tables)
+
+    def by_action(later: Array, reward: Array, limit: Array | None) -> list[Array]:
+        columns = []
+        for action in range(actions):
+            mean = unrolled_expectation(transitions, action, later)
+            worth = reward[..., action, :] + mean
+            if weight is not None:
+                square = unrolled_expectation(transitions, action, later**2)
+                worth += weight[:, action] * _deviation(mean, square)
+            if limit is not None:
+                worth = jnp.minimum(worth, limit[..., action % limit.shape[-2], :])
+            columns.append(worth)
+        return columns
+
+    def step(later: Array, tables: tuple[Array, Array | None]) -> tuple[Array, Array]:
+        return functools.reduce(jnp.maximum, by_action(later, *tables)), later
+
+    last = jnp.zeros((states, seeds), rewards.dtype)
+    _, later = lax.scan(step, last, (rewards, cap), reverse=True)
+    columns = by_action(later, rewards, cap)
+    values = functools.reduce(jnp.maximum, columns)
+
+    first_index = actions * jnp.arange(horizon * states, dtype=jnp.uint32).reshape(-1, states, 1)
+    policy, best = jnp.int32(0), jnp.int32(-1)
+    for action, column in enumerate(columns):
+        rank = jnp.where(ties_with(values, column), priority(salt, first_index + action), -1)
+        policy, best = jnp.where(rank > best, action, policy), jnp.maximum(rank, best)
+    return Plan(policy, values, jnp.stack(columns, axis=2))
+
+
+_plan_small = seeds_last(_plan_plain, _plan_unrolled)

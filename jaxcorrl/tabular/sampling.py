@@ -1,0 +1,92 @@
+"""Random draws for the inner loops.
+
+A stream is two uint32 words, as inside a JAX key. On a CPU `jax.random` runs Threefry as a loop
+that does not fuse with its neighbours, and would take a quarter of an episode's time.
+"""
+
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_KEY_PARITY = np.uint32(0x1BD11BDA)
+_MAX_UNROLLED_OUTCOMES = 32
+
+
+@jax.jit
+def threefry(stream: Array, left: Array, right: Array) -> tuple[Array, Array]:
+    """Threefry-2x32 with 20 rounds (Salmon et al. 2011) of the counters, under stream [2]."""
+    words = (stream[0], stream[1], stream[0] ^ stream[1] ^ _KEY_PARITY)
+    left, right = left.astype(jnp.uint32) + words[0], right.astype(jnp.uint32) + words[1]
+    for group in range(1, 6):
+        for shift in _ROTATIONS[(group - 1) % 2]:
+            left = left + right
+            right = ((right << shift) | (right >> (32 - shift))) ^ left
+        left, right = left + words[group % 3], right + words[(group + 1) % 3] + group
+    return left, right
+
+
+def random_bits(stream: Array, counter: Array | int, count: int) -> Array:
+    """Words [count] that depend on the stream and the counter alone. Any two make a new stream."""
+    left, right = threefry(stream, jnp.asarray(counter), jnp.arange(count, dtype=jnp.uint32))
+    return left ^ right
+
+
+def as_key(stream: Array) -> Array:
+    return jax.random.wrap_key_data(stream, impl="threefry2x32")
+
+
+def to_uniform(bits: Array) -> Array:
+    """Map uint32 words to float32 in [0, 1). Values near 0 keep 31 bits, for rare outcomes."""
+    scaled = (bits >> 1).astype(jnp.int32).astype(jnp.float32) * np.float32(2.0**-31)
+    return jnp.minimum(scaled, np.float32(1 - 2.0**-24))
+
+
+def pick(probabilities: Array, uniform: Array) -> Array:
+    """The outcome that a uniform draw in [0, 1) selects from probabilities [N].
+
+    An outcome of probability 0 is never selected, whatever the rounding of the sums.
+    """
+    outcomes = probabilities.shape[0]
+    if outcomes <= _MAX_UNROLLED_OUTCOMES:
+        *sums, total = itertools.accumulate(probabilities[index] for index in range(outcomes))
+        return sum(((partial <= uniform * total).astype(jnp.int32) for partial in sums), jnp.int32(0))
+    # A parallel prefix sum can rise across a zero, so only possible outcomes may compete.
+    cumulative = jnp.where(probabilities > 0, jnp.cumsum(probabilities), 0)
+    return jax.lax.argmax(cumulative > uniform * cumulative.max(), 0, jnp.int32)
+
+
+def salt_of(key: Array) -> Array:
+    """One word from a key, to seed `priority`."""
+    data = jax.random.key_data(key)
+    words = [data[index] for index in range(data.shape[0])]
+    return functools.reduce(lambda salt, word: _scramble(salt ^ word), words, jnp.uint32(1))
+
+
+def priority(salt: Array, index: Array) -> Array:
+    """A pseudo-random non-negative int32 for each index, cheap enough to break every tie."""
+    spread = index.astype(jnp.uint32) * np.uint32(0x9E3779B9)
+    return (_scramble(salt + spread) >> 1).astype(jnp.int32)
+
+
+def ties_with(best: Array, values: Array) -> Array:
+    """Whether values equal the largest, up to the rounding that differs between batch sizes."""
+    return values >= best - 4 * jnp.finfo(best.dtype).eps * jnp.abs(best)
+
+
+def random_argmax(salt: Array, values: Array) -> Array:
+    """The index of a largest entry along the last axis of values [..., N], ties at random."""
+    tied = ties_with(values.max(-1, keepdims=True), values)
+    index = jnp.arange(values.size, dtype=jnp.uint32).reshape(values.shape)
+    return jax.lax.argmax(jnp.where(tied, priority(salt, index), -1), values.ndim - 1, jnp.int32)
+
+
+def _scramble(word: Array) -> Array:
+    """The finaliser of MurmurHash3, a bijection in which each bit flips about half the others."""
+    word = (word ^ (word >> 16)) * np.uint32(0x85EBCA6B)
+    word = (word ^ (word >> 13)) * np.uint32(0xC2B2AE35)
+    return word ^ (word >> 16)
