@@ -9,7 +9,7 @@ from jax import Array
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.engines.phases import Mixture, count_axes, next_phase
 from jaxcorrl.engines.task import Task
-from jaxcorrl.tabular.counts import Tally
+from jaxcorrl.tabular.counts import Tally, add_at
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.sampling import as_key, to_uniform
@@ -38,6 +38,7 @@ class PhasedPlayer(Pytree):
     mixture: Mixture
     thresholds: Array  # [K - 1], the cumulative probabilities
     tally: Tally  # [K, ...] or pooled, this phase's
+    recent: Array  # reward sums that `settle` has yet to add to the tally
     left: Array  # uint32 [], episodes until the engine must call `replan`
     drawn: Array  # int [], this episode's entry of the mixture
 
@@ -45,16 +46,18 @@ class PhasedPlayer(Pytree):
     def start(cls, mdp: MDP, learner: Any, state: Any) -> "PhasedPlayer":
         slots = learner.num_slots(state)
         tally = Tally.zeros(mdp.num_states, mdp.num_actions, count_axes(learner, state))
-        mixture = Mixture.empty(mdp, slots)
-        return cls(state, mixture, jnp.zeros(slots - 1), tally, jnp.uint32(0), jnp.int32(0))
+        mixture, recent = Mixture.empty(mdp, slots), tally.rewards.total
+        return cls(state, mixture, jnp.zeros(slots - 1), tally, recent, jnp.uint32(0), jnp.int32(0))
 
     def replan(self, task: Task, stream: Array) -> "PhasedPlayer":
-        learner, mixture, length = next_phase(task, self.learner, self.tally.counts, as_key(stream))
+        counts = self.settle().tally.counts
+        learner, mixture, length = next_phase(task, self.learner, counts, as_key(stream))
         return self.replace(
             learner=learner,
             mixture=mixture,
             thresholds=jnp.cumsum(mixture.probabilities)[:-1],
             tally=jax.tree.map(jnp.zeros_like, self.tally),
+            recent=jnp.zeros_like(self.recent),
             left=jnp.minimum(length, _LONGEST_PHASE).astype(jnp.uint32),
         )
 
@@ -65,8 +68,17 @@ class PhasedPlayer(Pytree):
         return player, self.mixture.policies[drawn], self.mixture.regrets[drawn]
 
     def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "PhasedPlayer":
-        if task.learner.pool_slots:
-            return self.replace(tally=self.tally.add(trajectory))
-        slot = self.mixture.slots[self.drawn]
-        own = jax.tree.map(lambda table: table[slot], self.tally).add(trajectory)
-        return self.replace(tally=jax.tree.map(lambda t, row: t.at[slot].set(row), self.tally, own))
+        states, actions = self.recent.shape[-2:]
+        slot = 0 if task.learner.pool_slots else self.mixture.slots[self.drawn]
+        pairs = (slot * states + trajectory.states) * actions + trajectory.actions
+        moves = add_at(self.tally.transitions, pairs * states + trajectory.next_states, jnp.uint32(1))
+        recent = add_at(self.recent, pairs, trajectory.rewards)
+        return self.replace(tally=self.tally.replace(transitions=moves), recent=recent)
+
+    def settle(self, now: Array | bool = True) -> "PhasedPlayer":
+        """Move the recent rewards to the compensated sums, which is too slow for every episode."""
+        sums = self.tally.rewards
+        sums = jax.tree.map(lambda new, old: jnp.where(now, new, old), sums.add(self.recent), sums)
+        return self.replace(
+            tally=self.tally.replace(rewards=sums), recent=jnp.where(now, 0, self.recent)
+        )

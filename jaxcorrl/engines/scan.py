@@ -14,6 +14,7 @@ from jaxcorrl.engines.seeds import as_one_seed, in_tiles, map_seeds
 from jaxcorrl.engines.task import Task, Totals, adversary_key, affordable, weakened
 from jaxcorrl.learners._contract import is_phased
 from jaxcorrl.tabular.batching import is_small
+from jaxcorrl.tabular.layout import vmap_last
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.rollout import play, words_needed
 from jaxcorrl.tabular.sampling import random_bits
@@ -21,7 +22,7 @@ from jaxcorrl.tabular.sums import Sum
 from jaxcorrl.tabular.wide import Wide
 
 MAX_STEPS = 2**31 - 1  # episodes times horizon, so that no 32-bit count can overflow
-_BLOCK = 16  # episodes in one `lax.scan`; a block that meets a record skips the rest
+_BLOCK = 32  # episodes in one `lax.scan`, which skips those past the next record
 _TILE_BYTES = 2**19  # what a tile's seeds read in every episode should fit a CPU's cache
 _MAX_TILE = 256
 _LEARNER_WORDS = 4  # a key for `act`, and one for `update` or `plan`
@@ -123,7 +124,10 @@ def _advance_tile(axes: Any, arguments: Any) -> tuple[ScanState, Totals]:
     phased = is_phased(task.learner)
     # A phased player is read by gathers, which want the seeds first.
     axis = -1 if is_small(*task.gaps.shape[-2:]) and not phased else 0
-    play_episodes = jax.vmap(_play_episode, (task_axes, None, axis), axis)
+    mapper = vmap_last if axis else jax.vmap
+    task = map_seeds(lambda leaf: jnp.moveaxis(leaf, 0, axis), task_axes, task)
+    task_axes = jax.tree.map(lambda _: axis, task_axes)
+    play_episodes = mapper(_play_episode, (task_axes, None, axis))
 
     def play_tile(episode: Array, states: ScanState) -> ScanState:
         if phased:
@@ -131,16 +135,20 @@ def _advance_tile(axes: Any, arguments: Any) -> tuple[ScanState, Totals]:
         return play_episodes(task, episode, states)
 
     def play_until(states: ScanState, stop: Array) -> tuple[ScanState, Totals]:
-        def play_block(block: Array, states: ScanState) -> ScanState:
-            def step(states: ScanState, offset: Array) -> tuple[ScanState, None]:
-                due = offset < stop - first
-                return lax.cond(due, play_tile, lambda _, same: same, first + offset, states), None
+        def step(states: ScanState, episode: Array) -> tuple[ScanState, None]:
+            due = (clock <= episode) & (episode < stop)
+            return lax.cond(due, play_tile, lambda _, same: same, episode, states), None
 
-            first = clock + block * _BLOCK
-            return lax.scan(step, states, jnp.arange(_BLOCK, dtype=jnp.int32))[0]
+        def play_block(block: Array, states: ScanState) -> ScanState:
+            episodes = block * _BLOCK + jnp.arange(_BLOCK, dtype=jnp.int32)
+            states, _ = lax.scan(step, states, episodes)
+            # Only after a whole block, so that the sums do not depend on where a run paused.
+            whole = episodes[-1] < stop
+            return states.replace(player=states.player.settle(whole)) if phased else states
 
         clock = states.episode.max()
-        states = lax.fori_loop(jnp.int32(0), -((clock - stop) // _BLOCK), play_block, states)
+        blocks = jnp.where(clock < stop, (stop - 1) // _BLOCK + 1, 0)
+        states = lax.fori_loop(clock // _BLOCK, blocks, play_block, states)
         states = states.replace(episode=jnp.full_like(states.episode, jnp.maximum(clock, stop)))
         return states, jax.vmap(_totals, (task_axes, axis))(task, states)
 

@@ -45,6 +45,8 @@ class Optimist(Pytree):
         states, actions, horizon = spec.num_states, spec.num_actions, spec.horizon
         visits, model = jnp.maximum(counts.visits, 1), counts.mean_transitions
         log_term = math.log(5 * states * actions * horizon * spec.episodes) - jnp.log(self.delta)
+        # Any reward of H or more leaves Q at its cap.
+        rewards = jnp.where(counts.visits > 0, counts.rewards, horizon) / visits
         deviation_weight = None
         if self.bonus == "practical":
             bonus = self.scale / jnp.sqrt(visits) + steps_left(horizon)[:, None, None] * (1 / visits)
@@ -61,5 +63,4 @@ class Optimist(Pytree):
                 + jnp.sqrt(2 * log_term / visits)
             )
             deviation_weight = self.scale * jnp.sqrt(8 * log_term / visits)
-        rewards = jnp.where(counts.visits > 0, counts.mean_rewards, horizon) + bonus
-        return plan(model, rewards, horizon, key, cap=cap, deviation_weight=deviation_weight)
+        return plan(model, rewards + bonus, horizon, key, cap=cap, deviation_weight=deviation_weight)

@@ -21,28 +21,24 @@ def is_small(states: int, actions: int) -> bool:
     return states <= _MAX_UNROLLED_STATES and states * actions <= _MAX_UNROLLED_PAIRS
 
 
-def seeds_last(plain: Callable, unrolled: Callable | None = None) -> Callable:
+def seeds_last(plain: Callable, unrolled: Callable) -> Callable:
     """Return `plain`, with a rule that runs it with seeds on the last axis under `vmap`.
 
     Args:
         plain: the kernel for one seed. It must not close over traced values.
         unrolled: the same function of arrays with one more, last, axis: the seeds, or length 1
-            for an array that they share. By default, `plain` mapped over that axis.
+            for an array that they share.
     """
     kernel = custom_vmap(plain)
 
     @kernel.def_vmap
     def rule(seeds: int, batched: list[Any], *arguments: Any) -> tuple[Any, Any]:
         def move(array: jax.Array, mapped: bool) -> jax.Array:
-            if mapped:
-                return jnp.moveaxis(array, 0, -1)
-            return array[..., None] if unrolled else array
+            return jnp.moveaxis(array, 0, -1) if mapped else jnp.asarray(array)[..., None]
 
-        axes = jax.tree.map(lambda mapped: -1 if mapped else None, tuple(batched))
-        function = unrolled or jax.vmap(plain, in_axes=axes, out_axes=-1)
         results = jax.tree.map(
             lambda array: jnp.broadcast_to(jnp.moveaxis(array, -1, 0), (seeds, *array.shape[:-1])),
-            function(*jax.tree.map(move, arguments, tuple(batched))),
+            unrolled(*jax.tree.map(move, arguments, tuple(batched))),
         )
         return results, jax.tree.map(lambda _: True, results)
 

@@ -2,6 +2,7 @@
 
 import functools
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -9,8 +10,6 @@ from jaxcorrl._pytree import Pytree
 from jaxcorrl.tabular.batching import is_small, seeds_last
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.sums import Sum
-
-_MAX_UNROLLED_STEPS = 32
 
 
 class Counts(Pytree):
@@ -62,32 +61,37 @@ class Tally(Pytree):
 
     def add(self, trajectory: Trajectory) -> "Tally":
         states, actions, _ = self.transitions.shape
-        small = is_small(states, actions) and len(trajectory.states) <= _MAX_UNROLLED_STEPS
-        return (_add_small if small else _add_plain)(self, trajectory)
+        return (_add_small if is_small(states, actions) else _add_plain)(self, trajectory)
 
     @property
     def counts(self) -> Counts:
         return Counts(self.transitions.astype(self.rewards.total.dtype), self.rewards.total)
 
 
+def add_at(table: Array, cells: Array, amounts: Array) -> Array:
+    """Add amounts to the cells of a table, counted in row-major order. Cells may repeat."""
+    flat = table.ravel().at[cells].add(amounts, mode="drop", wrap_negative_indices=False)
+    return flat.reshape(table.shape)
+
+
 def _add_plain(tally: Tally, trajectory: Trajectory) -> Tally:
-    states, actions = trajectory.states, trajectory.actions
-    earned = jnp.zeros_like(tally.rewards.total).at[states, actions].add(trajectory.rewards)
-    transitions = tally.transitions.at[states, actions, trajectory.next_states].add(1)
-    return Tally(transitions, tally.rewards.add(earned))
+    return _add(tally, trajectory, 1, 0)
 
 
-def _add_unrolled(tally: Tally, trajectory: Trajectory) -> Tally:
-    """`_add_plain` with seeds last, where comparing every cell is faster than scattering."""
+def _add(tally: Tally, trajectory: Trajectory, seeds: int, seed: Array | int) -> Tally:
     states, actions = tally.transitions.shape[:2]
-    pair_ids = jnp.arange(states * actions, dtype=jnp.int32).reshape(states, actions, 1)
-    move_ids = pair_ids[:, :, None] * states + jnp.arange(states, dtype=jnp.int32)[:, None]
-    transitions, earned = tally.transitions, jnp.zeros_like(tally.rewards.total)
-    for step in range(len(trajectory.states)):
-        pair = trajectory.states[step] * actions + trajectory.actions[step]
-        transitions += move_ids == pair * states + trajectory.next_states[step]
-        earned += jnp.where(pair_ids == pair, trajectory.rewards[step], 0)
+    pairs = trajectory.states * actions + trajectory.actions
+    moves = pairs * states + trajectory.next_states
+    earned = add_at(jnp.zeros_like(tally.rewards.total), pairs * seeds + seed, trajectory.rewards)
+    transitions = add_at(tally.transitions, moves * seeds + seed, jnp.uint32(1))
     return Tally(transitions, tally.rewards.add(earned))
 
 
-_add_small = seeds_last(_add_plain, _add_unrolled)
+def _add_seeds(tally: Tally, trajectory: Trajectory) -> Tally:
+    """`_add_plain` with seeds last."""
+    seeds = max(leaf.shape[-1] for leaf in jax.tree.leaves((tally, trajectory)))
+    tally = jax.tree.map(lambda table: jnp.broadcast_to(table, (*table.shape[:-1], seeds)), tally)
+    return _add(tally, trajectory, seeds, jnp.arange(seeds, dtype=jnp.int32))
+
+
+_add_small = seeds_last(_add_plain, _add_seeds)

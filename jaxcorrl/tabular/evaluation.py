@@ -7,7 +7,7 @@ from jax.typing import ArrayLike
 
 from jaxcorrl.tabular.batching import is_small, seeds_last
 from jaxcorrl.tabular.mdp import MDP
-from jaxcorrl.tabular.planning import action_gaps, expectation, plan, unrolled_expectation
+from jaxcorrl.tabular.planning import action_gaps, by_action, expectation, plan, unrolled_expectation
 from jaxcorrl.tabular.policies import check_policies, check_policy
 
 _POLICIES_AT_ONCE = 1024
@@ -98,16 +98,16 @@ def _sum_unrolled(transitions: Array, start: Array, table: Array, policy: Array)
     _, states, actions, _ = table.shape
     seeds = max(array.shape[-1] for array in (transitions, table, policy))
 
-    def step(later: Array, rows: tuple[Array, Array]) -> tuple[Array, None]:
+    def step(later: Array, rows: tuple[list[Array], Array]) -> tuple[Array, None]:
         now, choice = rows
         values = jnp.full_like(later, jnp.nan)
         for action in range(actions):
-            worth = now[:, action] + unrolled_expectation(transitions, action, later)
+            worth = now[action] + unrolled_expectation(transitions, action, later)
             values = jnp.where(choice == action, worth, values)
         return values, None
 
     last = jnp.zeros((states, seeds), start.dtype)
-    values, _ = lax.scan(step, last, (table, policy), reverse=True)
+    values, _ = lax.scan(step, last, (by_action(table), policy), reverse=True)
     return sum((start[state] * values[state] for state in range(1, states)), start[0] * values[0])
 
 

@@ -69,15 +69,14 @@ def expectation(transitions: Array, values: Array) -> Array:
     return jnp.matmul(flat, values, precision="highest").reshape(states, actions)
 
 
-def unrolled_expectation(transitions: Array, action: int, values: Array) -> Array:
-    """P V for one action, [..., S, seeds], from P [S, A, S, seeds] and V [..., S, seeds].
+def by_action(table: Array) -> list[Array]:
+    """A table [H, S, A, seeds] as A arrays. XLA stops vectorising if a loop slices it twice."""
+    return [table[:, :, action] for action in range(table.shape[2])]
 
-    Each action gets an expression of its own: XLA stops vectorising when a fused result is sliced.
-    """
-    terms = (
-        transitions[:, action, state] * values[..., state : state + 1, :]
-        for state in range(transitions.shape[0])
-    )
+
+def unrolled_expectation(transitions: Array, action: int, values: Array) -> Array:
+    """P V for one action, [S, seeds], from P [S, A, S, seeds] and V [S, seeds]."""
+    terms = (transitions[:, action, state] * values[state] for state in range(len(values)))
     return functools.reduce(jnp.add, terms)
 
 
@@ -105,38 +104,31 @@ def _plan_plain(
 def _plan_unrolled(
     transitions: Array, rewards: Array, cap: Array | None, weight: Array | None, salt: Array
 ) -> Plan:
-    """`_plan_plain` with seeds last. The loop finds only V; one pass then gives Q and the policy."""
+    """`_plan_plain` with seeds last."""
     horizon, states, actions, _ = rewards.shape
-    tables = jax.tree.leaves((transitions, rewards, cap, weight))
-    seeds = max(table.shape[-1] for table in tables)
+    seeds = max(table.shape[-1] for table in jax.tree.leaves((transitions, rewards, cap, weight)))
+    first_index = actions * jnp.arange(horizon * states, dtype=jnp.uint32).reshape(-1, states, 1)
 
-    def by_action(later: Array, reward: Array, limit: Array | None) -> list[Array]:
+    def step(later: Array, rows: tuple[list[Array], list[Array], Array]) -> tuple[Array, Plan]:
+        reward, limit, index = rows
         columns = []
         for action in range(actions):
             mean = unrolled_expectation(transitions, action, later)
-            worth = reward[..., action, :] + mean
+            worth = reward[action] + mean
             if weight is not None:
                 square = unrolled_expectation(transitions, action, later**2)
                 worth += weight[:, action] * _deviation(mean, square)
-            if limit is not None:
-                worth = jnp.minimum(worth, limit[..., action % limit.shape[-2], :])
-            columns.append(worth)
-        return columns
-
-    def step(later: Array, tables: tuple[Array, Array | None]) -> tuple[Array, Array]:
-        return functools.reduce(jnp.maximum, by_action(later, *tables)), later
+            columns.append(jnp.minimum(worth, limit[action % len(limit)]) if limit else worth)
+        values = functools.reduce(jnp.maximum, columns)
+        policy, best = jnp.int32(0), jnp.int32(-1)
+        for action, column in enumerate(columns):
+            rank = jnp.where(ties_with(values, column), priority(salt, index + action), -1)
+            policy, best = jnp.where(rank > best, action, policy), jnp.maximum(rank, best)
+        return values, Plan(policy, values, jnp.stack(columns, axis=1))
 
     last = jnp.zeros((states, seeds), rewards.dtype)
-    _, later = lax.scan(step, last, (rewards, cap), reverse=True)
-    columns = by_action(later, rewards, cap)
-    values = functools.reduce(jnp.maximum, columns)
-
-    first_index = actions * jnp.arange(horizon * states, dtype=jnp.uint32).reshape(-1, states, 1)
-    policy, best = jnp.int32(0), jnp.int32(-1)
-    for action, column in enumerate(columns):
-        rank = jnp.where(ties_with(values, column), priority(salt, first_index + action), -1)
-        policy, best = jnp.where(rank > best, action, policy), jnp.maximum(rank, best)
-    return Plan(policy, values, jnp.stack(columns, axis=2))
+    tables = (by_action(rewards), [] if cap is None else by_action(cap), first_index)
+    return lax.scan(step, last, tables, reverse=True)[1]
 
 
 _plan_small = seeds_last(_plan_plain, _plan_unrolled)

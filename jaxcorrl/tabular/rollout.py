@@ -1,5 +1,8 @@
 """Drawing one episode."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -34,8 +37,8 @@ def words_needed(mdp: MDP) -> int:
 
 def play(bits: Array, mdp: MDP, corruption: Corruption, policy: Array) -> Trajectory:
     """Play int32 policy [H, S] in the corrupted model, on uint32 bits [words_needed]."""
-    kernel = _play_small if is_small(mdp.num_states, mdp.num_actions) else _play
-    return kernel(bits, mdp, corruption, policy)
+    kernel = _play_small if is_small(mdp.num_states, mdp.num_actions) else _play_plain
+    return kernel(bits, mdp.start, mdp.transitions, unit_rewards(mdp), corruption, policy)
 
 
 @jax.jit
@@ -46,38 +49,58 @@ def _rollout(key: Array, mdp: MDP, policy: Array) -> Trajectory:
     return episode.replace(rewards=mdp.rewards[episode.states, episode.actions])
 
 
-def _play(bits: Array, mdp: MDP, corruption: Corruption, policy: Array) -> Trajectory:
-    horizon, pairs = mdp.horizon, mdp.num_states * mdp.num_actions
-    steps = jnp.arange(horizon, dtype=jnp.int32)
+def _play_seeds(
+    bits: Array, start: Array, transitions: Array, means: Array, corruption: Corruption, policy: Array
+) -> Trajectory:
+    """`play` with one more, last, axis on every array: the seeds, or 1 where they share it."""
+    horizon, states, _ = policy.shape
+    actions = means.shape[1]
+    arrays = jax.tree.leaves((bits, start, transitions, means, corruption, policy))
+    seed = jnp.arange(max(array.shape[-1] for array in arrays), dtype=jnp.int32)
+    steps = jnp.arange(horizon, dtype=jnp.int32)[:, None]
 
-    def look_up(table: Array, step: Array, pair: Array, *trailing: int) -> Array:
-        """Entries of a table [S, A, ...] or [H, S, A, ...], by one flat index, which is fastest."""
-        rows = table.reshape(-1, *trailing)
-        index = pair if len(rows) == pairs else step * pairs + pair
-        return rows.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    def reader(table: Array, *row: int) -> Callable[[Array, Array], Array]:
+        """Look up (step, pair) in a table [S, A, *row, seeds], or in one that differs by step."""
+        rows = jnp.moveaxis(table, -1, 0).reshape(-1, *row)
+        stride = len(rows) // table.shape[-1]
+        first = seed * stride if table.shape[-1] > 1 else 0
+        per_step = states * actions if stride > states * actions else 0
+        return lambda step, pair: _take(rows, first + step * per_step + pair)
 
-    def move(state: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array]]:
-        step, choices, word = inputs
-        action = choices.at[state].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        action = jnp.clip(action, 0, mdp.num_actions - 1)
-        pair = state * mdp.num_actions + action
-        row = look_up(mdp.transitions, step, pair, mdp.num_states)
-        if corruption.transitions is not None:
-            target = look_up(corruption.transitions, step, pair, mdp.num_states)
-            row = blend(row, target, corruption.transition_strength)
-        return pick(row, to_uniform(word)), (state, action)
+    clean_row = reader(transitions, states)
+    target_row = None if corruption.transitions is None else reader(corruption.transitions, states)
+    choices = jnp.broadcast_to(policy, (horizon, states, len(seed))).ravel()
 
-    first = pick(mdp.start, to_uniform(bits[0]))
-    last, (states, actions) = lax.scan(move, first, (steps, policy, bits[1 : 1 + horizon]))
+    def move(state: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
+        step, word = inputs
+        action = _take(choices, (step * states + state) * len(seed) + seed)
+        pair = state * actions + jnp.clip(action, 0, actions - 1)
+        row = clean_row(step, pair)
+        if target_row is not None:
+            strength = jnp.asarray(corruption.transition_strength)[:, None]
+            row = blend(row, target_row(step, pair), strength)
+        return pick(row, to_uniform(word)), pair
 
-    visited = states * mdp.num_actions + actions
-    rewards = look_up(unit_rewards(mdp), steps, visited)
+    first = jnp.broadcast_to(pick(start.T, to_uniform(bits[0])), seed.shape)
+    last, pairs = lax.scan(move, first, (steps, bits[1 : 1 + horizon]))
+
+    rewards = reader(means)(steps, pairs)
     if corruption.rewards is not None:
-        target = look_up(corruption.rewards, steps, visited)
+        target = reader(corruption.rewards)(steps, pairs)
         rewards = blend(rewards, target, corruption.reward_strength)
-    if mdp.bernoulli:
+    if len(bits) > 1 + horizon:
         rewards = (to_uniform(bits[1 + horizon :]) < rewards).astype(rewards.dtype)
-    return Trajectory(states, actions, rewards, jnp.append(states[1:], last))
+    visited, taken = lax.div(pairs, jnp.int32(actions)), lax.rem(pairs, jnp.int32(actions))
+    return Trajectory(visited, taken, rewards, jnp.concatenate([visited[1:], last[None]]))
 
 
-_play_small = seeds_last(_play)
+def _take(rows: Array, index: Array) -> Array:
+    return rows.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _play_plain(*arguments: Any) -> Trajectory:
+    one_seed = _play_seeds(*jax.tree.map(lambda array: jnp.asarray(array)[..., None], arguments))
+    return jax.tree.map(lambda array: array[..., 0], one_seed)
+
+
+_play_small = seeds_last(_play_plain, _play_seeds)

@@ -47,17 +47,19 @@ def to_uniform(bits: Array) -> Array:
 
 
 def pick(probabilities: Array, uniform: Array) -> Array:
-    """The outcome that a uniform draw in [0, 1) selects from probabilities [N].
+    """The outcomes [...] that uniform draws in [0, 1) select from probabilities [..., N].
 
     An outcome of probability 0 is never selected, whatever the rounding of the sums.
     """
-    outcomes = probabilities.shape[0]
+    outcomes = probabilities.shape[-1]
     if outcomes <= _MAX_UNROLLED_OUTCOMES:
-        *sums, total = itertools.accumulate(probabilities[index] for index in range(outcomes))
-        return sum(((partial <= uniform * total).astype(jnp.int32) for partial in sums), jnp.int32(0))
+        *sums, total = itertools.accumulate(probabilities[..., i] for i in range(outcomes))
+        point = uniform * total
+        return sum((partial <= point for partial in sums), jnp.zeros(point.shape, jnp.int32))
     # A parallel prefix sum can rise across a zero, so only possible outcomes may compete.
-    cumulative = jnp.where(probabilities > 0, jnp.cumsum(probabilities), 0)
-    return jax.lax.argmax(cumulative > uniform * cumulative.max(), 0, jnp.int32)
+    cumulative = jnp.where(probabilities > 0, jnp.cumsum(probabilities, -1), 0)
+    passed = cumulative > (uniform * cumulative.max(-1))[..., None]
+    return jax.lax.argmax(passed, passed.ndim - 1, jnp.int32)
 
 
 def salt_of(key: Array) -> Array:

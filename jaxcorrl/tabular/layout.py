@@ -1,0 +1,95 @@
+"""A `vmap` that keeps seeds on the last axis throughout.
+
+`jax.vmap(..., in_axes=-1)` moves them back to the front at the first broadcast, and a CPU then
+vectorises over a handful of states. This walks the traced program instead. Array arithmetic simply
+gets one more axis, and every other operation is handed to `jax.vmap`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend import core
+
+_ELEMENTWISE = frozenset(
+    """abs add and ceil clamp convert_element_type div eq exp floor ge gt integer_pow le log log1p lt
+    max min mul ne neg not or pow rem rsqrt select_n shift_left shift_right_logical sign sqrt square
+    sub xor""".split()  # noqa: SIM905
+)
+
+Value = tuple[Any, bool]  # an array, and whether its last axis is the seeds
+
+
+def vmap_last(function: Callable, in_axes: Any) -> Callable:
+    """As `jax.vmap(function, in_axes, out_axes=-1)`, where each of `in_axes` is -1 or None."""
+
+    def mapped_function(*arguments: Any) -> Any:
+        leaves, structure = jax.tree.flatten(arguments)
+        marks = jax.tree.map(
+            lambda axis, subtree: [axis is not None] * len(jax.tree.leaves(subtree)),
+            tuple(in_axes),
+            arguments,
+            is_leaf=lambda node: node is None,
+        )
+        values = list(zip(leaves, jax.tree.leaves(marks), strict=True))
+        seeds = next(leaf.shape[-1] for leaf, mapped in values if mapped)
+        one_seed = structure.unflatten([x[..., 0] if mapped else x for x, mapped in values])
+        program, results = jax.make_jaxpr(function, return_shape=True)(*one_seed)
+        outputs = [_spread(value, seeds) for value in _run(program, values, seeds)]
+        return jax.tree.structure(results).unflatten(outputs)
+
+    return mapped_function
+
+
+def _spread(value: Value, seeds: int) -> Array:
+    array, mapped = value
+    return array if mapped else lax.broadcast_in_dim(
+        array, (*jnp.shape(array), seeds), range(jnp.ndim(array))
+    )
+
+
+def _run(program: core.ClosedJaxpr, arguments: Sequence[Value], seeds: int) -> list[Value]:
+    jaxpr = program.jaxpr
+    known: dict[Any, Value] = dict(zip(jaxpr.invars, arguments, strict=True))
+    known.update({v: (const, False) for v, const in zip(jaxpr.constvars, program.consts, strict=True)})
+
+    def read(variable: Any) -> Value:
+        return (variable.val, False) if isinstance(variable, core.Literal) else known[variable]
+
+    for equation in jaxpr.eqns:
+        results = _apply(equation, [read(variable) for variable in equation.invars], seeds)
+        known.update(zip(equation.outvars, results, strict=True))
+    return [read(variable) for variable in jaxpr.outvars]
+
+
+def _apply(equation: Any, inputs: list[Value], seeds: int) -> list[Value]:
+    primitive, parameters = equation.primitive, equation.params
+    arrays = [array for array, _ in inputs]
+
+    def bind(*operands: Any) -> Sequence[Array]:
+        with equation.ctx.manager:
+            results = primitive.bind(*operands, **primitive.get_bind_params(parameters))
+        return results if primitive.multiple_results else [results]
+
+    if not any(mapped for _, mapped in inputs):
+        return [(result, False) for result in bind(*arrays)]
+    if primitive.name == "jit":
+        return _run(parameters["jaxpr"], inputs, seeds)
+
+    shape = (*equation.outvars[0].aval.shape, seeds) if equation.outvars else ()
+    if primitive.name in _ELEMENTWISE:
+        results = bind(*(jnp.broadcast_to(_spread(value, 1), shape) for value in inputs))
+    elif primitive.name == "broadcast_in_dim":
+        axes = (*parameters["broadcast_dimensions"], len(shape) - 1)
+        results = [lax.broadcast_in_dim(arrays[0], shape, axes)]
+    elif primitive.name in ("reshape", "squeeze") and (
+        primitive.name == "squeeze" or parameters["dimensions"] is None
+    ):
+        results = [lax.reshape(arrays[0], shape)]
+    elif primitive.name == "concatenate":
+        results = bind(*(_spread(value, seeds) for value in inputs))
+    else:
+        results = jax.vmap(bind, tuple(-1 if mapped else None for _, mapped in inputs), -1)(*arrays)
+    return [(result, True) for result in results]
