@@ -1,5 +1,7 @@
 """Both kinds of learner as the scan engine sees them: one policy and its regret per episode."""
 
+import functools
+import math
 from typing import Any
 
 import jax
@@ -9,12 +11,14 @@ from jax import Array
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.engines.phases import Mixture, count_axes, next_phase
 from jaxcorrl.engines.task import Task
-from jaxcorrl.tabular.counts import Tally, add_at
+from jaxcorrl.tabular.batching import is_small
+from jaxcorrl.tabular.cells import take_at
+from jaxcorrl.tabular.counts import Tally, add_episode
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.sampling import as_key, to_uniform
 
-_LONGEST_PHASE = 2.0**31  # no run of the scan engine is as long
+_LAST_EPISODE = 2**31 - 1
 
 
 class EpisodicPlayer(Pytree):
@@ -39,15 +43,15 @@ class PhasedPlayer(Pytree):
     thresholds: Array  # [K - 1], the cumulative probabilities
     tally: Tally  # [K, ...] or pooled, this phase's
     recent: Array  # reward sums that `settle` has yet to add to the tally
-    left: Array  # uint32 [], episodes until the engine must call `replan`
-    drawn: Array  # int [], this episode's entry of the mixture
+    end: Array  # int32 [], the episode before which the engine must call `replan`
+    slot: Array  # int32 [], this episode's
 
     @classmethod
     def start(cls, mdp: MDP, learner: Any, state: Any) -> "PhasedPlayer":
         slots = learner.num_slots(state)
         tally = Tally.zeros(mdp.num_states, mdp.num_actions, count_axes(learner, state))
         mixture, recent = Mixture.empty(mdp, slots), tally.rewards.total
-        return cls(state, mixture, jnp.zeros(slots - 1), tally, recent, jnp.uint32(0), jnp.int32(0))
+        return cls(state, mixture, jnp.zeros(slots - 1), tally, recent, jnp.int32(0), jnp.int32(0))
 
     def replan(self, task: Task, stream: Array) -> "PhasedPlayer":
         counts = self.settle().tally.counts
@@ -58,21 +62,21 @@ class PhasedPlayer(Pytree):
             thresholds=jnp.cumsum(mixture.probabilities)[:-1],
             tally=jax.tree.map(jnp.zeros_like, self.tally),
             recent=jnp.zeros_like(self.recent),
-            left=jnp.minimum(length, _LONGEST_PHASE).astype(jnp.uint32),
+            end=self.end + jnp.minimum(length.astype(jnp.int32), _LAST_EPISODE - self.end),
         )
 
     def act(self, task: Task, stream: Array) -> tuple["PhasedPlayer", Array, Array]:
         """The player, its policy [H, S] and that policy's regret."""
+        mixture, shape = self.mixture, self.mixture.policies.shape[1:]
+        take = functools.partial(take_at, small=is_small(*task.mdp.rewards.shape))
         drawn = jnp.sum(self.thresholds <= to_uniform(stream[0]), dtype=jnp.int32)
-        player = self.replace(drawn=drawn, left=self.left - 1)
-        return player, self.mixture.policies[drawn], self.mixture.regrets[drawn]
+        cells = jnp.arange(math.prod(shape), dtype=jnp.int32).reshape(shape)
+        policy = take(mixture.policies, drawn * cells.size + cells)
+        return self.replace(slot=take(mixture.slots, drawn)), policy, take(mixture.regrets, drawn)
 
     def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "PhasedPlayer":
-        states, actions = self.recent.shape[-2:]
-        slot = 0 if task.learner.pool_slots else self.mixture.slots[self.drawn]
-        pairs = (slot * states + trajectory.states) * actions + trajectory.actions
-        moves = add_at(self.tally.transitions, pairs * states + trajectory.next_states, jnp.uint32(1))
-        recent = add_at(self.recent, pairs, trajectory.rewards)
+        slot = 0 if task.learner.pool_slots else self.slot
+        moves, recent = add_episode(self.tally.transitions, self.recent, trajectory, slot)
         return self.replace(tally=self.tally.replace(transitions=moves), recent=recent)
 
     def settle(self, now: Array | bool = True) -> "PhasedPlayer":

@@ -22,7 +22,7 @@ from jaxcorrl.tabular.sums import Sum
 from jaxcorrl.tabular.wide import Wide
 
 MAX_STEPS = 2**31 - 1  # episodes times horizon, so that no 32-bit count can overflow
-_BLOCK = 32  # episodes in one `lax.scan`, which skips those past the next record
+_BLOCK = 32  # episodes in one `lax.scan`, which skips those that are not due
 _TILE_BYTES = 2**19  # what a tile's seeds read in every episode should fit a CPU's cache
 _MAX_TILE = 256
 _LEARNER_WORDS = 4  # a key for `act`, and one for `update` or `plan`
@@ -93,21 +93,22 @@ def _play_episode(task: Task, episode: Array, state: ScanState) -> ScanState:
     )
 
 
-def _replan_due(axes: Any, task: Task, episode: Array, states: ScanState) -> ScanState:
+def _replan_due(axis: int, task_axes: Any, task: Task, episode: Array, states: ScanState) -> ScanState:
     """Call `plan` for each seed of a tile whose phase has ended, one seed at a time.
 
     Phases seldom end, and seldom together, so planning for the whole tile would mostly be waste.
     """
 
     def replan_first(players: PhasedPlayer) -> PhasedPlayer:
-        seed = jnp.argmin(players.left)
-        player = jax.tree.map(lambda leaf: leaf[seed], players).replan(
-            map_seeds(lambda leaf: leaf[seed], axes, task),
-            random_bits(states.stream[seed], episode, _LEARNER_WORDS)[2:],
+        seed = jnp.argmin(players.end)
+        own = functools.partial(lax.dynamic_index_in_dim, index=seed, axis=axis, keepdims=False)
+        stream = random_bits(own(states.stream), episode, _LEARNER_WORDS)[2:]
+        player = jax.tree.map(own, players).replan(map_seeds(own, task_axes, task), stream)
+        return jax.tree.map(
+            lambda leaf, new: lax.dynamic_update_index_in_dim(leaf, new, seed, axis), players, player
         )
-        return jax.tree.map(lambda leaf, new: leaf.at[seed].set(new), players, player)
 
-    players = lax.while_loop(lambda players: players.left.min() == 0, replan_first, states.player)
+    players = lax.while_loop(lambda players: players.end.min() <= episode, replan_first, states.player)
     return states.replace(player=players)
 
 
@@ -122,34 +123,33 @@ def _advance_tile(axes: Any, arguments: Any) -> tuple[ScanState, Totals]:
     """`advance` for a tile of seeds, which share one clock."""
     task_axes, (task, (records, states)) = axes[0], arguments
     phased = is_phased(task.learner)
-    # A phased player is read by gathers, which want the seeds first.
-    axis = -1 if is_small(*task.gaps.shape[-2:]) and not phased else 0
-    mapper = vmap_last if axis else jax.vmap
+    axis, mapper = (-1, vmap_last) if is_small(*task.gaps.shape[-2:]) else (0, jax.vmap)
     task = map_seeds(lambda leaf: jnp.moveaxis(leaf, 0, axis), task_axes, task)
     task_axes = jax.tree.map(lambda _: axis, task_axes)
-    play_episodes = mapper(_play_episode, (task_axes, None, axis))
+    play_tile = functools.partial(mapper(_play_episode, (task_axes, None, axis)), task)
 
-    def play_tile(episode: Array, states: ScanState) -> ScanState:
+    def play_block(stop: Array, states: ScanState) -> ScanState:
+        """Play to the end of the block, the record or some seed's phase, whichever comes first."""
+        clock = states.episode[0]
         if phased:
-            states = _replan_due(task_axes, task, episode, states)
-        return play_episodes(task, episode, states)
+            states = _replan_due(axis, task_axes, task, clock, states)
+            stop = jnp.minimum(stop, states.player.end.min())
 
-    def play_until(states: ScanState, stop: Array) -> tuple[ScanState, Totals]:
         def step(states: ScanState, episode: Array) -> tuple[ScanState, None]:
             due = (clock <= episode) & (episode < stop)
             return lax.cond(due, play_tile, lambda _, same: same, episode, states), None
 
-        def play_block(block: Array, states: ScanState) -> ScanState:
-            episodes = block * _BLOCK + jnp.arange(_BLOCK, dtype=jnp.int32)
-            states, _ = lax.scan(step, states, episodes)
+        episodes = clock - clock % _BLOCK + jnp.arange(_BLOCK, dtype=jnp.int32)
+        states, _ = lax.scan(step, states, episodes)
+        if phased:
             # Only after a whole block, so that the sums do not depend on where a run paused.
-            whole = episodes[-1] < stop
-            return states.replace(player=states.player.settle(whole)) if phased else states
+            states = states.replace(player=states.player.settle(episodes[-1] < stop))
+        reached = jnp.minimum(episodes[-1], stop - 1) + 1
+        return states.replace(episode=jnp.full_like(states.episode, reached))
 
-        clock = states.episode.max()
-        blocks = jnp.where(clock < stop, (stop - 1) // _BLOCK + 1, 0)
-        states = lax.fori_loop(clock // _BLOCK, blocks, play_block, states)
-        states = states.replace(episode=jnp.full_like(states.episode, jnp.maximum(clock, stop)))
+    def play_until(states: ScanState, stop: Array) -> tuple[ScanState, Totals]:
+        block = functools.partial(play_block, stop)
+        states = lax.while_loop(lambda states: states.episode[0] < stop, block, states)
         return states, jax.vmap(_totals, (task_axes, axis))(task, states)
 
     # Seeds that resume from different episodes cannot share the clock. Traced code cannot raise.

@@ -2,12 +2,12 @@
 
 import functools
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl._pytree import Pytree
-from jaxcorrl.tabular.batching import is_small, seeds_last
+from jaxcorrl.tabular.batching import is_small
+from jaxcorrl.tabular.cells import add_at
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.sums import Sum
 
@@ -60,38 +60,25 @@ class Tally(Pytree):
         return cls(jnp.zeros((*shape, states), jnp.uint32), Sum.zeros(shape))
 
     def add(self, trajectory: Trajectory) -> "Tally":
-        states, actions, _ = self.transitions.shape
-        return (_add_small if is_small(states, actions) else _add_plain)(self, trajectory)
+        """Return the tally with one more episode in it."""
+        nothing = jnp.zeros_like(self.rewards.total)
+        transitions, earned = add_episode(self.transitions, nothing, trajectory)
+        return Tally(transitions, self.rewards.add(earned))
 
     @property
     def counts(self) -> Counts:
         return Counts(self.transitions.astype(self.rewards.total.dtype), self.rewards.total)
 
 
-def add_at(table: Array, cells: Array, amounts: Array) -> Array:
-    """Add amounts to the cells of a table, counted in row-major order. Cells may repeat."""
-    flat = table.ravel().at[cells].add(amounts, mode="drop", wrap_negative_indices=False)
-    return flat.reshape(table.shape)
-
-
-def _add_plain(tally: Tally, trajectory: Trajectory) -> Tally:
-    return _add(tally, trajectory, 1, 0)
-
-
-def _add(tally: Tally, trajectory: Trajectory, seeds: int, seed: Array | int) -> Tally:
-    states, actions = tally.transitions.shape[:2]
-    pairs = trajectory.states * actions + trajectory.actions
-    moves = pairs * states + trajectory.next_states
-    earned = add_at(jnp.zeros_like(tally.rewards.total), pairs * seeds + seed, trajectory.rewards)
-    transitions = add_at(tally.transitions, moves * seeds + seed, jnp.uint32(1))
-    return Tally(transitions, tally.rewards.add(earned))
-
-
-def _add_seeds(tally: Tally, trajectory: Trajectory) -> Tally:
-    """`_add_plain` with seeds last."""
-    seeds = max(leaf.shape[-1] for leaf in jax.tree.leaves((tally, trajectory)))
-    tally = jax.tree.map(lambda table: jnp.broadcast_to(table, (*table.shape[:-1], seeds)), tally)
-    return _add(tally, trajectory, seeds, jnp.arange(seeds, dtype=jnp.int32))
-
-
-_add_small = seeds_last(_add_plain, _add_seeds)
+def add_episode(
+    transitions: Array, rewards: Array, trajectory: Trajectory, slot: Array | int = 0
+) -> tuple[Array, Array]:
+    """Add an episode to counts [..., S, A, S] and reward sums [..., S, A], at a leading slot."""
+    states, actions = rewards.shape[-2:]
+    small = is_small(states, actions)
+    pairs = (slot * states + trajectory.states) * actions + trajectory.actions
+    once = jnp.ones(pairs.shape, transitions.dtype)
+    return (
+        add_at(transitions, pairs * states + trajectory.next_states, once, small=small),
+        add_at(rewards, pairs, trajectory.rewards, small=small),
+    )

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.tabular.batching import is_small, seeds_last
+from jaxcorrl.tabular.cells import take_rows
 from jaxcorrl.tabular.corruption import Corruption, blend
 from jaxcorrl.tabular.mdp import MDP, in_user_units, unit_rewards
 from jaxcorrl.tabular.policies import check_policy
@@ -65,7 +66,7 @@ def _play_seeds(
         stride = len(rows) // table.shape[-1]
         first = seed * stride if table.shape[-1] > 1 else 0
         per_step = states * actions if stride > states * actions else 0
-        return lambda step, pair: _take(rows, first + step * per_step + pair)
+        return lambda step, pair: take_rows(rows, first + step * per_step + pair)
 
     clean_row = reader(transitions, states)
     target_row = None if corruption.transitions is None else reader(corruption.transitions, states)
@@ -73,7 +74,7 @@ def _play_seeds(
 
     def move(state: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
         step, word = inputs
-        action = _take(choices, (step * states + state) * len(seed) + seed)
+        action = take_rows(choices, (step * states + state) * len(seed) + seed)
         pair = state * actions + jnp.clip(action, 0, actions - 1)
         row = clean_row(step, pair)
         if target_row is not None:
@@ -92,10 +93,6 @@ def _play_seeds(
         rewards = (to_uniform(bits[1 + horizon :]) < rewards).astype(rewards.dtype)
     visited, taken = lax.div(pairs, jnp.int32(actions)), lax.rem(pairs, jnp.int32(actions))
     return Trajectory(visited, taken, rewards, jnp.concatenate([visited[1:], last[None]]))
-
-
-def _take(rows: Array, index: Array) -> Array:
-    return rows.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _play_plain(*arguments: Any) -> Trajectory:
