@@ -19,6 +19,7 @@ from jaxcorrl.engines.choice import choose_engine
 from jaxcorrl.engines.records import DEFAULT_RECORDS, record_episodes
 from jaxcorrl.engines.task import Task, Totals, learner_key
 from jaxcorrl.learners._contract import Learner, PhasedLearner, Spec
+from jaxcorrl.tabular.corruption import Corruption, check_shapes
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.wide import Wide
 
@@ -139,7 +140,13 @@ def check_players(mdp: MDP, learner: Any, adversary: Adversary | None, episodes:
         raise InputError("mdp must be one MDP; use jax.vmap for a stack of them")
     learner.check(Spec.of(mdp, episodes))
     adversary.check(mdp)
+    jax.eval_shape(_first_corruption, mdp, adversary)
     return adversary
+
+
+def _first_corruption(mdp: MDP, adversary: Adversary) -> Corruption:
+    state = adversary.init(jax.random.key(0), mdp)
+    return check_shapes(mdp, adversary.corrupt(state, jnp.int32(0)))
 
 
 def _in_working_precision(mdp: MDP) -> MDP:

@@ -1,0 +1,1 @@
+"""Running an experiment over many seeds, and storing what it gives."""
