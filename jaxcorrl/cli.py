@@ -61,7 +61,7 @@ def run(
 
     A NAME takes parameters, as in riverswim:states=3,small_reward=0.1. See `jaxcorrl list`.
 
-    Without --mdp, whatever is left out comes from the demonstration: UCBVI and BARBAR-RL under attack.
+    Without --mdp, what is left out comes from the demonstration of an attack.
 
     With --mdp, the defaults are ucbvi and barbar-rl-cover, no attack, and 10,000 episodes.
     """
@@ -117,7 +117,7 @@ def list_names() -> None:
 
 
 def main() -> None:
-    """Run the command, and end on one line, with no traceback, if the fault is not the program's."""
+    """Run the command. A fault that is not the program's gets one line, and no traceback."""
     try:
         sys.exit(app(standalone_mode=False))
     except InputError as error:
@@ -131,10 +131,14 @@ def main() -> None:
 
 
 def _as_typed(default: object) -> str:
-    return str(default).lower().replace(" ", "").replace(",)", ")").replace("(", "[").replace(")", "]")
+    return (
+        str(default).lower().replace(" ", "").replace(",)", ")").replace("(", "[").replace(")", "]")
+    )
 
 
-def _play_with_progress(experiment: Experiment, cells: list[Cell], records: np.ndarray) -> list[Totals]:
+def _play_with_progress(
+    experiment: Experiment, cells: list[Cell], records: np.ndarray
+) -> list[Totals]:
     with progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -156,11 +160,19 @@ def _print_summary(summary: "pd.DataFrame") -> None:
 
     headings = ("regret", "95% interval", "worst seed", "C^r", "C^p")
     numbers = (Column(heading, justify="right", overflow="fold") for heading in headings)
-    table = Table(Column("learner", overflow="fold"), *numbers, "engine", box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
+    table = Table(
+        Column("learner", overflow="fold"),
+        *numbers,
+        "engine",
+        box=box.SIMPLE_HEAD,
+        padding=(0, 0, 0, 1),
+    )
     for row in summary.itertuples():
         band = f"{show(row.regret_low)} to {show(row.regret_high)}" if row.seeds > 1 else "-"
         spent = (show(row.reward_corruption), show(row.transition_corruption))
-        table.add_row(row.learner, show(row.regret_mean), band, show(row.regret_max), *spent, row.engine)
+        table.add_row(
+            row.learner, show(row.regret_mean), band, show(row.regret_max), *spent, row.engine
+        )
     console.print(table)
     for row in summary[summary.policy_set_gap > 0].itertuples():
         console.print(

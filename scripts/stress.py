@@ -91,7 +91,9 @@ def make_learner(name: str, case: Case) -> jc.PhasedLearner:
 
 
 @jax.jit
-def regrets(keys: jax.Array, mdp: jc.MDP, learner: jc.PhasedLearner, foe: jc.Adversary) -> jax.Array:
+def regrets(
+    keys: jax.Array, mdp: jc.MDP, learner: jc.PhasedLearner, foe: jc.Adversary
+) -> jax.Array:
     """Regret [seeds, 2] after EARLIER and LATER episodes."""
 
     def one_seed(key: jax.Array) -> jax.Array:
@@ -131,7 +133,7 @@ def main() -> None:
         for learner in arguments.learner or LEARNERS
         if CASES[case].policies or learner != "barbar-rl"
     ]
-    print("| Case | Learner | Clean regret | Worst regret | Growth of mean | Growth of worst | Failed |")
+    print("| Case | Learner | Clean regret | Worst regret | Mean grows | Worst grows | Failed |")
     print("|---|---|--:|--:|--:|--:|---|")
     failed = False
     with ThreadPoolExecutor(2) as pool:

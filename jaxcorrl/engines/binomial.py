@@ -75,7 +75,7 @@ def multinomial(stream: Array, trials: Array, weights: Array) -> Array:
         hits, left = binomial(random_bits(stream, turn, 2), left, weight, others.sum(-1))
         return turn + 1, left, others, jnp.where(first, counts + hits[..., None], counts)
 
-    start = (jnp.int32(0), trials, weights, jnp.zeros_like(weights))
+    start: tuple[Array, ...] = (jnp.int32(0), trials, weights, jnp.zeros_like(weights))
     _, left, weights, counts = lax.while_loop(unsettled, settle_one, start)
     return jnp.where(split_first(weights)[0], counts + left[..., None], counts)
 
@@ -89,12 +89,16 @@ def normal_quantile(trials: Array, chance: Array, normal: Array) -> Array:
     deviation = jnp.sqrt(trials * spread)
     skew = (1 - 2 * chance) * (normal**2 - 1) / 6
     tails = ((14 * spread - 2) * normal - (1 + 2 * spread) * normal**3) / (72 * deviation)
-    return jnp.clip(jnp.floor(trials * chance + (deviation * normal + skew + tails + 0.5)), 0, trials)
+    return jnp.clip(
+        jnp.floor(trials * chance + (deviation * normal + skew + tails + 0.5)), 0, trials
+    )
 
 
 def _uniform(stream: Array, counter: Array | int, count: int) -> Array:
     """Float64 [count] in (0, 1), with 52 random bits each."""
-    high, low = threefry(stream, jnp.asarray(counter, jnp.int32), jnp.arange(count, dtype=jnp.uint32))
+    high, low = threefry(
+        stream, jnp.asarray(counter, jnp.int32), jnp.arange(count, dtype=jnp.uint32)
+    )
     high, low = ((word >> 6).astype(jnp.int32).astype(jnp.float64) for word in (high, low))
     return (high * 2.0**26 + low + 0.5) * 2.0**-52
 
@@ -117,7 +121,7 @@ def _by_inversion(trials: Array, chance: Array, uniform: Array) -> Array:
         return count, mass, left, drawn
 
     mass = jnp.exp(trials * jnp.log1p(-chance))
-    start = (jnp.float64(0), mass, uniform - mass, jnp.zeros_like(mass))
+    start: tuple[Array, ...] = (jnp.float64(0), mass, uniform - mass, jnp.zeros_like(mass))
     *_, drawn = lax.while_loop(lambda c: (c[2] > 0).any() & (c[0] < _INVERSION_STEPS), walk, start)
     return jnp.minimum(drawn, trials)
 

@@ -28,7 +28,9 @@ def add_episodes(
     steps = jnp.arange(horizon, dtype=jnp.int32)
     means = unit_rewards(mdp)
 
-    def model(clean: Array, target: Array | None, strength: ArrayLike, step: Array, chosen: Array) -> Array:
+    def model(
+        clean: Array, target: Array | None, strength: ArrayLike, step: Array, chosen: Array
+    ) -> Array:
         """The corrupted entries for the actions chosen [..., S] at a step."""
         entries = clean[every_state, chosen].astype(jnp.float64)
         if target is None:
@@ -48,7 +50,11 @@ def add_episodes(
         def move(carry: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple, Array]:
             (present, transitions), (step, chosen) = carry, inputs
             rows = model(
-                mdp.transitions, corruption.transitions, corruption.transition_strength, step, chosen
+                mdp.transitions,
+                corruption.transitions,
+                corruption.transition_strength,
+                step,
+                chosen,
             )
             moved = multinomial(random_bits(group_stream, step, 2), present, rows)
             return (moved.sum(1), transitions.at[(*slot, every_state, chosen)].add(moved)), present

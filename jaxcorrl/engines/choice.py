@@ -17,8 +17,8 @@ def why_no_leap(learner: Any, adversary: Adversary) -> str | None:
     """Why leaping would not have the protocol's law, or None if it would."""
     if not is_phased(learner):
         return (
-            f"{type(learner).__name__} chooses a policy in every episode, and the leap engine needs "
-            "a phased learner, such as ucbvi-phased or barbar-rl-cover"
+            f"{type(learner).__name__} chooses a policy in every episode, and the leap engine "
+            "needs a phased learner, such as ucbvi-phased or barbar-rl-cover"
         )
     if not is_oblivious(adversary):
         return (
@@ -39,9 +39,10 @@ def choose_engine(engine: str, mdp: MDP, learner: Any, adversary: Adversary, epi
     if engine == "leap" and obstacle:
         raise InputError(obstacle)
     if engine == "scan" and episodes * mdp.horizon > scan.MAX_STEPS:
+        advice = obstacle or "use the leap engine"
         raise InputError(
             f"episodes is {episodes:.4g}, over the scan engine's limit of "
-            f"{scan.MAX_STEPS // mdp.horizon:,} at this horizon; {obstacle or 'use the leap engine'}"
+            f"{scan.MAX_STEPS // mdp.horizon:,} at this horizon; {advice}"
         )
     return engine
 

@@ -127,7 +127,7 @@ def _play(state: LeapState, record: Array) -> LeapState:
 
 
 def _next_leap(learner_x64: bool, task: Task, state: LeapState) -> LeapState:
-    """Draw the counts of the leap that has ended, replan if the phase has too, and open the next."""
+    """Draw the counts of the finished leap, replan if the phase is over, and open the next."""
     bits, books = random_bits(state.stream, state.draws, 4), state.books
     wish, costs = task.attack(task.schedule, books.leap_start)
     corruption = weakened(wish, costs, books.paid)

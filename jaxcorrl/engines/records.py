@@ -24,7 +24,11 @@ def record_episodes(records: Any, episodes: int) -> np.ndarray:
         raise InputError("records cannot be traced by jit or vmap; pass a list or a NumPy array")
     chosen = checks.real_array("records", records)
     if chosen.ndim != 1 or not 1 <= chosen.size <= MAX_RECORDS:
-        raise InputError(f"records must list 1 to {MAX_RECORDS:,} episodes, got shape {chosen.shape}")
+        raise InputError(
+            f"records must list 1 to {MAX_RECORDS:,} episodes, got shape {chosen.shape}"
+        )
     wrong = (chosen % 1 != 0) | (chosen > float(episodes)) | (np.diff(chosen, prepend=0) <= 0)
-    checks.refuse_entry("records", chosen, wrong, f"they must be whole and rise from 1 to {episodes}")
+    checks.refuse_entry(
+        "records", chosen, wrong, f"they must be whole and rise from 1 to {episodes}"
+    )
     return chosen

@@ -93,7 +93,9 @@ def _play_episode(task: Task, episode: Array, state: ScanState) -> ScanState:
     )
 
 
-def _replan_due(axis: int, task_axes: Any, task: Task, episode: Array, states: ScanState) -> ScanState:
+def _replan_due(
+    axis: int, task_axes: Any, task: Task, episode: Array, states: ScanState
+) -> ScanState:
     """Call `plan` for each seed of a tile whose phase has ended, one seed at a time.
 
     Phases seldom end, and seldom together, so planning for the whole tile would mostly be waste.
@@ -105,10 +107,14 @@ def _replan_due(axis: int, task_axes: Any, task: Task, episode: Array, states: S
         stream = random_bits(own(states.stream), episode, _LEARNER_WORDS)[2:]
         player = jax.tree.map(own, players).replan(map_seeds(own, task_axes, task), stream)
         return jax.tree.map(
-            lambda leaf, new: lax.dynamic_update_index_in_dim(leaf, new, seed, axis), players, player
+            lambda leaf, new: lax.dynamic_update_index_in_dim(leaf, new, seed, axis),
+            players,
+            player,
         )
 
-    players = lax.while_loop(lambda players: players.end.min() <= episode, replan_first, states.player)
+    players = lax.while_loop(
+        lambda players: players.end.min() <= episode, replan_first, states.player
+    )
     return states.replace(player=players)
 
 

@@ -26,7 +26,9 @@ def as_one_seed(run_batch: BatchFunction, shared: Any, own: Any) -> Any:
         @custom_vmap
         def call(*leaves: Array) -> Any:
             axes = [0 if own_axis else None for own_axis in mapped]
-            return run_batch(structure.unflatten(axes), structure.unflatten(leaves))
+            return run_batch(
+                jax.tree.unflatten(structure, axes), jax.tree.unflatten(structure, leaves)
+            )
 
         @call.def_vmap
         def merge(outer: int, batched: list[bool], *leaves: Array) -> tuple[Any, Any]:

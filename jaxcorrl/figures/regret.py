@@ -24,7 +24,9 @@ def regret_figure(dataset: xr.Dataset) -> Figure:
     title = (
         f"{experiment['mdp']}, H = {experiment['horizon']}; adversary {experiment['adversary']}"
     ).replace("$", r"\$")
-    with matplotlib.rc_context({"font.size": 11, "axes.spines.top": False, "axes.spines.right": False}):
+    with matplotlib.rc_context(
+        {"font.size": 11, "axes.spines.top": False, "axes.spines.right": False}
+    ):
         figure = Figure(figsize=(10, 4.6), dpi=150, layout="constrained")
         linear, logarithmic = figure.subplots(1, 2)
         for axes in (linear, logarithmic):

@@ -43,8 +43,9 @@ class BarbarRLCover(PhasedLearner):
     Epoch m aims at the accuracy eps = H 2^-(m+1). A policy is under-sampled if its expected sum of
     min(H, sqrt(f / n(s, a))) exceeds its estimated gap plus eps; backward induction finds the worst
     one. Such policies are mixed with the leader until none is left, each in proportion to
-    1 / (gap + eps)^2. If the episodes then leave a policy under-sampled by a factor of 2, under the
-    old gaps or the new, that is a Fail and the epoch goes on. Otherwise the gaps are replaced.
+    (1 + log2(1 + gap / eps)) / (gap + eps)^2. If the episodes then leave a policy under-sampled by
+    a factor of 2, under the old gaps or the new, that is a Fail and the epoch goes on. Otherwise
+    the gaps are replaced.
 
     Args:
         scale: multiplies f, which is 4.
@@ -123,7 +124,12 @@ class BarbarRLCover(PhasedLearner):
             policy, excess = self._excess(state, state.design_model, design.planned, 1, tie_key)
             occupancy = flow(state.design_model, spec.start, policy)
             margin = jnp.sum(occupancy * state.gaps) + _accuracy(state)
-            episodes = jnp.maximum(1, self._effort(state) / jnp.minimum(margin, margin**2))
+            # A gap that stays far above eps needs ever more evidence. Otherwise bad luck keeps the
+            # best policy out of favour, epoch after epoch, often enough for linear regret.
+            evidence = 1 + jnp.log2(margin / _accuracy(state))
+            episodes = jnp.maximum(
+                1, self._effort(state) * jnp.maximum(evidence / margin**2, 1 / margin)
+            )
 
             # Slots fill in order, so a policy that acts alike is found before the first free slot.
             alike = ((design.policies == policy) | (occupancy.sum(-1) == 0)).all((1, 2))

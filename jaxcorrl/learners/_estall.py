@@ -38,7 +38,9 @@ def replay(counts: Counts, start: Array, policies: Array, samples: Array) -> tup
 
     def step(carry: tuple[Array, ...], choices: Array) -> tuple[tuple[Array, ...], None]:
         mass, left, earned, lost = carry  # [S, n], then three of [A, S, n]
-        wanted = jnp.where(choices == jnp.arange(actions, dtype=choices.dtype)[:, None, None], mass, 0)
+        wanted = jnp.where(
+            choices == jnp.arange(actions, dtype=choices.dtype)[:, None, None], mass, 0
+        )
         used = jnp.minimum(wanted, left)
         mass = jnp.matmul(arrive, used.reshape(actions * states, -1), precision="highest")
         # Adding up what is lost keeps the shortfall exactly 0 when nothing is; 1 - mass would not.
@@ -46,7 +48,7 @@ def replay(counts: Counts, start: Array, policies: Array, samples: Array) -> tup
 
     def replay_block(block: Array) -> tuple[Array, Array]:
         zeros = jnp.zeros((actions, *block.shape[1:]), supply.dtype)
-        first = (start[:, None] + zeros[0], supply + zeros, zeros, zeros)
+        first: tuple[Array, ...] = (start[:, None] + zeros[0], supply + zeros, zeros, zeros)
         (_, _, earned, lost), _ = lax.scan(step, first, block)
         return earned.sum((0, 1)), lost.sum((0, 1))
 
@@ -60,7 +62,9 @@ def replay(counts: Counts, start: Array, policies: Array, samples: Array) -> tup
 
 def theory_samples(spec: Spec, accuracy: Array, log_term: Array) -> Array:
     """F = 8 S^2 A^2 H^4 log_term / accuracy^2."""
-    return 8.0 * (spec.num_states * spec.num_actions * spec.horizon**2) ** 2 * log_term / accuracy**2
+    return (
+        8.0 * (spec.num_states * spec.num_actions * spec.horizon**2) ** 2 * log_term / accuracy**2
+    )
 
 
 def theory_rollouts(spec: Spec, accuracy: Array) -> Array:
@@ -89,7 +93,9 @@ class Estall(PhasedLearner):
     rounds: Array  # the rollouts that it may make before it fails
 
     @classmethod
-    def sized(cls, spec: Spec, policies: Array, epsilon: Array, delta: Array, preset: str) -> "Estall":
+    def sized(
+        cls, spec: Spec, policies: Array, epsilon: Array, delta: Array, preset: str
+    ) -> "Estall":
         """The constants that aim at an error of `epsilon`, on the [0, 1] scale."""
         horizon = spec.horizon
         log_term = math.log(2 * policies.shape[-1]) - jnp.log(delta)
@@ -120,5 +126,9 @@ class Estall(PhasedLearner):
         finished = shortfalls.max() <= self.allowed_shortfall
         going_on = ~finished & (state.rolled_out < self.rounds)
         neediest = self.policies[..., random_argmax(salt_of(key), shortfalls)]
-        phase = Phase(neediest[None], jnp.ones(1), jnp.where(going_on, self.rollout_length, jnp.inf))
-        return EstallState(state.start, counts, values, finished, state.rolled_out + going_on), phase
+        phase = Phase(
+            neediest[None], jnp.ones(1), jnp.where(going_on, self.rollout_length, jnp.inf)
+        )
+        return EstallState(
+            state.start, counts, values, finished, state.rolled_out + going_on
+        ), phase

@@ -49,7 +49,9 @@ class Optimist(Pytree):
         rewards = jnp.where(counts.visits > 0, counts.rewards, horizon) / visits
         deviation_weight = None
         if self.bonus == "practical":
-            bonus = self.scale / jnp.sqrt(visits) + steps_left(horizon)[:, None, None] * (1 / visits)
+            bonus = self.scale / jnp.sqrt(visits) + steps_left(horizon)[:, None, None] * (
+                1 / visits
+            )
         elif self.bonus == "hoeffding":
             bonus = self.scale * 7 * horizon * log_term / jnp.sqrt(visits)
         else:
@@ -63,4 +65,6 @@ class Optimist(Pytree):
                 + jnp.sqrt(2 * log_term / visits)
             )
             deviation_weight = self.scale * jnp.sqrt(8 * log_term / visits)
-        return plan(model, rewards + bonus, horizon, key, cap=cap, deviation_weight=deviation_weight)
+        return plan(
+            model, rewards + bonus, horizon, key, cap=cap, deviation_weight=deviation_weight
+        )

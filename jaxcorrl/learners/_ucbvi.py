@@ -67,6 +67,8 @@ class UCBVI(Optimist, Learner):
 
     def update(self, state: UCBVIState, trajectory: Trajectory, key: Array) -> UCBVIState:
         if state.arrivals is not None:
-            reached = jax.nn.one_hot(trajectory.next_states, state.spec.num_states, dtype=jnp.uint32)
+            reached = jax.nn.one_hot(
+                trajectory.next_states, state.spec.num_states, dtype=jnp.uint32
+            )
             state = state.replace(arrivals=state.arrivals + reached)
         return state.replace(tally=state.tally.add(trajectory))

@@ -68,13 +68,13 @@ def _read(env_id: str, options: dict[str, Any]) -> tuple[Table, np.ndarray]:
     except (gymnasium.error.Error, ImportError, LookupError, TypeError, ValueError) as error:
         reason = str(error).split(" was raised from ")[0].partition("\n")[0]
         raise InputError(f"Gymnasium cannot make {env_id} with {options}: {reason}") from error
-    with environment:
-        model: Any = environment.unwrapped
-        if not hasattr(model, "P") or not hasattr(model, "initial_state_distrib"):
-            raise InputError(
-                f"{env_id} has no transition table; FrozenLake, CliffWalking and Taxi have one"
-            )
-        return model.P, model.initial_state_distrib
+    environment.close()
+    model: Any = environment.unwrapped
+    if not hasattr(model, "P") or not hasattr(model, "initial_state_distrib"):
+        raise InputError(
+            f"{env_id} has no transition table; FrozenLake, CliffWalking and Taxi have one"
+        )
+    return model.P, model.initial_state_distrib
 
 
 def _is_sink(table: Table, state: int) -> bool:

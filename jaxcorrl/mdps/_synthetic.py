@@ -71,7 +71,9 @@ def combination_lock(
     following[-1] = states - 1
     rewards = np.zeros((states, actions))
     rewards[-1] = 1
-    return MDP.from_arrays(np.eye(states)[following], rewards, states if horizon is None else horizon)
+    return MDP.from_arrays(
+        np.eye(states)[following], rewards, states if horizon is None else horizon
+    )
 
 
 def fork(good: float = 0.55, bad: float = 0.5, horizon: int = 12) -> MDP:

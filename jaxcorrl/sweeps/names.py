@@ -88,7 +88,7 @@ def parse_value(name: str, text: str) -> Any:
         return _WORDS[text.lower()]
     if "," in text and not text.startswith(("[", "(")):
         raise InputError(
-            f"cannot read {name}={text}; write a list as [1,2], a decimal as 0.5 and a thousand as 1000"
+            f"cannot read {name}={text}; write a list as [1,2], and a number as 0.5 or 1000"
         )
     try:
         return ast.literal_eval(text)

@@ -78,7 +78,10 @@ def _cell_dataset(cell: Cell, totals: Totals) -> xr.Dataset:
             "regret": (_AXES, totals.regret),
             "reward_corruption": (_AXES, totals.reward_corruption),
             "transition_corruption": (_AXES, totals.transition_corruption),
-            "corrupted_episodes": (_AXES, totals.corrupted_episodes.parts.sum(-1, dtype=np.float64)),
+            "corrupted_episodes": (
+                _AXES,
+                totals.corrupted_episodes.parts.sum(-1, dtype=np.float64),
+            ),
             "engine": np.array(cell.engine, object),
             "policy_set_gap": _policy_set_gap(cell),
         }

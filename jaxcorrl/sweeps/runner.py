@@ -26,7 +26,9 @@ _SECONDS_PER_CALL = 0.2  # the least; short enough for a live progress bar and f
 Report = Callable[[str, float], None]  # a cell's label, and the share of its work just done
 
 
-def play(experiment: Experiment, cells: list[Cell], records: np.ndarray, report: Report) -> list[Totals]:
+def play(
+    experiment: Experiment, cells: list[Cell], records: np.ndarray, report: Report
+) -> list[Totals]:
     """Each cell's records, as NumPy arrays [seeds, R, ...].
 
     Seed i is `simulate` with the key `fold_in(key(experiment.seed), i)`.
@@ -68,7 +70,12 @@ class _TilePlayer:
         return step.lower(*self.players, states, Wide.of([1])).compile()
 
     def play(
-        self, program: Future, first: int, records: np.ndarray, report: Report, stopping: threading.Event
+        self,
+        program: Future,
+        first: int,
+        records: np.ndarray,
+        report: Report,
+        stopping: threading.Event,
     ) -> Totals:
         step, leaping = program.result(), self.cell.engine == "leap"
         players = jax.device_put(self.players)
@@ -95,7 +102,9 @@ class _TilePlayer:
     def _start_seed(self, index: jax.Array, players: Any) -> Any:
         key = jax.random.fold_in(jax.random.key(self.experiment.seed), index)
         mdp, learner, adversary = players
-        return start(key, mdp, learner, adversary, float(self.experiment.episodes), self.cell.engine)
+        return start(
+            key, mdp, learner, adversary, float(self.experiment.episodes), self.cell.engine
+        )
 
     def _largest_tile(self) -> int:
         state = jax.eval_shape(self._start_seed, 0, self.players)

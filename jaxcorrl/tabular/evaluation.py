@@ -7,7 +7,13 @@ from jax.typing import ArrayLike
 
 from jaxcorrl.tabular.batching import is_small, seeds_last
 from jaxcorrl.tabular.mdp import MDP
-from jaxcorrl.tabular.planning import action_gaps, by_action, expectation, plan, unrolled_expectation
+from jaxcorrl.tabular.planning import (
+    action_gaps,
+    by_action,
+    expectation,
+    plan,
+    unrolled_expectation,
+)
 from jaxcorrl.tabular.policies import check_policies, check_policy
 
 _POLICIES_AT_ONCE = 1024
@@ -26,7 +32,7 @@ def evaluate(mdp: MDP, policy: ArrayLike) -> Array:
 
 
 def occupancy(mdp: MDP, policy: ArrayLike) -> Array:
-    """The probability [H, S, A] of each state and action at each step. `policy` as in `evaluate`."""
+    """The probability [H, S, A] of each pair at each step, for a policy as in `evaluate`."""
     return flow(mdp.transitions, mdp.start, check_policy(mdp, policy, stochastic=True))
 
 

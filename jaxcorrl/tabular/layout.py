@@ -14,9 +14,9 @@ from jax import Array, lax
 from jax.extend import core
 
 _ELEMENTWISE = frozenset(
-    """abs add and ceil clamp convert_element_type div eq exp floor ge gt integer_pow le log log1p lt
-    max min mul ne neg not or pow rem rsqrt select_n shift_left shift_right_logical sign sqrt square
-    sub xor""".split()  # noqa: SIM905
+    """abs add and ceil clamp convert_element_type div eq exp floor ge gt integer_pow le log log1p
+    lt max min mul ne neg not or pow rem rsqrt select_n shift_left shift_right_logical sign sqrt
+    square sub xor""".split()  # noqa: SIM905
 )
 
 Value = tuple[Any, bool]  # an array, and whether its last axis is the seeds
@@ -35,25 +35,31 @@ def vmap_last(function: Callable, in_axes: Any) -> Callable:
         )
         values = list(zip(leaves, jax.tree.leaves(marks), strict=True))
         seeds = next(leaf.shape[-1] for leaf, mapped in values if mapped)
-        one_seed = structure.unflatten([x[..., 0] if mapped else x for x, mapped in values])
+        one_seed = jax.tree.unflatten(
+            structure, [x[..., 0] if mapped else x for x, mapped in values]
+        )
         program, results = jax.make_jaxpr(function, return_shape=True)(*one_seed)
         outputs = [_spread(value, seeds) for value in _run(program, values, seeds)]
-        return jax.tree.structure(results).unflatten(outputs)
+        return jax.tree.unflatten(jax.tree.structure(results), outputs)
 
     return mapped_function
 
 
 def _spread(value: Value, seeds: int) -> Array:
     array, mapped = value
-    return array if mapped else lax.broadcast_in_dim(
-        array, (*jnp.shape(array), seeds), range(jnp.ndim(array))
+    return (
+        array
+        if mapped
+        else lax.broadcast_in_dim(array, (*jnp.shape(array), seeds), range(jnp.ndim(array)))
     )
 
 
 def _run(program: core.ClosedJaxpr, arguments: Sequence[Value], seeds: int) -> list[Value]:
     jaxpr = program.jaxpr
     known: dict[Any, Value] = dict(zip(jaxpr.invars, arguments, strict=True))
-    known.update({v: (const, False) for v, const in zip(jaxpr.constvars, program.consts, strict=True)})
+    known.update(
+        {v: (const, False) for v, const in zip(jaxpr.constvars, program.consts, strict=True)}
+    )
 
     def read(variable: Any) -> Value:
         return (variable.val, False) if isinstance(variable, core.Literal) else known[variable]

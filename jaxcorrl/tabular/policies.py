@@ -80,7 +80,9 @@ def policy_columns(model: Shaped, kind: str) -> Array:
     # Policy n takes the digits of n in base A. NumPy lists them once, when the program is traced.
     dtype = np.int8 if actions <= 127 else np.int32
     index = np.arange(actions**choices)
-    digits = np.stack([(index // actions**place % actions).astype(dtype) for place in range(choices)])
+    digits = np.stack(
+        [(index // actions**place % actions).astype(dtype) for place in range(choices)]
+    )
     return jnp.asarray(digits)[digit]
 
 

@@ -44,14 +44,21 @@ def play(bits: Array, mdp: MDP, corruption: Corruption, policy: Array) -> Trajec
 
 @jax.jit
 def _rollout(key: Array, mdp: MDP, policy: Array) -> Trajectory:
-    episode = play(jax.random.bits(key, (words_needed(mdp),), jnp.uint32), mdp, Corruption(), policy)
+    episode = play(
+        jax.random.bits(key, (words_needed(mdp),), jnp.uint32), mdp, Corruption(), policy
+    )
     if mdp.bernoulli:
         return episode.replace(rewards=in_user_units(mdp, episode.rewards))
     return episode.replace(rewards=mdp.rewards[episode.states, episode.actions])
 
 
 def _play_seeds(
-    bits: Array, start: Array, transitions: Array, means: Array, corruption: Corruption, policy: Array
+    bits: Array,
+    start: Array,
+    transitions: Array,
+    means: Array,
+    corruption: Corruption,
+    policy: Array,
 ) -> Trajectory:
     """`play` with one more, last, axis on every array: the seeds, or 1 where they share it."""
     horizon, states, _ = policy.shape

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+import jaxcorrl as jc
+
+
+@pytest.mark.parametrize(
+    ("env_id", "horizon", "expected", "states"),
+    [
+        ("FrozenLake-v1", 20, 0.1991327008, 16),
+        ("FrozenLake-v1", 100, 0.7441902878, 16),
+        ("CliffWalking-v1", 20, -13, 49),
+        ("Taxi-v4", 30, 7.93, 501),
+    ],
+)
+def test_gymnasium_optima_match_pymdptoolbox(env_id, horizon, expected, states):
+    mdp = jc.mdps.from_gymnasium(env_id, horizon)
+    assert mdp.num_states == states
+    assert jc.optimal_value(mdp) == pytest.approx(expected, rel=1e-5)
+
+
+def test_riverswim_optimum_matches_pymdptoolbox():
+    assert jc.optimal_value(jc.mdps.riverswim(6, 20)) == pytest.approx(3.3972639592, rel=1e-5)
+
+
+def test_options_reach_gymnasium():
+    dry = [jc.mdps.from_gymnasium("FrozenLake-v1", steps, is_slippery=False) for steps in (5, 6)]
+    assert [jc.optimal_value(mdp) for mdp in dry] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("env_id", "options", "message"),
+    [
+        ("Blackjack-v1", {}, "no transition table"),
+        ("Taxi-v4", {"fickle_passenger": True}, "not its real model"),
+        ("FrozenLak-v1", {}, "did you mean 'FrozenLake-v1'"),
+        ("FrozenLake-v1", {"slippery": False}, "unexpected keyword argument 'slippery'"),
+    ],
+)
+def test_environments_without_a_true_table_are_refused(env_id, options, message):
+    with pytest.raises(ValueError, match=message):
+        jc.mdps.from_gymnasium(env_id, 10, **options)
+
+
+def test_one_stationary_choice_opens_the_lock():
+    lock = jc.mdps.combination_lock(states=4, actions=3)
+    gaps = np.asarray(jc.policy_gaps(lock, jc.policy_set(lock, "stationary")))
+    assert jc.optimal_value(lock) == 1
+    assert (gaps == 0).sum() == 3  # the last state's action is free
+    assert set(gaps) == {0, 1}
+
+
+def test_fork_values():
+    fork = jc.mdps.fork(0.55, 0.5, 12)
+    values = [jc.evaluate(fork, [action, 0, 0]) for action in (0, 1)]
+    np.testing.assert_allclose(values, [0.55 * 11, 0.5 * 11], rtol=1e-6)
+
+
+def test_random_models_depend_on_their_seed_alone():
+    first, again, other = (jc.mdps.random(seed=seed).transitions for seed in (1, 1, 2))
+    assert (first == again).all()
+    assert (first != other).any()
+
+
+def test_oversized_models_are_refused_before_they_are_built():
+    with pytest.raises(ValueError, match="over the limit"):
+        jc.mdps.riverswim(states=10**7)
