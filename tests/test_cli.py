@@ -71,7 +71,7 @@ def test_a_run_writes_results_that_a_user_can_replay_and_plot(command, tmp_path)
     assert summary.loc[0, list(expected)].to_dict() == pytest.approx(expected)
     assert f"{last.mean():,.0f}" in printed
     gap = jc.optimal_value(river()) - jc.evaluate(river(), [1, 1, 1])
-    assert summary.policy_set_gap.tolist() == pytest.approx([0, gap], abs=1e-6)
+    assert summary.policy_set_gap.tolist() == pytest.approx([0, float(gap)], abs=1e-6)
     assert "short of V*" in printed
 
     [(first, last)] = attacked_spans(results)

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import jax
+
 from jaxcorrl import _checks as checks
 from jaxcorrl._checks import InputError
 from jaxcorrl.adversaries._contract import Adversary, is_oblivious
@@ -14,7 +16,7 @@ ENGINES = ("auto", "scan", "leap")
 
 
 def why_no_leap(learner: Any, adversary: Adversary) -> str | None:
-    """Why leaping would not have the protocol's law, or None if it would."""
+    """Why the leap engine cannot serve, or None if it can."""
     if not is_phased(learner):
         return (
             f"{type(learner).__name__} chooses a policy in every episode, and the leap engine "
@@ -25,6 +27,8 @@ def why_no_leap(learner: Any, adversary: Adversary) -> str | None:
             f"{type(adversary).__name__} may adapt to history, and the leap engine needs an "
             "adversary with a fixed schedule, one that defines next_change"
         )
+    if jax.default_backend() == "tpu":
+        return "the leap engine needs float64, which a TPU lacks; run it with JAX_PLATFORMS=cpu"
     return None
 
 
@@ -48,11 +52,12 @@ def choose_engine(engine: str, mdp: MDP, learner: Any, adversary: Adversary, epi
 
 
 def _leap_is_cheaper(mdp: MDP, episodes: int) -> bool:
-    """Compare the work for one step of one seed, in units of a step of the scan engine.
+    """A rough estimate, fitted on one CPU for 64 seeds, with compilation included.
 
-    A run has a few leaps for each doubling of its length, and a leap draws for every state under
-    about as many policies as there are states.
+    A run has about two leaps for each doubling of its length, and one leap costs as much as a few
+    thousand scanned episodes, more in a larger model.
     """
     leaps = 2 * math.log2(episodes + 1)
-    per_leap = 2000 + 100 * mdp.num_states**2
-    return episodes > leaps * per_leap or episodes * mdp.horizon > scan.MAX_STEPS
+    return (
+        episodes > leaps * (2000 + 200 * mdp.num_states) or episodes * mdp.horizon > scan.MAX_STEPS
+    )

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxcorrl._checks import InputError
 from jaxcorrl._pytree import Pytree
-from jaxcorrl.engines.task import Task
+from jaxcorrl.engines.task import Task, same_kind
 from jaxcorrl.learners._contract import PhasedLearner
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.mdp import MDP
@@ -39,7 +39,8 @@ def next_phase(task: Task, state: Any, counts: Counts, key: Array) -> tuple[Any,
     A phase that cannot be played gets NaN regrets, since traced code cannot raise.
     """
     mdp, slots = task.mdp, task.learner.num_slots(state)
-    state, phase = task.learner.plan(state, counts, key)
+    planned, phase = task.learner.plan(state, counts, key)
+    state = same_kind(task.learner, "plan", state, planned)
     shapes = tuple(jnp.shape(part) for part in (phase.policies, phase.weights, phase.length))
     expected = ((slots, mdp.horizon, mdp.num_states), (slots,), ())
     if shapes != expected:

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.engines.phases import Mixture, count_axes, next_phase
-from jaxcorrl.engines.task import Task
+from jaxcorrl.engines.task import Task, same_kind
 from jaxcorrl.tabular.batching import is_small
 from jaxcorrl.tabular.cells import take_at
 from jaxcorrl.tabular.counts import Tally, add_episode
@@ -29,10 +29,13 @@ class EpisodicPlayer(Pytree):
     def act(self, task: Task, stream: Array) -> tuple["EpisodicPlayer", Array, Array]:
         """The player, its policy [H, S] and that policy's regret."""
         learner, policy = task.learner.act(self.learner, as_key(stream))
-        return EpisodicPlayer(learner), *task.judge(policy)
+        return EpisodicPlayer(same_kind(task.learner, "act", self.learner, learner)), *task.judge(
+            policy
+        )
 
     def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "EpisodicPlayer":
-        return EpisodicPlayer(task.learner.update(self.learner, trajectory, as_key(stream)))
+        learner = task.learner.update(self.learner, trajectory, as_key(stream))
+        return EpisodicPlayer(same_kind(task.learner, "update", self.learner, learner))
 
 
 class PhasedPlayer(Pytree):

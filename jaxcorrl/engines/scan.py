@@ -11,7 +11,7 @@ from jaxcorrl._pytree import Pytree
 from jaxcorrl.adversaries._contract import Adversary, is_oblivious
 from jaxcorrl.engines.players import EpisodicPlayer, PhasedPlayer
 from jaxcorrl.engines.seeds import as_one_seed, in_tiles, map_seeds
-from jaxcorrl.engines.task import Task, Totals, adversary_key, affordable, weakened
+from jaxcorrl.engines.task import Task, Totals, adversary_key, affordable, same_kind, weakened
 from jaxcorrl.learners._contract import is_phased
 from jaxcorrl.tabular.batching import is_small
 from jaxcorrl.tabular.layout import vmap_last
@@ -84,9 +84,13 @@ def _play_episode(task: Task, episode: Array, state: ScanState) -> ScanState:
     player, policy, regret = state.player.act(task, bits[:2])
     trajectory = play(bits[_LEARNER_WORDS:], task.mdp, weakened(wish, costs, paid), policy)
 
+    if not oblivious:
+        adapted = task.adversary.update(state.adversary, policy, trajectory)
+        state = state.replace(
+            adversary=same_kind(task.adversary, "update", state.adversary, adapted)
+        )
     return state.replace(
         player=player.update(task, trajectory, bits[2:4]),
-        adversary=None if oblivious else task.adversary.update(state.adversary, policy, trajectory),
         regret=state.regret.add(regret),
         spent=state.spent.add(paid),
         corrupted=state.corrupted + ((paid[0] > 0) | (paid[1] > 0)),
@@ -159,8 +163,9 @@ def _advance_tile(axes: Any, arguments: Any) -> tuple[ScanState, Totals]:
         return states, jax.vmap(_totals, (task_axes, axis))(task, states)
 
     # Seeds that resume from different episodes cannot share the clock. Traced code cannot raise.
-    behind = jnp.where(states.episode < states.episode.max(), jnp.nan, 0)
-    states = states.replace(regret=Sum(states.regret.total + behind, states.regret.error))
+    clock = jnp.full_like(states.episode, states.episode.max())
+    regret = jnp.where(states.episode < clock, jnp.nan, states.regret.total)
+    states = states.replace(episode=clock, regret=Sum(regret, states.regret.error))
     states = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, axis), states)
     states, totals = lax.scan(play_until, states, records.max(0))
     return (

@@ -127,8 +127,13 @@ def check_players(mdp: MDP, learner: Any, adversary: Adversary | None, episodes:
     adversary = NoAdversary() if adversary is None else adversary
     for name, value, kind, example in (
         ("mdp", mdp, MDP, "jaxcorrl.mdps.riverswim()"),
-        ("learner", learner, Learner | PhasedLearner, "jaxcorrl.learners.UCBVI()"),
-        ("adversary", adversary, Adversary, "jaxcorrl.adversaries.ObservationFree()"),
+        (
+            "learner",
+            learner,
+            Learner | PhasedLearner,
+            "UCBVI(), of a subclass of Learner or PhasedLearner",
+        ),
+        ("adversary", adversary, Adversary, "ObservationFree(), of a subclass of Adversary"),
     ):
         if not isinstance(value, kind):
             raise InputError(f"{name} must be an object such as {example}, got {value!r:.80}")

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import chex
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -74,6 +76,19 @@ class Task(Pytree):
         """What the adversary asks for, and its costs [2] in C^r and C^p."""
         wish = check_shapes(self.mdp, self.adversary.corrupt(state, episode))
         return wish, jnp.stack(cost(self.mdp, wish))
+
+
+def same_kind(owner: Any, method: str, before: Any, after: Any) -> Any:
+    """Return the state that a method gave, or refuse it in words that a loop's error lacks."""
+    after = jax.tree.map(jnp.asarray, after)
+    try:
+        chex.assert_trees_all_equal_shapes_and_dtypes(before, after)
+    except AssertionError as error:
+        raise InputError(
+            f"{type(owner).__name__}.{method} must keep the structure, shapes and dtypes of its "
+            f"state: {' '.join(str(error).split())}"
+        ) from None
+    return after
 
 
 def affordable(costs: Array, left: Array, budgets: Array) -> Array:

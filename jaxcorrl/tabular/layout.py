@@ -90,8 +90,8 @@ def _apply(equation: Any, inputs: list[Value], seeds: int) -> list[Value]:
     elif primitive.name == "broadcast_in_dim":
         axes = (*parameters["broadcast_dimensions"], len(shape) - 1)
         results = [lax.broadcast_in_dim(arrays[0], shape, axes)]
-    elif primitive.name in ("reshape", "squeeze") and (
-        primitive.name == "squeeze" or parameters["dimensions"] is None
+    elif primitive.name == "squeeze" or (
+        primitive.name == "reshape" and parameters.get("dimensions") is None
     ):
         results = [lax.reshape(arrays[0], shape)]
     elif primitive.name == "concatenate":

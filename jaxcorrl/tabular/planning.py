@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxcorrl._checks import InputError
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.tabular.batching import is_small, seeds_last
 from jaxcorrl.tabular.mdp import MDP
@@ -40,7 +41,13 @@ def plan(
         deviation_weight: w, [S, A], for bonuses that grow with the spread of the next value.
     """
     transitions = jnp.asarray(transitions, float)
-    states, actions, _ = transitions.shape
+    shapes = transitions.shape, jnp.shape(rewards)
+    pairs = transitions.shape[:2]
+    if shapes not in [((*pairs, *pairs[:1]), (*steps, *pairs)) for steps in ((), (horizon,))]:
+        raise InputError(
+            f"transitions must be [S, A, S] and rewards [S, A] or [H, S, A], got {shapes}"
+        )
+    states, actions = pairs
     rewards = jnp.broadcast_to(jnp.asarray(rewards, float), (horizon, states, actions))
     if cap is not None:
         cap = jnp.asarray(cap, float)

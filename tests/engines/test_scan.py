@@ -28,6 +28,11 @@ from jaxcorrl.learners import UCBVI, BarbarRL
 KEY = jax.random.key(0)
 
 
+class Forgetful(Fixed):
+    def update(self, state, trajectory, key):
+        return None
+
+
 def test_the_engine_has_the_law_of_a_numpy_protocol():
     mdp, records = spread_start(), (5, 20, 40, 80)
     aim, generator = targets(mdp), np.random.default_rng(0)
@@ -240,6 +245,7 @@ def test_default_records_are_log_spaced_and_end_at_t():
         ({"learner": UCBVI}, "learner must be an object such as"),
         ({"learner": Fixed("left")}, r"Fixed.policy is text"),
         ({"learner": Fixed(np.zeros((3, 4), int))}, r"integers \[H, S\] = \(4, 3\)"),
+        ({"learner": Forgetful(np.zeros((4, 3), int))}, "Forgetful.update must keep the structure"),
         ({"key": 0}, "key must be one key"),
         ({"key": jax.random.split(KEY)}, "use jax.vmap"),
         ({"resume": 3}, "resume must be a Run"),
