@@ -28,7 +28,7 @@ def runs(
     return jax.vmap(one_seed)(jax.random.split(jax.random.key(0), SEEDS))
 
 
-def with_error(values: np.ndarray, digits: int = 0) -> str:
+def with_error(values: np.ndarray, digits: int = 1) -> str:
     return f"{values.mean():,.{digits}f} ± {values.std(ddof=1) / np.sqrt(len(values)):,.{digits}f}"
 
 
@@ -75,16 +75,10 @@ def theory() -> None:
     mdp, learner = jc.mdps.riverswim(2, 2, small_reward=0.1), jc.learners.BarbarRL(preset="theory")
     run = runs(mdp, learner, jc.adversaries.NoAdversary(), records, "leap")
     regret, epoch = np.asarray(run.regret, float), np.asarray(run.diagnostics["epoch"])
-    rows = [
-        [
-            f"10^{np.log10(t):.0f}",
-            f"{regret[:, i].mean():.3g}",
-            f"{regret[:, i].max():.3g}",
-            f"{epoch[:, i].mean():.0f}",
-        ]
-        for i, t in enumerate(records)
-    ]
-    table(["T", "Mean regret", "Worst regret", "Epoch"], rows)
+    mean = regret.mean(0)
+    columns = zip(records, mean, np.diff(mean, prepend=0), regret.max(0), epoch.max(0), strict=True)
+    rows = [[f"{number:.3g}" for number in row] for row in columns]
+    table(["T", "Mean regret", "Added since the row above", "Worst regret", "Epoch"], rows)
 
 
 if __name__ == "__main__":
