@@ -91,10 +91,10 @@ def run(
     from jaxcorrl.sweeps.results import summarise, to_dataset
 
     dataset = to_dataset(experiment, cells, records, totals)
-    summary = summarise(dataset)
-    _print_summary(summary)
     out = folder.destination(out, overwrite)
     folder.write(out / folder.RESULTS, lambda path: dataset.to_netcdf(path, engine="h5netcdf"))
+    summary = summarise(dataset)
+    _print_summary(summary)
     folder.write(out / folder.SUMMARY, lambda path: summary.to_csv(path, index=False))
     folder.write(out / folder.PLOT, regret_figure(dataset).savefig)
     console.print(f"Wrote {', '.join(folder.FILES)} to {out}", soft_wrap=True)

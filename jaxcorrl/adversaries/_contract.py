@@ -1,5 +1,6 @@
 """What the engines ask of an adversary."""
 
+import abc
 import math
 from dataclasses import KW_ONLY
 from typing import Any
@@ -14,7 +15,7 @@ from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.rollout import Trajectory
 
 
-class Adversary(Pytree):
+class Adversary(Pytree, abc.ABC):
     """An attack, written for one seed. Subclasses become frozen dataclasses and pytrees.
 
     It sees the clean model and past episodes, and never the policy that it is about to meet. The
@@ -42,12 +43,12 @@ class Adversary(Pytree):
         """Return the first state, any pytree of arrays."""
         return ()
 
+    @abc.abstractmethod
     def corrupt(self, state: Any, episode: Array) -> Corruption:
         """Return the corruption of an episode.
 
         Episodes count from 0, as int32 in the scan engine and as float64 in the leap engine.
         """
-        raise NotImplementedError
 
     def update(self, state: Any, policy: Array, trajectory: Trajectory) -> Any:
         """Return the state after an episode of policy [H, S]."""

@@ -29,9 +29,8 @@ class EpisodicPlayer(Pytree):
     def act(self, task: Task, stream: Array) -> tuple["EpisodicPlayer", Array, Array]:
         """The player, its policy [H, S] and that policy's regret."""
         learner, policy = task.learner.act(self.learner, as_key(stream))
-        return EpisodicPlayer(same_kind(task.learner, "act", self.learner, learner)), *task.judge(
-            policy
-        )
+        player = EpisodicPlayer(same_kind(task.learner, "act", self.learner, learner))
+        return player, *task.judge(policy)
 
     def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "EpisodicPlayer":
         learner = task.learner.update(self.learner, trajectory, as_key(stream))

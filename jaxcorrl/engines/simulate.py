@@ -125,18 +125,14 @@ def check_key(key: Any) -> Array:
 def check_players(mdp: MDP, learner: Any, adversary: Adversary | None, episodes: int) -> Adversary:
     """Refuse a model, learner or adversary that cannot take part, and fill in the adversary."""
     adversary = NoAdversary() if adversary is None else adversary
-    for name, value, kind, example in (
-        ("mdp", mdp, MDP, "jaxcorrl.mdps.riverswim()"),
-        (
-            "learner",
-            learner,
-            Learner | PhasedLearner,
-            "UCBVI(), of a subclass of Learner or PhasedLearner",
-        ),
-        ("adversary", adversary, Adversary, "ObservationFree(), of a subclass of Adversary"),
+    for name, value, kinds in (
+        ("mdp", mdp, (MDP,)),
+        ("learner", learner, (Learner, PhasedLearner)),
+        ("adversary", adversary, (Adversary,)),
     ):
-        if not isinstance(value, kind):
-            raise InputError(f"{name} must be an object such as {example}, got {value!r:.80}")
+        if not isinstance(value, kinds):
+            classes = " or ".join(f"jaxcorrl.{kind.__name__}" for kind in kinds)
+            raise InputError(f"{name} must be an instance of {classes}, got {value!r:.80}")
         for path, leaf in jax.tree.leaves_with_path(value):
             if isinstance(leaf, str):
                 field = f"{type(value).__name__}{jax.tree_util.keystr(path)}"
@@ -172,8 +168,10 @@ def _check_fits(
     state: State, mdp: MDP, learner: Any, adversary: Adversary, episodes: float, engine: str
 ) -> None:
     fresh = start.eval_shape(jax.random.key(0), mdp, learner, adversary, episodes, engine)
-    expected, given = ([leaf.shape for leaf in jax.tree.leaves(s)] for s in (fresh, state))
-    if expected != given or type(fresh.learner) is not type(state.learner):
+    expected, given = (
+        [(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(tree)] for tree in (fresh, state)
+    )
+    if expected != given:
         raise InputError(
             "resume does not fit: it must be one seed's state, from the same mdp, learner, "
             "adversary and episodes"

@@ -1,5 +1,6 @@
 """What the engines ask of a learner."""
 
+import abc
 from typing import Any, ClassVar
 
 from jax import Array
@@ -36,13 +37,13 @@ class Phase(Pytree):
     length: ArrayLike  # [], rounded up, and at least 1; infinity for the rest of the run
 
 
-class _Algorithm(Pytree):
+class _Algorithm(Pytree, abc.ABC):
     def check(self, spec: Spec) -> None:
         """Raise a ValueError if the task cannot be served. It is called before any work."""
 
+    @abc.abstractmethod
     def init(self, key: Array, spec: Spec) -> Any:
         """Return the first state, any pytree of arrays whose shapes and dtypes then stay fixed."""
-        raise NotImplementedError
 
     def diagnostics(self, state: Any) -> dict[str, Array]:
         """Named scalars or small arrays, to store with each record."""
@@ -55,9 +56,9 @@ class Learner(_Algorithm):
     Subclasses become frozen dataclasses and pytrees, whose fields are their hyperparameters.
     """
 
+    @abc.abstractmethod
     def act(self, state: Any, key: Array) -> tuple[Any, Array]:
         """Return the state and the next episode's policy, integers [H, S]."""
-        raise NotImplementedError
 
     def update(self, state: Any, trajectory: Trajectory, key: Array) -> Any:
         """Return the state after an episode, whose rewards are on the [0, 1] scale."""
@@ -72,17 +73,17 @@ class PhasedLearner(_Algorithm):
 
     pool_slots: ClassVar[bool] = False  # if so, `plan` gets its counts summed over the slots
 
+    @abc.abstractmethod
     def plan(self, state: Any, counts: Counts, key: Array) -> tuple[Any, Phase]:
         """Return the state and the next phase, given the last one's counts (at first, zeros).
 
         The counts have a leading axis of K slots, unless `pool_slots` is set.
         """
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def num_slots(self, state: Any) -> int:
         """K, which the first call of `plan` needs before there is a phase to read it from."""
-        raise NotImplementedError
 
 
 def is_phased(learner: Learner | PhasedLearner) -> bool:
-    return hasattr(learner, "plan")
+    return isinstance(learner, PhasedLearner)

@@ -44,9 +44,8 @@ def play(bits: Array, mdp: MDP, corruption: Corruption, policy: Array) -> Trajec
 
 @jax.jit
 def _rollout(key: Array, mdp: MDP, policy: Array) -> Trajectory:
-    episode = play(
-        jax.random.bits(key, (words_needed(mdp),), jnp.uint32), mdp, Corruption(), policy
-    )
+    bits = jax.random.bits(key, (words_needed(mdp),), jnp.uint32)
+    episode = play(bits, mdp, Corruption(), policy)
     if mdp.bernoulli:
         return episode.replace(rewards=in_user_units(mdp, episode.rewards))
     return episode.replace(rewards=mdp.rewards[episode.states, episode.actions])

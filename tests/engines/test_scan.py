@@ -206,6 +206,27 @@ def test_a_state_resumes_in_a_new_process(tmp_path):
     assert float(printed) == float(scope["until"](600).regret[0])
 
 
+def test_a_state_may_be_a_bare_array_and_must_fit_to_resume():
+    class Counter(jc.Learner):
+        def init(self, key, spec):
+            return 0
+
+        def act(self, state, key):
+            return state + 1, self.plan()
+
+        def plan(self):
+            """A helper of this name does not make a learner phased."""
+            return jnp.zeros((4, 3), int)
+
+    first = jc.simulate(KEY, river(), Counter(), episodes=9, records=[4])
+    assert (
+        jc.simulate(KEY, river(), Counter(), episodes=9, records=[9], resume=first).state.learner
+        == 9
+    )
+    with pytest.raises(ValueError, match="resume does not fit"):
+        jc.simulate(KEY, river(), UCBVI(), episodes=9, resume=first)
+
+
 def test_seeds_that_resume_from_different_episodes_are_marked():
     def until(stop, resume=None):
         learner = Fixed(np.array([[1]]))
@@ -242,7 +263,7 @@ def test_default_records_are_log_spaced_and_end_at_t():
         ({"engine": "scna"}, "did you mean 'scan'"),
         ({"engine": "leap"}, "UCBVI chooses a policy in every episode"),
         ({"engine": "leap", "learner": BarbarRL(), "adversary": Spy()}, "Spy may adapt to history"),
-        ({"learner": UCBVI}, "learner must be an object such as"),
+        ({"learner": UCBVI}, "learner must be an instance of jaxcorrl.Learner"),
         ({"learner": Fixed("left")}, r"Fixed.policy is text"),
         ({"learner": Fixed(np.zeros((3, 4), int))}, r"integers \[H, S\] = \(4, 3\)"),
         ({"learner": Forgetful(np.zeros((4, 3), int))}, "Forgetful.update must keep the structure"),
