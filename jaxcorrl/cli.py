@@ -158,7 +158,7 @@ def _print_summary(summary: "pd.DataFrame") -> None:
     def show(number: float) -> str:
         return f"{number:,.0f}" if 100 <= abs(number) < 1e8 else f"{number:.3g}"
 
-    headings = ("regret", "95% interval", "worst seed", "C^r", "C^p")
+    headings = ("regret", "± (95%)", "worst seed", "C^r", "C^p")
     numbers = (Column(heading, justify="right", overflow="fold") for heading in headings)
     table = Table(
         Column("learner", overflow="fold"),
@@ -168,7 +168,7 @@ def _print_summary(summary: "pd.DataFrame") -> None:
         padding=(0, 0, 0, 1),
     )
     for row in summary.itertuples():
-        band = f"{show(row.regret_low)} to {show(row.regret_high)}" if row.seeds > 1 else "-"
+        band = show(row.regret_high - row.regret_mean) if row.seeds > 1 else "-"
         spent = (show(row.reward_corruption), show(row.transition_corruption))
         table.add_row(
             row.learner, show(row.regret_mean), band, show(row.regret_max), *spent, row.engine
