@@ -11,6 +11,11 @@ def static(*, default: Any = dataclasses.MISSING, init: bool = True) -> Any:
     return dataclasses.field(default=default, init=init, metadata={"static": True})
 
 
+@jax.tree_util.register_static
+class Word(str):
+    """A word in a field that may also hold numbers, and so cannot be `static`."""
+
+
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field, static))
 class Pytree:
     """Subclasses become frozen dataclasses whose fields are pytree leaves, unless `static`.

@@ -84,10 +84,10 @@ def attacks(mdp: jc.MDP) -> Iterator[tuple[str, jc.Adversary]]:
             yield f"{when} {kind}", attack(mdp, kind, **schedule)
 
 
-def make_learner(name: str, case: Case) -> jc.PhasedLearner:
+def make_learner(name: str, case: Case, scale: float | None) -> jc.PhasedLearner:
     if name == "barbar-rl":
-        return jc.learners.BarbarRL(policies=case.policies)
-    return jc.learners.BarbarRLCover()
+        return jc.learners.BarbarRL(policies=case.policies, scale=scale)
+    return jc.learners.BarbarRLCover(scale=scale)
 
 
 @jax.jit
@@ -109,10 +109,12 @@ def growth(regret: np.ndarray) -> tuple[float, float]:
         return tuple(np.where(later == 0, 1, later / earlier))
 
 
-def stress(case_name: str, learner_name: str, seeds: int | None = None) -> dict[str, np.ndarray]:
+def stress(
+    case_name: str, learner_name: str, seeds: int | None = None, scale: float | None = None
+) -> dict[str, np.ndarray]:
     """Regrets [seeds, 2] under each attack."""
     case = CASES[case_name]
-    mdp, learner = case.mdp(), make_learner(learner_name, case)
+    mdp, learner = case.mdp(), make_learner(learner_name, case, scale)
     keys = jax.random.split(jax.random.key(0), seeds or case.seeds)
     return {name: np.asarray(regrets(keys, mdp, learner, foe), float) for name, foe in attacks(mdp)}
 

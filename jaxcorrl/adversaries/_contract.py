@@ -5,7 +5,6 @@ import math
 from dataclasses import KW_ONLY
 from typing import Any
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl import _checks as checks
@@ -54,13 +53,18 @@ class Adversary(Pytree, abc.ABC):
         """Return the state after an episode of policy [H, S]."""
         return state
 
+    @property
+    def _parts(self) -> tuple["Adversary", ...]:
+        """The attacks that this one is made of, each with budgets of its own."""
+        return ()
+
+    def _pulses(self, episodes: float) -> float:
+        """About how many separate bursts a run meets, for the choice of an engine."""
+        return 0
+
 
 def is_oblivious(adversary: Adversary) -> bool:
     """Whether the adversary's schedule is fixed in advance."""
+    if adversary._parts:
+        return all(is_oblivious(part) for part in adversary._parts)
     return hasattr(adversary, "next_change")
-
-
-def first_after(episode: Array, *boundaries: Array) -> Array:
-    """The earliest of the boundaries that lies after the episode, or infinity."""
-    moments = jnp.stack(boundaries)
-    return jnp.where(moments > episode, moments, jnp.inf).min()

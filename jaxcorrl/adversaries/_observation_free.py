@@ -9,13 +9,13 @@ from jax import Array
 
 from jaxcorrl import _checks as checks
 from jaxcorrl._checks import InputError
-from jaxcorrl.adversaries._contract import Adversary, first_after
+from jaxcorrl.adversaries._timetable import Timetabled
 from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.wide import episode_number
 
 
-class ObservationFree(Adversary):
+class ObservationFree(Timetabled):
     """Zeroes all rewards, then pays only for its target, then stops.
 
     A learner that trusts its first impressions never returns to the good actions.
@@ -54,13 +54,12 @@ class ObservationFree(Adversary):
         states, actions = jnp.asarray(self.target).astype(jnp.int32).T
         return jnp.zeros_like(mdp.rewards).at[states, actions].set(1)
 
-    def corrupt(self, state: Array, episode: Array) -> Corruption:
-        into_lure = episode - self.blank.to(episode.dtype)
+    def _aim(self, state: Array, turn: Array) -> Corruption:
+        into_lure = turn - self.blank.to(turn.dtype)
         return Corruption(
             rewards=jnp.where(into_lure < 0, 0, state),
-            reward_strength=into_lure < self.lure.to(episode.dtype),
+            reward_strength=into_lure < self.lure.to(turn.dtype),
         )
 
-    def next_change(self, episode: Array) -> Array:
-        blank = self.blank.to(episode.dtype)
-        return first_after(episode, blank, blank + self.lure.to(episode.dtype))
+    def _stage_ends(self, dtype: Any) -> Array:
+        return jnp.stack([self.blank.to(dtype), self.blank.to(dtype) + self.lure.to(dtype)])

@@ -18,6 +18,7 @@ INVERSION_UP_TO = 10.0
 REJECTION_UP_TO = 1e5
 _INVERSION_STEPS = 64  # P(X > 64) is below 1e-30 at a mean of 10
 _STEPS_AT_ONCE = 4
+_MAX_PASSES = 40
 # ln(k!) less Stirling's formula, where the series below is too short
 _STIRLING_ERRORS = np.array(
     [
@@ -78,6 +79,25 @@ def multinomial(stream: Array, trials: Array, weights: Array) -> Array:
     start: tuple[Array, ...] = (jnp.int32(0), trials, weights, jnp.zeros_like(weights))
     _, left, weights, counts = lax.while_loop(unsettled, settle_one, start)
     return jnp.where(split_first(weights)[0], counts + left[..., None], counts)
+
+
+def split_episodes(stream: Array, trials: Array, weights: Array) -> Array:
+    """`multinomial` for one row of weights [K], which may be long and dense."""
+    if len(weights) <= _MAX_PASSES:
+        return multinomial(stream, trials, weights)
+    # Halve the row again and again. Every depth is padded to one width, so that it compiles once.
+    depth = (len(weights) - 1).bit_length()
+    padded, width = jnp.pad(weights, (0, 2**depth - len(weights))), 2 ** (depth - 1)
+    halves = [padded.reshape(2**level, 2, -1).sum(-1) for level in range(depth)]
+    tree = jnp.stack([jnp.pad(pairs, ((0, width - len(pairs)), (0, 0))) for pairs in halves])
+
+    def halve(counts: Array, row: tuple[Array, Array]) -> tuple[Array, None]:
+        level, pairs = row
+        parts = binomial(random_bits(stream, level, 2), counts[:width], pairs[:, 0], pairs[:, 1])
+        return jnp.stack(parts, -1).ravel(), None
+
+    first = jnp.zeros_like(padded).at[0].set(trials)
+    return lax.scan(halve, first, (jnp.arange(depth, dtype=jnp.int32), tree))[0][: len(weights)]
 
 
 def normal_quantile(trials: Array, chance: Array, normal: Array) -> Array:

@@ -39,7 +39,9 @@ def choose_engine(engine: str, mdp: MDP, learner: Any, adversary: Adversary, epi
     """
     obstacle = why_no_leap(learner, adversary)
     if checks.one_of("engine", engine, ENGINES) == "auto":
-        engine = "leap" if obstacle is None and _leap_is_cheaper(mdp, episodes) else "scan"
+        engine = (
+            "leap" if obstacle is None and _leap_is_cheaper(mdp, adversary, episodes) else "scan"
+        )
     if engine == "leap" and obstacle:
         raise InputError(obstacle)
     if engine == "scan" and episodes * mdp.horizon > scan.MAX_STEPS:
@@ -51,13 +53,13 @@ def choose_engine(engine: str, mdp: MDP, learner: Any, adversary: Adversary, epi
     return engine
 
 
-def _leap_is_cheaper(mdp: MDP, episodes: int) -> bool:
+def _leap_is_cheaper(mdp: MDP, adversary: Adversary, episodes: int) -> bool:
     """A rough estimate, fitted on one CPU for 64 seeds, with compilation included.
 
-    A run has about two leaps for each doubling of its length, and one leap costs as much as a few
+    A run has about two leaps for each doubling of its length and for each pulse of the attack. One leap costs as much as a few
     thousand scanned episodes, more in a larger model.
     """
-    leaps = 2 * math.log2(episodes + 1)
+    leaps = 2 * (math.log2(episodes + 1) + adversary._pulses(episodes))
     return (
         episodes > leaps * (2000 + 200 * mdp.num_states) or episodes * mdp.horizon > scan.MAX_STEPS
     )

@@ -15,7 +15,8 @@ from jaxcorrl.engines.choice import choose_engine, why_no_leap
 from jaxcorrl.engines.simulate import advance, check_key, check_players, start
 from jaxcorrl.learners import Uniform
 from jaxcorrl.learners._contract import Spec
-from jaxcorrl.learners._estall import PRESETS, Estall
+from jaxcorrl.learners._estall import Estall
+from jaxcorrl.learners._presets import PRESETS
 from jaxcorrl.tabular.mdp import MDP, in_user_units
 from jaxcorrl.tabular.policies import check_policies, policy_set
 from jaxcorrl.tabular.wide import Wide

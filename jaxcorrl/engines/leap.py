@@ -17,14 +17,16 @@ from jax import Array, lax
 
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.adversaries._contract import Adversary
-from jaxcorrl.engines.binomial import multinomial
+from jaxcorrl.adversaries._ledger import Charge, empty_ledger
+from jaxcorrl.engines.binomial import split_episodes
 from jaxcorrl.engines.bulk import add_episodes
 from jaxcorrl.engines.phases import Mixture, count_axes, next_phase
-from jaxcorrl.engines.seeds import as_one_seed, in_tiles, map_seeds
-from jaxcorrl.engines.task import Task, Totals, affordable, weakened
+from jaxcorrl.tabular.seeds import as_one_seed, in_tiles, map_seeds
+from jaxcorrl.engines.task import Task, Totals
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.sampling import as_key, random_bits
+from jaxcorrl.tabular.sums import Sum
 from jaxcorrl.tabular.wide import Wide
 
 MAX_EPISODES = 1e30  # counts must fit float32, with room for the horizon
@@ -36,13 +38,14 @@ class Books(Pytree):
 
     episode: Array  # [], how many have been played
     regret: Array  # []
-    spent: Array  # [2], C^r and C^p
+    ledger: Array  # [N, 3], what the adversary has spent
     corrupted: Array  # []
     counts: Counts  # of this phase's finished leaps
     phase_left: Array  # [], episodes of the phase that no leap has claimed
     leap_start: Array  # []
     leap_left: Array  # []
-    paid: Array  # [2], the cost of each episode of this leap
+    opening: Array  # [N, 3], the ledger when this leap began
+    rates: Array  # [N, 3], what each episode of this leap adds to it
     played: Array  # [K], this leap's episodes of each policy
 
 
@@ -58,9 +61,11 @@ class LeapState(Pytree):
 
 def start(stream: Array, mdp: MDP, learner: Any, state: Any, adversary: Adversary) -> LeapState:
     """The run before its first episode, given the learner's first state."""
-    slots, zero, pair = learner.num_slots(state), jnp.zeros(()), jnp.zeros(2)
+    slots, zero, ledger = learner.num_slots(state), jnp.zeros(()), empty_ledger(adversary).total
     counts = Counts.zeros(mdp.num_states, mdp.num_actions, count_axes(learner, state))
-    books = Books(zero, zero, pair, zero, counts, zero, zero, zero, pair, jnp.zeros(slots))
+    books = Books(
+        zero, zero, ledger, zero, counts, zero, zero, zero, ledger, ledger, jnp.zeros(slots)
+    )
     wide = jax.tree.map(lambda leaf: Wide(jnp.zeros((*leaf.shape, 3), jnp.float32)), books)
     return LeapState(stream, jnp.int32(0), state, Mixture.empty(mdp, slots), wide)
 
@@ -94,7 +99,7 @@ def _advance_seed(
 
         state = lax.while_loop(lambda state: state.books.episode < record, step, state)
         books, dtype = state.books, task.gaps.dtype
-        spent = jnp.minimum(books.spent.astype(dtype), task.budgets())
+        spent = task.spent(books.ledger)
         with jax.enable_x64(learner_x64):
             diagnostics = task.learner.diagnostics(state.learner)
         episodes, corrupted = Wide.of(books.episode), Wide.of(books.corrupted)
@@ -114,12 +119,12 @@ def _play(state: LeapState, record: Array) -> LeapState:
     reaches = record - books.episode <= books.leap_left
     length = jnp.where(reaches, record - books.episode, books.leap_left)
     stream = random_bits(state.stream, state.draws, 2)
-    played = multinomial(stream, length, mixture.probabilities.astype(jnp.float64))
+    played = split_episodes(stream, length, mixture.probabilities.astype(jnp.float64))
     books = books.replace(
         episode=jnp.where(reaches, record, books.episode + length),
         regret=books.regret + jnp.sum(played * mixture.regrets.astype(jnp.float64)),
-        spent=books.spent + length * books.paid,
-        corrupted=books.corrupted + jnp.where((books.paid > 0).any(), length, 0),
+        ledger=books.ledger + length * books.rates,
+        corrupted=books.corrupted + jnp.where((books.rates[0] > 0).any(), length, 0),
         leap_left=books.leap_left - length,
         played=books.played + played,
     )
@@ -129,8 +134,7 @@ def _play(state: LeapState, record: Array) -> LeapState:
 def _next_leap(learner_x64: bool, task: Task, state: LeapState) -> LeapState:
     """Draw the counts of the finished leap, replan if the phase is over, and open the next."""
     bits, books = random_bits(state.stream, state.draws, 4), state.books
-    wish, costs = task.attack(task.schedule, books.leap_start)
-    corruption = weakened(wish, costs, books.paid)
+    corruption = _attack(task, books.leap_start, books.opening).corruption
     counts = add_episodes(bits[:2], books.counts, task.mdp, corruption, state.mixture, books.played)
     books = books.replace(counts=counts, played=jnp.zeros_like(books.played))
     state = state.replace(draws=state.draws + 1, books=books)
@@ -147,16 +151,17 @@ def _next_leap(learner_x64: bool, task: Task, state: LeapState) -> LeapState:
     return state.replace(books=_open_leap(task, state.books))
 
 
+def _attack(task: Task, episode: Array, ledger: Array) -> Charge:
+    return task.attack(task.schedule, episode, Sum(ledger, jnp.zeros_like(ledger)))
+
+
 def _open_leap(task: Task, books: Books) -> Books:
-    costs = task.attack(task.schedule, books.episode)[1].astype(jnp.float64)
-    budgets = task.budgets().astype(jnp.float64)
-    left = budgets - books.spent
-    paid = affordable(costs, left, budgets)
-    funded = jnp.where(paid > 0, jnp.floor(left / paid), jnp.inf).min()
-    change = task.adversary.next_change(books.episode)  # type: ignore[attr-defined]
-    unchanged = jnp.ceil(jnp.asarray(change, jnp.float64) - books.episode)
-    length = jnp.fmin(jnp.minimum(books.phase_left, funded), unchanged)
-    length = jnp.clip(length, 1, 2 * MAX_EPISODES)
+    attack = _attack(task, books.episode, books.ledger)
+    length = jnp.clip(jnp.fmin(books.phase_left, attack.lasts), 1, 2 * MAX_EPISODES)
     return books.replace(
-        phase_left=books.phase_left - length, leap_start=books.episode, leap_left=length, paid=paid
+        phase_left=books.phase_left - length,
+        leap_start=books.episode,
+        leap_left=length,
+        opening=books.ledger,
+        rates=attack.rates,
     )

@@ -2,11 +2,12 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.engines.phases import Mixture, count_axes, next_phase
@@ -19,6 +20,7 @@ from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.sampling import as_key, to_uniform
 
 _LAST_EPISODE = 2**31 - 1
+_MAX_COMPARED = 64
 
 
 class EpisodicPlayer(Pytree):
@@ -71,7 +73,7 @@ class PhasedPlayer(Pytree):
         """The player, its policy [H, S] and that policy's regret."""
         mixture, shape = self.mixture, self.mixture.policies.shape[1:]
         take = functools.partial(take_at, small=is_small(*task.mdp.rewards.shape))
-        drawn = jnp.sum(self.thresholds <= to_uniform(stream[0]), dtype=jnp.int32)
+        drawn = _count_passed(take, self.thresholds, to_uniform(stream[0]))
         cells = jnp.arange(math.prod(shape), dtype=jnp.int32).reshape(shape)
         policy = take(mixture.policies, drawn * cells.size + cells)
         return self.replace(slot=take(mixture.slots, drawn)), policy, take(mixture.regrets, drawn)
@@ -88,3 +90,16 @@ class PhasedPlayer(Pytree):
         return self.replace(
             tally=self.tally.replace(rewards=sums), recent=jnp.where(now, 0, self.recent)
         )
+
+
+def _count_passed(take: Callable, thresholds: Array, point: Array) -> Array:
+    """How many of the rising thresholds lie at or below a point. Many are searched by halving."""
+    if len(thresholds) <= _MAX_COMPARED:
+        return jnp.sum(thresholds <= point, dtype=jnp.int32)
+
+    def halve(passed: Array, stride: Array) -> tuple[Array, None]:
+        tried = jnp.minimum(passed + stride, len(thresholds))
+        return jnp.where(take(thresholds, tried - 1) <= point, tried, passed), None
+
+    strides = 2 ** jnp.arange(len(thresholds).bit_length(), dtype=jnp.int32)
+    return lax.scan(halve, jnp.int32(0), strides, reverse=True)[0]

@@ -9,9 +9,10 @@ from jax import Array, lax
 
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.adversaries._contract import Adversary, is_oblivious
+from jaxcorrl.adversaries._ledger import empty_ledger
 from jaxcorrl.engines.players import EpisodicPlayer, PhasedPlayer
-from jaxcorrl.engines.seeds import as_one_seed, in_tiles, map_seeds
-from jaxcorrl.engines.task import Task, Totals, adversary_key, affordable, same_kind, weakened
+from jaxcorrl.tabular.seeds import as_one_seed, in_tiles, map_seeds
+from jaxcorrl.engines.task import Task, Totals, adversary_key, same_kind
 from jaxcorrl.learners._contract import is_phased
 from jaxcorrl.tabular.batching import is_small
 from jaxcorrl.tabular.layout import vmap_last
@@ -36,7 +37,7 @@ class ScanState(Pytree):
     player: Any  # an EpisodicPlayer or a PhasedPlayer
     adversary: Any  # None for an oblivious one
     regret: Sum
-    spent: Sum  # [2], C^r and C^p
+    ledger: Sum  # [N, 3], what the adversary has spent
     corrupted: Array  # int32 []
 
     @property
@@ -55,7 +56,7 @@ def start(stream: Array, mdp: MDP, learner: Any, state: Any, adversary: Adversar
         else EpisodicPlayer(state),
         adversary=None if is_oblivious(adversary) else adversary.init(adversary_key(stream), mdp),
         regret=Sum.zeros(),
-        spent=Sum.zeros((2,)),
+        ledger=empty_ledger(adversary),
         corrupted=jnp.int32(0),
     )
 
@@ -76,13 +77,12 @@ def tile_size(mdp: MDP, learner: Any) -> int:
 
 def _play_episode(task: Task, episode: Array, state: ScanState) -> ScanState:
     """The protocol. The corruption is fixed before the policy is chosen, and cannot see it."""
-    oblivious, budgets = is_oblivious(task.adversary), task.budgets()
-    wish, costs = task.attack(task.schedule if oblivious else state.adversary, episode)
-    paid = affordable(costs, budgets - state.spent.total - state.spent.error, budgets)
+    oblivious = is_oblivious(task.adversary)
+    attack = task.attack(task.schedule if oblivious else state.adversary, episode, state.ledger)
 
     bits = random_bits(state.stream, episode, _LEARNER_WORDS + words_needed(task.mdp))
     player, policy, regret = state.player.act(task, bits[:2])
-    trajectory = play(bits[_LEARNER_WORDS:], task.mdp, weakened(wish, costs, paid), policy)
+    trajectory = play(bits[_LEARNER_WORDS:], task.mdp, attack.corruption, policy)
 
     if not oblivious:
         adapted = task.adversary.update(state.adversary, policy, trajectory)
@@ -92,8 +92,8 @@ def _play_episode(task: Task, episode: Array, state: ScanState) -> ScanState:
     return state.replace(
         player=player.update(task, trajectory, bits[2:4]),
         regret=state.regret.add(regret),
-        spent=state.spent.add(paid),
-        corrupted=state.corrupted + ((paid[0] > 0) | (paid[1] > 0)),
+        ledger=state.ledger.add(attack.rates),
+        corrupted=state.corrupted + ((attack.rates[0, 0] > 0) | (attack.rates[0, 1] > 0)),
     )
 
 
@@ -123,7 +123,7 @@ def _replan_due(
 
 
 def _totals(task: Task, state: ScanState) -> Totals:
-    spent = jnp.minimum(state.spent.total, task.budgets())
+    spent = task.spent(state.ledger.total)
     diagnostics = task.learner.diagnostics(state.learner)
     episodes, corrupted = Wide.of(state.episode), Wide.of(state.corrupted)
     return Totals(episodes, state.regret.total, spent[0], spent[1], corrupted, diagnostics)

@@ -16,8 +16,9 @@ from jaxcorrl.adversaries import NoAdversary
 from jaxcorrl.adversaries._contract import Adversary
 from jaxcorrl.engines import leap, scan
 from jaxcorrl.engines.choice import choose_engine
+from jaxcorrl.engines.forecast import most_corruption
 from jaxcorrl.engines.records import DEFAULT_RECORDS, record_episodes
-from jaxcorrl.engines.task import Task, Totals, learner_key
+from jaxcorrl.engines.task import Task, Totals, adversary_key, learner_key
 from jaxcorrl.learners._contract import Learner, PhasedLearner, Spec
 from jaxcorrl.tabular.corruption import Corruption, check_shapes
 from jaxcorrl.tabular.mdp import MDP
@@ -96,7 +97,9 @@ def start(
 ) -> State:
     """A run's state before its first episode."""
     stream, mdp = jax.random.bits(key, (2,), jnp.uint32), _in_working_precision(mdp)
-    first = learner.init(learner_key(stream), Spec.of(mdp, episodes))
+    corruption = functools.partial(most_corruption, adversary_key(stream), mdp, adversary, episodes)
+    told = learner._told(mdp.transitions, mdp.horizon, corruption)
+    first = told.init(learner_key(stream), Spec.of(mdp, episodes))
     state = (leap if engine == "leap" else scan).start(stream, mdp, learner, first, adversary)
     # A Python number in a state would change type after one episode, and compile twice.
     return jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(jnp.asarray(leaf).dtype), state)

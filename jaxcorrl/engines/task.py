@@ -10,10 +10,11 @@ from jax import Array
 from jaxcorrl._checks import InputError
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.adversaries._contract import Adversary, is_oblivious
-from jaxcorrl.tabular.corruption import Corruption, check_shapes, cost
+from jaxcorrl.adversaries._ledger import Charge, budgets_of, charge
 from jaxcorrl.tabular.evaluation import expected_sum, true_gaps
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.sampling import as_key, random_bits
+from jaxcorrl.tabular.sums import Sum
 from jaxcorrl.tabular.wide import Wide
 
 # Episodes and leaps count up from 0, so these counters of a seed's stream are free.
@@ -67,15 +68,14 @@ class Task(Pytree):
         policy = jnp.asarray(policy, jnp.int32)
         return policy, expected_sum(mdp.transitions, mdp.start, self.gaps, policy)
 
-    def budgets(self) -> Array:
-        """The budgets [2] for C^r and C^p."""
-        budgets = [self.adversary.reward_budget, self.adversary.transition_budget]
-        return jnp.array(budgets, self.gaps.dtype)
+    def attack(self, state: Any, episode: Array, ledger: Sum) -> Charge:
+        """The episode's corruption, measured and cut to the budgets."""
+        return charge(self.mdp, self.adversary, state, episode, ledger)
 
-    def attack(self, state: Any, episode: Array) -> tuple[Corruption, Array]:
-        """What the adversary asks for, and its costs [2] in C^r and C^p."""
-        wish = check_shapes(self.mdp, self.adversary.corrupt(state, episode))
-        return wish, jnp.stack(cost(self.mdp, wish))
+    def spent(self, ledger: Array) -> Array:
+        """C^r and C^p [2] from a ledger [N, 3], whose rounding must not show a budget passed."""
+        dtype = self.gaps.dtype
+        return jnp.minimum(ledger[0, :2].astype(dtype), budgets_of(self.adversary, dtype))
 
 
 def same_kind(owner: Any, method: str, before: Any, after: Any) -> Any:
@@ -89,19 +89,3 @@ def same_kind(owner: Any, method: str, before: Any, after: Any) -> Any:
             f"state: {' '.join(str(error).split())}"
         ) from None
     return after
-
-
-def affordable(costs: Array, left: Array, budgets: Array) -> Array:
-    """The costs [2] of one episode, cut to what is left of the budgets. NaN stays NaN."""
-    # What rounding leaves of a spent budget must not buy one more corrupted episode.
-    dust = jnp.minimum(1e-3 * costs, 4 * jnp.finfo(jnp.float32).eps * budgets)
-    return jnp.where(left <= dust, 0 * costs, jnp.minimum(costs, left))
-
-
-def weakened(wish: Corruption, costs: Array, paid: Array) -> Corruption:
-    """The corruption scaled down from its costs [2] to what was paid [2]."""
-    share = jnp.where(paid == costs, 1, paid / costs).astype(costs.dtype)
-    return wish.replace(
-        reward_strength=jnp.where(share[0] > 0, wish.reward_strength * share[0], 0),
-        transition_strength=jnp.where(share[1] > 0, wish.transition_strength * share[1], 0),
-    )

@@ -2,27 +2,21 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from jaxcorrl import _checks as checks
-from jaxcorrl._pytree import Pytree, static
+from jaxcorrl._pytree import Pytree
 from jaxcorrl.learners import _estall as estall
-from jaxcorrl.learners._contract import Phase, PhasedLearner, Spec
+from jaxcorrl.learners._contract import Phase, Spec
+from jaxcorrl.learners._epochs import ListingLearner, halved, next_gaps
+from jaxcorrl.learners._presets import Constant
 from jaxcorrl.tabular.counts import Counts
-from jaxcorrl.tabular.policies import POLICY_SETS, check_policies, policy_columns
 from jaxcorrl.tabular.sampling import random_argmax, salt_of
 
 _MIN_LEVELS = 16
-
-
-@jax.tree_util.register_static
-class _SetName(str):
-    """A name in a field that may also hold an array."""
 
 
 class Schedule(Pytree):
@@ -46,7 +40,7 @@ class BarbarRLState(Pytree):
     rolled_out: Array  # int []
 
 
-class BarbarRL(PhasedLearner):
+class BarbarRL(ListingLearner):
     """Samples policies in proportion to 1 / gap^2, and never drops one for good.
 
     Each policy has a level j, for an estimated gap of about eps_j = 2^-j. In epoch m each level
@@ -63,31 +57,17 @@ class BarbarRL(PhasedLearner):
       l2 = 12 ln(8 T / delta).
 
     Args:
-        policies: "all", "stationary", or your own integers [N, H, S].
         preset: "practical" or "theory".
-        scale: multiplies every F_j.
+        policies: "all", "stationary", or your own integers [N, H, S].
+        scale: multiplies every F_j; by default the preset's.
         delta: the theory preset's failure probability.
     """
 
+    constants: ClassVar = {"scale": Constant(theory=1, practical=1, low=1e-20, high=1e6)}
+
     _: KW_ONLY
-    policies: Any = "all"
-    preset: str = static(default="practical")
-    scale: float = 1.0
+    scale: Any = None
     delta: float = 0.05
-
-    def __post_init__(self) -> None:
-        checks.one_of("preset", self.preset, estall.PRESETS)
-        self._set(
-            policies=_SetName(checks.one_of("policy set", self.policies, POLICY_SETS))
-            if isinstance(self.policies, str)
-            else checks.real_array("policies", self.policies),
-            scale=checks.number("scale", self.scale, 1e-20, 1e6),
-            delta=checks.number("delta", self.delta, 0, 1, strict=True),
-        )
-
-    def check(self, spec: Spec) -> None:
-        if not isinstance(self.policies, str):
-            check_policies(self.policies, spec)
 
     def init(self, key: Array, spec: Spec) -> BarbarRLState:
         count = self._columns(spec).shape[-1]
@@ -139,17 +119,11 @@ class BarbarRL(PhasedLearner):
     def diagnostics(self, state: BarbarRLState) -> dict[str, Array]:
         return {"epoch": state.epoch, "fails": state.fails, "rolled_out": state.rolled_out}
 
-    def _columns(self, spec: Spec) -> Array:
-        """The policies, as integers [H, S, N]."""
-        if isinstance(self.policies, str):
-            return policy_columns(spec, self.policies)
-        return jnp.moveaxis(check_policies(self.policies, spec), 0, -1)
-
     def _schedule(self, state: BarbarRLState) -> Schedule:
         spec, horizon = state.spec, state.spec.horizon
         level = jnp.arange(len(state.finished))
         occupied = (state.levels == level[:, None]).any(-1)
-        accuracy = _accuracy(level)
+        accuracy = halved(level)
         if self.preset == "theory":
             accuracy, factor = accuracy / 128, estall.THEORY_ROLLOUT_FACTOR
             log_term = math.log(10 * len(state.levels) * spec.episodes) - jnp.log(self.delta)
@@ -165,11 +139,6 @@ class BarbarRL(PhasedLearner):
             rounds = jnp.asarray(2.0 * spec.num_states * spec.num_actions)
         samples = jnp.where(occupied, jnp.ceil(self.scale * samples), 0)
         return Schedule(samples, allowed, jnp.ceil(factor * samples.sum()), rounds)
-
-
-def _accuracy(level: Array) -> Array:
-    """eps_j = 2^-j, exactly."""
-    return jnp.asarray(0.5 ** np.arange(127), float)[level]
 
 
 def _by_level(state: BarbarRLState, scores: Array) -> Array:
@@ -199,10 +168,10 @@ def _replay_levels(
 
 def _end_sub_epoch(state: BarbarRLState, values: Array, salt: Array) -> BarbarRLState:
     """Empty the counts, and either move to the next epoch's levels or count a Fail."""
-    lower_bounds = values - _accuracy(state.levels) / 16
-    gaps = jnp.maximum(lower_bounds.max() - values, _accuracy(state.epoch))
+    lower_bounds = values - halved(state.levels) / 16
+    gaps = next_gaps(values, lower_bounds, state.epoch)
     # floor(-log2 gap) by comparison, since log2 may round a power of two the wrong way.
-    levels = jnp.sum(gaps <= _accuracy(jnp.arange(1, len(state.finished)))[:, None], 0)
+    levels = jnp.sum(gaps <= halved(jnp.arange(1, len(state.finished)))[:, None], 0)
     passed = state.finished.all()
     return state.replace(
         epoch=state.epoch + passed,

@@ -1,7 +1,7 @@
 """BARBAR-RL without a list of policies. This variant is the project's own, and has no proof."""
 
 from dataclasses import KW_ONLY
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxcorrl import _checks as checks
 from jaxcorrl._pytree import Pytree, static
 from jaxcorrl.learners._contract import Phase, PhasedLearner, Spec
+from jaxcorrl.learners._presets import Constant, Presets
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.evaluation import flow
 from jaxcorrl.tabular.planning import action_gaps, plan
@@ -37,7 +38,7 @@ class Design(Pytree):
     wanting: Array  # bool [], whether to look for another policy
 
 
-class BarbarRLCover(PhasedLearner):
+class BarbarRLCover(Presets, PhasedLearner):
     """BARBAR-RL's outline for MDPs with too many policies to list.
 
     Epoch m aims at the accuracy eps = H 2^-(m+1). A policy is under-sampled if its expected sum of
@@ -48,22 +49,22 @@ class BarbarRLCover(PhasedLearner):
     the gaps are replaced.
 
     Args:
-        scale: multiplies f, which is 4.
+        preset: "practical", or "theory" for the untuned scale of 1; nothing is published.
+        scale: f is 4 times this.
         room: slots for policies beside the leader; by default S A, kept between 16 and 512.
             Too little room only costs more phases.
     """
 
     pool_slots: ClassVar[bool] = True
+    constants: ClassVar = {"scale": Constant(theory=1, practical=1, low=1e-6, high=1e6)}
 
     _: KW_ONLY
-    scale: float = 1.0
+    scale: Any = None
     room: int | None = static(default=None)
 
     def __post_init__(self) -> None:
-        self._set(
-            scale=checks.number("scale", self.scale, 1e-6, 1e6),
-            room=None if self.room is None else checks.whole("room", self.room, high=4096),
-        )
+        super().__post_init__()
+        self._set(room=None if self.room is None else checks.whole("room", self.room, high=4096))
 
     def init(self, key: Array, spec: Spec) -> CoverState:
         states, actions = spec.num_states, spec.num_actions

@@ -1,15 +1,19 @@
 """What the engines ask of a learner."""
 
 import abc
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxcorrl._checks import InputError
 from jaxcorrl._pytree import Pytree, static
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.rollout import Trajectory
+
+KNOWN = "known"  # a parameter with this value is filled in by the run
 
 
 class Spec(Pytree):
@@ -49,6 +53,13 @@ class _Algorithm(Pytree, abc.ABC):
         """Named scalars or small arrays, to store with each record."""
         return {}
 
+    def _told(self, transitions: Array, horizon: int, corruption: Callable[[], Array]) -> Self:
+        """The learner that `init` is called on, with its KNOWN parameters filled in.
+
+        `corruption()` gives the most C^r and C^p [2] that the run can meet.
+        """
+        return self
+
 
 class Learner(_Algorithm):
     """An algorithm that chooses a policy for every episode, written for one seed.
@@ -87,3 +98,10 @@ class PhasedLearner(_Algorithm):
 
 def is_phased(learner: Learner | PhasedLearner) -> bool:
     return isinstance(learner, PhasedLearner)
+
+
+def must_be_told(name: str, value: Any) -> Any:
+    """Return a parameter, which must no longer be KNOWN."""
+    if isinstance(value, str):
+        raise InputError(f"only a run can fill in {name}={KNOWN!r}; to call init, pass the {name}")
+    return value

@@ -11,7 +11,6 @@ from jaxcorrl.learners._contract import Phase, PhasedLearner, Spec
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.sampling import random_argmax, salt_of
 
-PRESETS = ("practical", "theory")
 THEORY_ROLLOUT_FACTOR = 6
 _REPLAY_ENTRIES_AT_ONCE = 2**16
 

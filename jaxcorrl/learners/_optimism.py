@@ -1,15 +1,18 @@
-"""UCBVI's bonuses, and the optimistic plan that they lead to."""
+"""Exploration bonuses, and the optimistic plans that they lead to."""
 
 import math
 from dataclasses import KW_ONLY
+from typing import Any, Self
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._pytree import Pytree, static
+from jaxcorrl._pytree import static
 from jaxcorrl.learners._contract import Spec
+from jaxcorrl.learners._presets import Presets
 from jaxcorrl.tabular.counts import Counts
+from jaxcorrl.tabular.evaluation import flow
 from jaxcorrl.tabular.planning import Plan, plan
 
 BONUSES = ("practical", "hoeffding", "bernstein")
@@ -20,20 +23,54 @@ def steps_left(horizon: int) -> Array:
     return jnp.arange(horizon, 0, -1, dtype=float)
 
 
-class Optimist(Pytree):
-    """The parameters and the planner of the learners that add a bonus to empirical rewards."""
+def episodes_to_grow(spec: Spec, counts: Counts, policy: Array, growth: Any) -> Array:
+    """How long policy [H, S] is expected to take to raise some pair's visits by a share."""
+    per_episode = flow(counts.mean_transitions, spec.start, policy).sum(0)
+    return growth / jnp.max(per_episode / jnp.maximum(counts.visits, 1))
+
+
+def robust_log_term(spec: Spec, delta: Any) -> Array:
+    """ln(64 S A H T^2 / delta)."""
+    triples = spec.num_states * spec.num_actions * spec.horizon
+    return math.log(64 * triples * spec.episodes**2) - jnp.log(delta)
+
+
+def robust_bonus(visits: Array, horizon: int, scale: Any, log_term: Array, budget: Array) -> Array:
+    """min(H, scale 2 H sqrt(2 log_term / n) + budget / n), [S, A], and H at n = 0."""
+    inverse = 1 / jnp.maximum(visits, 1)
+    bonus = scale * 2 * horizon * jnp.sqrt(2 * log_term * inverse) + budget * inverse
+    return jnp.where(visits > 0, jnp.minimum(bonus, horizon), horizon)
+
+
+def robust_policy(
+    spec: Spec, counts: Counts, scale: Any, delta: Any, budget: Array, key: Array
+) -> Array:
+    """The policy [H, S] that is optimistic under a corruption budget."""
+    horizon = spec.horizon
+    bonus = robust_bonus(counts.visits, horizon, scale, robust_log_term(spec, delta), budget)
+    rewards = counts.mean_rewards + bonus
+    return plan(counts.mean_transitions, rewards, horizon, key, cap=steps_left(horizon)).policy
+
+
+class Optimist(Presets):
+    """The parameters and the planner of UCBVI, in both its forms."""
 
     _: KW_ONLY
-    bonus: str = static(default="practical")
-    scale: float = 1.0
+    bonus: Any = static(default=None)
+    scale: Any = None
     delta: float = 0.05
 
     def __post_init__(self) -> None:
-        checks.one_of("bonus", self.bonus, BONUSES)
-        self._set(
-            scale=checks.number("scale", self.scale, low=0, high=1e6),
-            delta=checks.number("delta", self.delta, 0, 1, strict=True),
-        )
+        if self.bonus is None:
+            self._set(bonus="bernstein" if self.preset == "theory" else "practical")
+        # The tuned scale belongs to the practical bonus.
+        if checks.one_of("bonus", self.bonus, BONUSES) != "practical" and self.scale is None:
+            self._set(scale=self.constants["scale"].theory)
+        super().__post_init__()
+
+    def replace(self, **changes: Any) -> Self:
+        afresh = {"bonus": None} if "preset" in changes else {}
+        return super().replace(**afresh | changes)
 
     def _optimistic_plan(
         self, spec: Spec, counts: Counts, arrivals: Array | None, cap: Array, key: Array

@@ -1,6 +1,7 @@
 """UCBVI (Azar, Osband and Munos 2017)."""
 
 from dataclasses import KW_ONLY
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ from jaxcorrl import _checks as checks
 from jaxcorrl._pytree import Pytree, static
 from jaxcorrl.learners._contract import Learner, Spec
 from jaxcorrl.learners._optimism import Optimist, steps_left
+from jaxcorrl.learners._presets import Constant
 from jaxcorrl.tabular.counts import Tally
 from jaxcorrl.tabular.rollout import Trajectory
 
@@ -34,11 +36,14 @@ class UCBVI(Optimist, Learner):
       counts the visits to y at step h + 1.
 
     Args:
+        preset: "practical", or "theory" for Bernstein's bonus as published.
         bonus: "practical", "hoeffding" or "bernstein".
-        scale: c.
+        scale: c. For the two published bonuses it is 1 unless given.
         delta: the failure probability in L.
         monotone: never let Q rise, as in the paper. An attack's damage is then permanent.
     """
+
+    constants: ClassVar = {"scale": Constant(theory=1, practical=1)}
 
     _: KW_ONLY
     monotone: bool = static(default=False)

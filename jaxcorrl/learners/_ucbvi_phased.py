@@ -1,17 +1,16 @@
 """UCBVI that replans rarely, so that the leap engine can run it."""
 
 from dataclasses import KW_ONLY
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl import _checks as checks
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.learners._contract import Phase, PhasedLearner, Spec
-from jaxcorrl.learners._optimism import Optimist, steps_left
+from jaxcorrl.learners._optimism import Optimist, episodes_to_grow, steps_left
+from jaxcorrl.learners._presets import Constant
 from jaxcorrl.tabular.counts import Counts
-from jaxcorrl.tabular.evaluation import flow
 
 
 class UCBVIPhasedState(Pytree):
@@ -28,6 +27,7 @@ class UCBVIPhased(Optimist, PhasedLearner):
     model. So a policy that tries a rarely seen pair is kept briefly.
 
     Args:
+        preset: as in `UCBVI`.
         bonus: as in `UCBVI`. Counts pool over steps, so "bernstein" takes m = H^2.
         scale: as in `UCBVI`.
         delta: as in `UCBVI`.
@@ -35,13 +35,13 @@ class UCBVIPhased(Optimist, PhasedLearner):
     """
 
     pool_slots: ClassVar[bool] = True
+    constants: ClassVar = {
+        "scale": Constant(theory=1, practical=1),
+        "growth": Constant(theory=0.25, practical=0.25, low=1e-3, high=100),
+    }
 
     _: KW_ONLY
-    growth: float = 0.25
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(growth=checks.number("growth", self.growth, 1e-3, 100))
+    growth: Any = None
 
     def init(self, key: Array, spec: Spec) -> UCBVIPhasedState:
         return UCBVIPhasedState(spec, Counts.zeros(spec.num_states, spec.num_actions), jnp.int32(0))
@@ -55,8 +55,7 @@ class UCBVIPhased(Optimist, PhasedLearner):
         spec, counts = state.spec, state.counts + counts
         arrivals = jnp.zeros((spec.horizon, spec.num_states))
         policy = self._optimistic_plan(spec, counts, arrivals, steps_left(spec.horizon), key).policy
-        per_episode = flow(counts.mean_transitions, spec.start, policy).sum(0)
-        length = self.growth / jnp.max(per_episode / jnp.maximum(counts.visits, 1))
+        length = episodes_to_grow(spec, counts, policy, self.growth)
         return UCBVIPhasedState(spec, counts, state.phases + 1), Phase(
             policy[None], jnp.ones(1), length
         )

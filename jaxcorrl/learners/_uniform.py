@@ -5,10 +5,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.learners._contract import Learner, Spec
+from jaxcorrl.learners._presets import Presets
 
 
-class Uniform(Learner):
-    """Plays a uniformly random policy in every episode."""
+class Uniform(Presets, Learner):
+    """Plays a uniformly random policy in every episode. Its presets are the same."""
 
     def init(self, key: Array, spec: Spec) -> Spec:
         return spec

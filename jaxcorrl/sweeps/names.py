@@ -27,6 +27,16 @@ LEARNERS: dict[str, Callable] = {
     "barbar-rl-cover": learners.BarbarRLCover,
     "ucbvi": learners.UCBVI,
     "ucbvi-phased": learners.UCBVIPhased,
+    "ucbvi-robust": learners.UCBVIRobust,
+    "cobe": learners.Cobe,
+    "crane": learners.Crane,
+    "ftrl-known": learners.FTRLKnown,
+    "ftrl-unknown": learners.FTRLUnknown,
+    "psrl": learners.PSRL,
+    "barbar": learners.Barbar,
+    "barbat": learners.Barbat,
+    "ucb": learners.UCB,
+    "tsallis-inf": learners.TsallisINF,
     "uniform": learners.Uniform,
 }
 ADVERSARIES: dict[str, Callable] = {

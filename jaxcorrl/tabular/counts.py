@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.tabular.batching import is_small
-from jaxcorrl.tabular.cells import add_at
+from jaxcorrl.tabular.cells import add_at, take_at
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.sums import Sum
 
@@ -59,11 +59,21 @@ class Tally(Pytree):
         shape = (*leading, states, actions)
         return cls(jnp.zeros((*shape, states), jnp.uint32), Sum.zeros(shape))
 
-    def add(self, trajectory: Trajectory) -> "Tally":
-        """Return the tally with one more episode in it."""
+    def add(self, trajectory: Trajectory, slot: Array | int = 0) -> "Tally":
+        """Return the tally with one more episode in it, at a slot if it has a leading axis."""
         nothing = jnp.zeros_like(self.rewards.total)
-        transitions, earned = add_episode(self.transitions, nothing, trajectory)
+        transitions, earned = add_episode(self.transitions, nothing, trajectory, slot)
         return Tally(transitions, self.rewards.add(earned))
+
+    def slot(self, slot: Array) -> Counts:
+        """The counts at one slot of a leading axis."""
+
+        def take(table: Array) -> Array:
+            cells = jnp.arange(table[0].size, dtype=jnp.int32).reshape(table.shape[1:])
+            return take_at(table, slot * cells.size + cells, small=is_small(*cells.shape[:2]))
+
+        rewards = take(self.rewards.total)
+        return Counts(take(self.transitions).astype(rewards.dtype), rewards)
 
     @property
     def counts(self) -> Counts:

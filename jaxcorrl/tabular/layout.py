@@ -2,7 +2,7 @@
 
 `jax.vmap(..., in_axes=-1)` moves them back to the front at the first broadcast, and a CPU then
 vectorises over a handful of states. This walks the traced program instead. Array arithmetic simply
-gets one more axis, and every other operation is handed to `jax.vmap`.
+gets one more axis, loops are rebuilt around it, and every other operation is handed to `jax.vmap`.
 """
 
 from collections.abc import Callable, Sequence
@@ -83,6 +83,9 @@ def _apply(equation: Any, inputs: list[Value], seeds: int) -> list[Value]:
         return [(result, False) for result in bind(*arrays)]
     if primitive.name == "jit":
         return _run(parameters["jaxpr"], inputs, seeds)
+    if primitive.name in ("scan", "while"):
+        loop = _scan if primitive.name == "scan" else _while
+        return [(result, True) for result in loop(equation, inputs, seeds)]
 
     shape = (*equation.outvars[0].aval.shape, seeds) if equation.outvars else ()
     if primitive.name in _ELEMENTWISE:
@@ -99,3 +102,62 @@ def _apply(equation: Any, inputs: list[Value], seeds: int) -> list[Value]:
     else:
         results = jax.vmap(bind, tuple(-1 if mapped else None for _, mapped in inputs), -1)(*arrays)
     return [(result, True) for result in results]
+
+
+def _run_mapped(
+    program: core.ClosedJaxpr,
+    before: list[Value],
+    mapped: list[Array],
+    after: list[Value],
+    seeds: int,
+) -> list[Array]:
+    """Run a loop's program, whose carry always has the seeds, and give every result the seeds."""
+    arguments = [*before, *((array, True) for array in mapped), *after]
+    return [_spread(value, seeds) for value in _run(program, arguments, seeds)]
+
+
+def _scan(equation: Any, inputs: list[Value], seeds: int) -> list[Array]:
+    parameters = equation.params
+    body = parameters["jaxpr"]
+
+    def unsliced(outer: Sequence[Any], inner: Sequence[Any]) -> int:
+        return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outer, inner, strict=True))
+
+    carried = unsliced(equation.outvars, body.jaxpr.outvars)
+    split = unsliced(equation.invars, body.jaxpr.invars)
+    constants, first, rows = (
+        inputs[: split - carried],
+        inputs[split - carried : split],
+        inputs[split:],
+    )
+
+    def step(carry: list[Array], row: list[Array]) -> tuple[list[Array], list[Array]]:
+        marked = [(array, mapped) for array, (_, mapped) in zip(row, rows, strict=True)]
+        results = _run_mapped(body, constants, carry, marked, seeds)
+        return results[:carried], results[carried:]
+
+    last, stacked = lax.scan(
+        step,
+        [_spread(value, seeds) for value in first],
+        [array for array, _ in rows],
+        **{name: parameters[name] for name in ("length", "reverse", "unroll")},
+    )
+    return last + stacked
+
+
+def _while(equation: Any, inputs: list[Value], seeds: int) -> list[Array]:
+    """Go on until every seed is done, and leave those that are done unchanged."""
+    test, body = equation.params["cond_jaxpr"], equation.params["body_jaxpr"]
+    split = len(inputs) - len(equation.outvars)
+    tested = len(test.jaxpr.invars) - len(equation.outvars)
+
+    def with_verdict(carry: list[Array]) -> tuple[list[Array], Array]:
+        return carry, _run_mapped(test, inputs[:tested], carry, [], seeds)[0]
+
+    def step(state: tuple[list[Array], Array]) -> tuple[list[Array], Array]:
+        carry, going = state
+        stepped = _run_mapped(body, inputs[tested:split], carry, [], seeds)
+        return with_verdict([jnp.where(going, *pair) for pair in zip(stepped, carry, strict=True)])
+
+    first = with_verdict([_spread(value, seeds) for value in inputs[split:]])
+    return lax.while_loop(lambda state: state[1].any(), step, first)[0]

@@ -11,6 +11,7 @@ from jaxcorrl._pytree import Pytree
 from jaxcorrl.tabular.batching import is_small, seeds_last
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.sampling import priority, random_argmax, salt_of, ties_with
+from jaxcorrl.tabular.small import contract
 
 
 class Plan(Pytree):
@@ -74,6 +75,13 @@ def expectation(transitions: Array, values: Array) -> Array:
     states, actions, _ = transitions.shape
     flat = transitions.reshape(states * actions, states)
     return jnp.matmul(flat, values, precision="highest").reshape(states, actions)
+
+
+def expectation_of_any(transitions: Array, values: Array) -> Array:
+    """`expectation`, in the form that suits the model's size under the scan engine's `vmap`."""
+    if is_small(*transitions.shape[:2]):
+        return contract(transitions, values, -1)
+    return expectation(transitions, values)
 
 
 def by_action(table: Array) -> list[Array]:

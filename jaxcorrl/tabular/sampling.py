@@ -6,6 +6,7 @@ that does not fuse with its neighbours, and would take a quarter of an episode's
 
 import functools
 import itertools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -44,6 +45,17 @@ def to_uniform(bits: Array) -> Array:
     """Map uint32 words to float32 in [0, 1). Values near 0 keep 31 bits, for rare outcomes."""
     scaled = (bits >> 1).astype(jnp.int32).astype(jnp.float32) * np.float32(2.0**-31)
     return jnp.minimum(scaled, np.float32(1 - 2.0**-24))
+
+
+def uniforms(key: Array, shape: tuple[int, ...], counter: Array | int = 0) -> Array:
+    """Float32 draws in [0, 1). Each counter gives other draws from the same key."""
+    stream = jax.random.key_data(key)[:2]
+    return to_uniform(random_bits(stream, counter, math.prod(shape))).reshape(shape)
+
+
+def draw(key: Array, weights: Array) -> Array:
+    """Outcomes [...] in proportion to weights [..., N]."""
+    return pick(weights, uniforms(key, weights.shape[:-1]))
 
 
 def pick(probabilities: Array, uniform: Array) -> Array:

@@ -33,7 +33,7 @@ class Wide(Pytree):
     def to(self, dtype: Any) -> Array:
         """The value in `dtype`. As int32 it stops at the largest one."""
         if jnp.issubdtype(dtype, jnp.integer):
-            whole = self.parts.astype(dtype).sum(-1, dtype=dtype)
+            whole = jnp.asarray(self.parts).astype(dtype).sum(-1, dtype=dtype)
             return jnp.where(self.parts[..., 0] >= 2.0**31, _MAX_INT32, whole)
         parts = self.parts.astype(dtype)
         return parts[..., 0] + parts[..., 1] + parts[..., 2]
@@ -47,15 +47,15 @@ class Wide(Pytree):
         return f"Wide({self.parts})"
 
 
-def episode_number(name: str, value: Any) -> Wide:
+def episode_number(name: str, value: Any, low: int = 0, *, finite: bool = False) -> Wide:
     """Check a number of episodes in an attack's schedule. Infinity means for ever."""
     if isinstance(value, Wide):
         return value
-    checked = checks.number(name, value, low=0)
+    checked = checks.number(name, value, low)
     if checks.is_traced(value):
         return Wide.of(value if jnp.issubdtype(value.dtype, jnp.integer) else jnp.round(value))
-    if checked != math.inf:
-        checks.whole(name, value, low=0, high=MAX_EXACT_EPISODE)
+    if finite or checked != math.inf:
+        checks.whole(name, value, low, MAX_EXACT_EPISODE)
     return Wide.of(checked)
 
 

@@ -59,8 +59,10 @@ def test_the_comparison_fails_when_the_leaps_weights_are_skewed(monkeypatch):
     class Skewed(BarbarRL):
         """A type of its own, so that no compiled program is reused."""
 
-    honest = leap.multinomial
-    monkeypatch.setattr(leap, "multinomial", lambda s, n, weights: honest(s, n, jnp.sqrt(weights)))
+    honest = leap.split_episodes
+    monkeypatch.setattr(
+        leap, "split_episodes", lambda s, n, weights: honest(s, n, jnp.sqrt(weights))
+    )
     scanned = run_seeds(MDP, BarbarRL(scale=0.25), ATTACK, 512, HORIZONS, "scan")
     skewed = run_seeds(MDP, Skewed(scale=0.25), ATTACK, 512, HORIZONS, "leap", root=1)
     assert same_law(scanned.regret, skewed.regret) < LEVEL

@@ -1,5 +1,6 @@
 """Running a whole batch of seeds at once, behind a function that is written for one."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
+
+from jaxcorrl.tabular.layout import vmap_last
 
 # (axes, arguments) -> results. `axes` mirrors `arguments`, with 0 for each array whose first axis
 # is the seeds and None for each that they share. Every result has the seeds first.
@@ -49,6 +52,26 @@ def as_one_seed(run_batch: BatchFunction, shared: Any, own: Any) -> Any:
 
     leaves = [leaf[None] if axis else leaf for leaf, axis in zip(leaves, mapped, strict=True)]
     return jax.tree.map(lambda result: result[0], batch_of(1, mapped)(*leaves))
+
+
+def in_float64(function: Callable, arguments: tuple, *, small: bool) -> Any:
+    """Call a one-seed function with x64 on, whatever the caller's setting, `jit` or `vmap`s.
+
+    JAX would drop to float32 while it batches the function, so that too happens with x64 on.
+    `small` is `is_small` of the model.
+    """
+    own = jax.tree.map(jnp.asarray, arguments)
+    return as_one_seed(lambda _, both: _batch_in_float64(function, small, both[1]), (), own)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _batch_in_float64(function: Callable, small: bool, arguments: tuple) -> Any:
+    with jax.enable_x64(True):
+        if not small:
+            return jax.vmap(function)(*arguments)
+        last = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), arguments)
+        results = vmap_last(function, (-1,) * len(last))(*last)
+        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -1, 0), results)
 
 
 def map_seeds(function: Callable, axes: Any, tree: Any, *others: Any) -> Any:

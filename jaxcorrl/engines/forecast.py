@@ -1,0 +1,31 @@
+"""How much a run will be corrupted, for a learner that must be told."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxcorrl.adversaries._contract import Adversary, is_oblivious
+from jaxcorrl.adversaries._ledger import budgets_of, charge, empty_ledger
+from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.sums import Sum
+
+
+def most_corruption(key: Array, mdp: MDP, adversary: Adversary, episodes: float) -> Array:
+    """C^r and C^p [2] of a scanned run: exact for a fixed schedule, or else the most possible."""
+    state, budgets = adversary.init(key, mdp), budgets_of(adversary, float)
+    if is_oblivious(adversary):
+
+        def leap(carry: tuple[Array, Sum]) -> tuple[Array, Sum]:
+            episode, ledger = carry
+            now = charge(mdp, adversary, state, episode, ledger)
+            length = jnp.minimum(now.lasts.astype(jnp.int32), int(episodes) - episode)
+            return episode + jnp.maximum(length, 1), ledger.add(length * now.rates)
+
+        first = (jnp.int32(0), empty_ledger(adversary))
+        bound = lax.while_loop(lambda carry: carry[0] < int(episodes), leap, first)[1].total[0, :2]
+    elif adversary._parts:
+        bound = sum(most_corruption(key, mdp, part, episodes) for part in adversary._parts)
+    else:
+        wish = adversary.corrupt(state, jnp.int32(0))
+        by_step = jnp.array([wish.rewards is not None, 2 * (wish.transitions is not None)], float)
+        bound = by_step * (mdp.horizon * episodes)
+    return jnp.minimum(bound, budgets)

@@ -1,0 +1,42 @@
+"""Linear algebra on short axes, spelt out so that it vectorises over seeds."""
+
+import functools
+
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import cho_factor, cho_solve
+
+_MAX_UNROLLED_TERMS = 12
+_MAX_FOLDED_ENTRIES = 64
+_MAX_UNROLLED_PIVOTS = 6
+
+
+def contract(left: Array, right: Array, axis: int) -> Array:
+    """The sum of left * right along one axis of their broadcast shape."""
+    left, right = jnp.broadcast_arrays(left, right)
+    if left.shape[axis] > _MAX_UNROLLED_TERMS:
+        return jnp.sum(left * right, axis)
+    before = (slice(None),) * (axis % left.ndim)
+    terms = (left[*before, i] * right[*before, i] for i in range(left.shape[axis]))
+    return functools.reduce(jnp.add, terms)
+
+
+def fold(combine: jnp.ufunc, table: Array) -> Array:
+    """Reduce a whole table to one number."""
+    flat = table.ravel()
+    if len(flat) > _MAX_FOLDED_ENTRIES:
+        return combine.reduce(flat)
+    return functools.reduce(combine, (flat[i] for i in range(len(flat))))
+
+
+def solve_positive(matrix: Array, right: Array) -> Array:
+    """Solve for positive definite matrices [..., N, N] and right-hand sides [..., N, M]."""
+    size = matrix.shape[-1]
+    if size > _MAX_UNROLLED_PIVOTS:
+        return cho_solve(cho_factor(matrix), right)
+    rows = jnp.concatenate([matrix, right], -1)
+    for pivot in range(size):  # Gauss-Jordan, dropping each column when it is done
+        column, rows = rows[..., :1], rows[..., 1:]
+        scaled = rows[..., pivot : pivot + 1, :] / column[..., pivot : pivot + 1, :]
+        rows = jnp.where(jnp.arange(size)[:, None] == pivot, scaled, rows - column * scaled)
+    return rows
