@@ -5,10 +5,10 @@ The names in `__all__`, here and in `mdps`, `learners` and `adversaries`, are th
 
 from importlib.metadata import version
 
-from jaxcorrl import adversaries, learners, mdps
+from jaxcorrl import adversaries, learners, mdps, testing
 from jaxcorrl._pytree import static
 from jaxcorrl.adversaries._contract import Adversary
-from jaxcorrl.engines.estall import Estimates, estall
+from jaxcorrl.engines.estimates import Estimates, estall, reward_free
 from jaxcorrl.engines.simulate import Run, simulate
 from jaxcorrl.learners._contract import Learner, Phase, PhasedLearner, Spec
 from jaxcorrl.tabular.corruption import Corruption
@@ -45,7 +45,9 @@ __all__ = [
     "plan",
     "policy_gaps",
     "policy_set",
+    "reward_free",
     "rollout",
     "simulate",
     "static",
+    "testing",
 ]

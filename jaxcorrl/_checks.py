@@ -99,6 +99,23 @@ def distributions(name: str, value: Any) -> Any:
     return array / np.where(abs(sums - 1) > np.finfo(np.float32).eps, sums, 1)[..., None]
 
 
+def indices(name: str, array: Any, count: int, what: str) -> Any:
+    """Return an array of numbers, each of which names one of `count` things, as int32."""
+    if not is_traced(array):
+        wrong = (array < 0) | (array >= count) | (array % 1 != 0)
+        refuse_entry(name, array, wrong, f"{what} are integers from 0 to {count - 1}")
+    return jnp.asarray(array, jnp.int32)
+
+
+def format_version(file: object, version: int, newest: int) -> None:
+    """Refuse a file from a later release."""
+    if version > newest:
+        raise InputError(
+            f"{file} has format version {version}, and this release reads up to {newest}; "
+            "upgrade jaxcorrl"
+        )
+
+
 def refuse_entry(name: str, array: Any, wrong: Any, reason: str, verb: str = "is") -> None:
     """Raise for the first entry of `array` where `wrong` holds."""
     if wrong.any():

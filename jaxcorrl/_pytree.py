@@ -1,6 +1,7 @@
 """The frozen record that every model, learner, adversary and state is built on."""
 
 import dataclasses
+import functools
 from typing import Any, Self, dataclass_transform
 
 import jax
@@ -25,16 +26,22 @@ class Pytree:
     """
 
     def __init_subclass__(cls) -> None:
-        fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))  # type: ignore[arg-type]
-        fixed = [field.name for field in fields if field.metadata.get("static")]
-        traced = [field.name for field in fields if field.name not in fixed]
+        dataclasses.dataclass(frozen=True)(cls)
+
+        @functools.cache
+        def names() -> tuple[list[str], list[str]]:
+            """Read on first use: a class that is sent to a worker gets its fields only later."""
+            fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+            fixed = [field.name for field in fields if field.metadata.get("static")]
+            return fixed, [field.name for field in fields if field.name not in fixed]
 
         def flatten(node: Pytree) -> tuple[list[Any], tuple[Any, ...]]:
+            fixed, traced = names()
             leaves = [(jax.tree_util.GetAttrKey(name), getattr(node, name)) for name in traced]
             return leaves, tuple(getattr(node, name) for name in fixed)
 
         def unflatten(switches: tuple[Any, ...], leaves: Any) -> Pytree:
-            node = object.__new__(cls)
+            node, (fixed, traced) = object.__new__(cls), names()
             node._set(**dict(zip(fixed + traced, (*switches, *leaves), strict=True)))
             return node
 

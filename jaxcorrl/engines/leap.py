@@ -21,11 +21,11 @@ from jaxcorrl.adversaries._ledger import Charge, empty_ledger
 from jaxcorrl.engines.binomial import split_episodes
 from jaxcorrl.engines.bulk import add_episodes
 from jaxcorrl.engines.phases import Mixture, count_axes, next_phase
-from jaxcorrl.tabular.seeds import as_one_seed, in_tiles, map_seeds
 from jaxcorrl.engines.task import Task, Totals
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.sampling import as_key, random_bits
+from jaxcorrl.tabular.seeds import as_one_seed, in_tiles, map_seeds
 from jaxcorrl.tabular.sums import Sum
 from jaxcorrl.tabular.wide import Wide
 

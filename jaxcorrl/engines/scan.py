@@ -11,7 +11,6 @@ from jaxcorrl._pytree import Pytree
 from jaxcorrl.adversaries._contract import Adversary, is_oblivious
 from jaxcorrl.adversaries._ledger import empty_ledger
 from jaxcorrl.engines.players import EpisodicPlayer, PhasedPlayer
-from jaxcorrl.tabular.seeds import as_one_seed, in_tiles, map_seeds
 from jaxcorrl.engines.task import Task, Totals, adversary_key, same_kind
 from jaxcorrl.learners._contract import is_phased
 from jaxcorrl.tabular.batching import is_small
@@ -19,6 +18,7 @@ from jaxcorrl.tabular.layout import vmap_last
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.rollout import play, words_needed
 from jaxcorrl.tabular.sampling import random_bits
+from jaxcorrl.tabular.seeds import as_one_seed, in_tiles, map_seeds
 from jaxcorrl.tabular.sums import Sum
 from jaxcorrl.tabular.wide import Wide
 

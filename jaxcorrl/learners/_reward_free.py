@@ -1,7 +1,7 @@
 """Ordinary reward-free exploration, after RF-UCRL (Kaufmann et al. 2021)."""
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jax import Array
@@ -28,9 +28,9 @@ class RewardFree(PhasedLearner):
 
     pool_slots: ClassVar[bool] = True
 
-    epsilon: Array  # on the [0, 1] scale
-    delta: Array
-    allowance: Array  # the most episodes that it may play
+    epsilon: Any  # on the [0, 1] scale
+    delta: Any
+    allowance: Any  # the most episodes that it may play
     num_policies: int = static()
     preset: str = static()
 

@@ -30,16 +30,18 @@ class Shaped(Protocol):
     def start(self) -> Array: ...
 
 
-def check_policy(model: Shaped, policy: Any, *, stochastic: bool = False) -> Array:
+def check_policy(
+    model: Shaped, policy: Any, *, stochastic: bool = False, name: str = "policy"
+) -> Array:
     """Return int32 actions [H, S] or, if allowed and given, action probabilities [H, S, A]."""
     shape = (model.horizon, model.num_states)
-    array = checks.real_array("policy", policy)
+    array = checks.real_array(name, policy)
     if stochastic and array.shape == (*shape, model.num_actions):
-        return jnp.asarray(checks.distributions("policy", array), float)
+        return jnp.asarray(checks.distributions(name, array), float)
     if array.shape not in (shape, shape[1:]):
         other = f", or [H, S, A] = {(*shape, model.num_actions)}" if stochastic else ""
-        raise InputError(f"policy must have shape [H, S] = {shape}{other}; got {array.shape}")
-    return jnp.broadcast_to(_actions("policy", array, model.num_actions), shape)
+        raise InputError(f"{name} must have shape [H, S] = {shape}{other}; got {array.shape}")
+    return jnp.broadcast_to(checks.indices(name, array, model.num_actions, "actions"), shape)
 
 
 def check_policies(policies: Any, model: Shaped) -> Array:
@@ -51,7 +53,7 @@ def check_policies(policies: Any, model: Shaped) -> Array:
             f"policies must have shape [N, H, S] = (N, {shape[0]}, {shape[1]}), got {array.shape}"
         )
     _check_count("policies", len(array), 1, model)
-    return _actions("policies", array, model.num_actions)
+    return checks.indices("policies", array, model.num_actions, "actions")
 
 
 def policy_set(model: Shaped, kind: str = "all") -> Array:
@@ -94,10 +96,3 @@ def _check_count(what: str, base: int, exponent: int, model: Shaped) -> None:
             f"{what} has {count} members, over the limit of {limit:,}; "
             "the learner barbar-rl-cover (BarbarRLCover) needs no list of policies"
         )
-
-
-def _actions(name: str, array: Any, actions: int) -> Array:
-    if not checks.is_traced(array):
-        wrong = (array < 0) | (array >= actions) | (array % 1 != 0)
-        checks.refuse_entry(name, array, wrong, f"actions are integers from 0 to {actions - 1}")
-    return jnp.asarray(array, jnp.int32)

@@ -1,0 +1,1 @@
+"""Training an attack against a learner."""

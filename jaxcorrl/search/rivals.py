@@ -1,0 +1,81 @@
+"""The hand-written attacks that a trained one starts from, and has to beat."""
+
+import math
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+
+from jaxcorrl import adversaries
+from jaxcorrl.adversaries._contract import Adversary
+from jaxcorrl.search.family import STAGES, Design, delay_of, thinning_of
+from jaxcorrl.tabular.corruption import Corruption, check_shapes, cost
+from jaxcorrl.tabular.mdp import MDP, unit_rewards
+
+Budgets = tuple[float, float]
+_SPREAD = 10  # a late burst starts, and a drizzle ends, after a tenth of the run
+
+
+def adaptive_rivals(budgets: Budgets) -> dict[str, Adversary]:
+    rivals: dict[str, Adversary] = {
+        "demote": adversaries.Demote(reward_budget=budgets[0]),
+        "stall": adversaries.Stall(transition_budget=budgets[1]),
+    }
+    return {name: rival for (name, rival), has in zip(rivals.items(), budgets, strict=True) if has}
+
+
+def scheduled_rivals(mdp: MDP, budgets: Budgets, episodes: int) -> dict[str, Design]:
+    """Each attack with a fixed schedule that can spend, as an early burst, a late one and a drizzle.
+
+    As designs they share one compilation.
+    """
+    rivals = {}
+    for name, targets in _targets(mdp):
+        costs = [float(each) for each in cost(mdp, check_shapes(mdp, targets[0]))]
+        if not (lengths := [b / c for b, c in zip(budgets, costs, strict=True) if b * c > 0]):
+            continue
+        drizzle = min(max(lengths) * _SPREAD / episodes, 1)
+        timings = {"early": (0, 1), "late": (episodes // _SPREAD, 1), "drizzle": (0, drizzle)}
+        for timing, (start, strength) in timings.items():
+            # Two targets split the budget, and the second follows the first.
+            share = 1 / len(targets)
+            follows = start + math.ceil(share * max(lengths) / strength) * (len(targets) - 1)
+            rivals[f"{name}, {timing}"] = _design(
+                mdp,
+                (targets[0], targets[-1]),
+                thinning_of(strength),
+                [delay_of(start, episodes), delay_of(follows, episodes)],
+                share,
+            )
+    return rivals
+
+
+def _targets(mdp: MDP) -> Iterator[tuple[str, list[Corruption]]]:
+    key = jax.random.key(0)
+    lure = adversaries.ObservationFree().init(key, mdp)
+    yield "observation-free", [Corruption(rewards=0 * lure), Corruption(rewards=lure)]
+    for name, attack in {
+        "flip": adversaries.Flip(),
+        "teach": adversaries.Teach(),
+        "swap-actions": adversaries.SwapActions(),
+        "hide": adversaries.Hide(),
+        "action-poisoning": adversaries.ActionPoisoning(),
+    }.items():
+        yield name, [attack.init(key, mdp)]
+
+
+def _design(
+    mdp: MDP, targets: tuple[Corruption, ...], thinning: float, delays: list[float], share: float
+) -> Design:
+    def by_step(clean: jax.Array, tables: list[jax.Array | None]) -> jax.Array:
+        shape = (mdp.horizon, *clean.shape)
+        return jnp.stack([jnp.broadcast_to(clean if x is None else x, shape) for x in tables])
+
+    return Design(
+        rewards=by_step(unit_rewards(mdp), [target.rewards for target in targets]),
+        transitions=by_step(mdp.transitions, [target.transitions for target in targets]),
+        steps=jnp.ones((STAGES, 2, mdp.horizon)),
+        thinning=jnp.full((STAGES, 2), thinning, float),
+        delays=jnp.array(delays, float),
+        shares=jnp.full(2, share, float),
+    )

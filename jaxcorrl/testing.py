@@ -1,0 +1,168 @@
+"""The contract suites, to run on your own learner or attack. They take some tens of seconds."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcorrl import mdps
+from jaxcorrl.adversaries import NoAdversary, Scheduled
+from jaxcorrl.adversaries._contract import Adversary, is_oblivious
+from jaxcorrl.adversaries._ledger import charge, empty_ledger
+from jaxcorrl.engines.simulate import Run, simulate
+from jaxcorrl.learners import UCBVI
+from jaxcorrl.learners._contract import Learner, PhasedLearner, Spec, is_phased
+from jaxcorrl.tabular.corruption import blend
+from jaxcorrl.tabular.mdp import MDP, unit_rewards
+
+__all__ = ["check_adversary", "check_learner"]
+
+_SEEDS, _EPISODES = 3, 300
+_SCHEDULE_EPISODES = 5000
+
+
+def check_learner(learner: Learner | PhasedLearner, mdp: MDP | None = None) -> None:
+    """Raise an error that names the first rule of the contract that a learner breaks.
+
+    It must run under `jit` and `vmap`, with x64 on and off, keep the types of its state, play a
+    seed alike alone and in a batch, and give no NaN, also with zero rewards and at
+    S = A = H = T = 1. Models that its `check` refuses are left out.
+
+    Args:
+        learner: an instance.
+        mdp: the only model to try, for a learner whose parameters fit one shape.
+    """
+    candidates = [mdps.random(3, 2, 2), mdps.bandit((0.6, 0.5, 0.1))] if mdp is None else [mdp]
+    served = [each for each in candidates if _serves(learner, each)]
+    if not served:
+        learner.check(Spec.of(candidates[0], _EPISODES))
+    model = served[0]
+    attack = Scheduled(rewards=1 - unit_rewards(model), stop=20)
+    run = _check_runs(model, learner, attack)
+    _require((np.diff(run.regret, prepend=0) >= 0).all(), "regret must not fall")
+    barren = _batch(model.replace(rewards=0 * model.rewards), learner, attack)
+    _require_numbers(barren, "with zero rewards")
+    if is_phased(learner):
+        jax.eval_shape(functools.partial(_run, engine="leap"), _keys()[0], model, learner, attack)
+    if mdp is None and _serves(learner, point := _point()):
+        _require_numbers(_alone(_keys()[0], point, learner, NoAdversary(), 1), "at the least size")
+
+
+def check_adversary(adversary: Adversary, mdp: MDP | None = None) -> None:
+    """Raise an error that names the first rule of the contract that an attack breaks.
+
+    It must run under `jit` and `vmap`, with x64 on and off, keep the types of its state, treat a
+    seed alike alone and in a batch, and ask for valid models only, also with zero rewards and at
+    S = A = H = T = 1. If it has `next_change`, its corruption must not change earlier than that.
+
+    Args:
+        adversary: an instance.
+        mdp: the only model to try, for an attack whose parameters fit one shape.
+    """
+    model = mdps.random(3, 2, 2) if mdp is None else mdp
+    _check_runs(model, UCBVI(), adversary)
+    barren = _batch(model.replace(rewards=0 * model.rewards), UCBVI(), adversary)
+    _require_numbers(barren, "with zero rewards")
+    if is_oblivious(adversary):
+        _require(_keeps_its_word(model, adversary), "the corruption changes before next_change")
+    if mdp is None and _fits(adversary, point := _point()):
+        _require_numbers(_alone(_keys()[0], point, UCBVI(), adversary, 1), "at the least size")
+
+
+def _check_runs(mdp: MDP, learner: Any, adversary: Adversary) -> Run:
+    with jax.enable_x64(not jax.enable_x64.value):
+        _require_numbers(_batch(mdp, learner, adversary), "with x64 switched")
+    batch, alone = _batch(mdp, learner, adversary), _alone(_keys()[-1], mdp, learner, adversary)
+    _require_numbers(batch, "on an ordinary model")
+    for name in ("regret", "reward_corruption", "transition_corruption"):
+        same = np.allclose(getattr(batch, name)[-1], getattr(alone, name), rtol=1e-4, atol=1e-6)
+        _require(same, f"a seed's {name} differs alone and in a batch")
+    return batch
+
+
+def _require(holds: Any, fault: str) -> None:
+    if not holds:
+        raise AssertionError(fault)
+
+
+def _require_numbers(run: Run, when: str) -> None:
+    _require(
+        np.isfinite(run.reward_corruption + run.transition_corruption).all(),
+        f"{when}, the corrupted model is no MDP, or a strength is outside [0, 1]",
+    )
+    _require(np.isfinite(run.regret).all(), f"{when}, a policy or a phase cannot be played")
+    for path, leaf in jax.tree.leaves_with_path((run.diagnostics, run.state)):
+        if jnp.issubdtype(leaf.dtype, jnp.floating):
+            _require(not np.isnan(leaf).any(), f"{when}, {jax.tree_util.keystr(path[1:])} is NaN")
+
+
+def _serves(learner: Any, mdp: MDP) -> bool:
+    try:
+        learner.check(Spec.of(mdp, _EPISODES))
+    except ValueError:
+        return False
+    return True
+
+
+def _fits(adversary: Adversary, mdp: MDP) -> bool:
+    try:
+        adversary.check(mdp)
+    except ValueError:
+        return False
+    return True
+
+
+def _point() -> MDP:
+    return MDP.from_arrays(np.ones((1, 1, 1)), np.zeros((1, 1)), horizon=1)
+
+
+def _keys() -> Array:
+    return jax.random.split(jax.random.key(0), _SEEDS)
+
+
+def _run(
+    key: Array,
+    mdp: MDP,
+    learner: Any,
+    foe: Adversary,
+    length: int = _EPISODES,
+    engine: str = "scan",
+) -> Run:
+    return simulate(key, mdp, learner, foe, episodes=length, records=20, engine=engine)
+
+
+# The runs are short, so optimising their code would take longer than it saves.
+_compiled = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+_alone = _compiled(_run, static_argnums=4)
+
+
+@_compiled
+def _batch(mdp: MDP, learner: Any, adversary: Adversary) -> Run:
+    return jax.vmap(_run, (0, None, None, None))(_keys(), mdp, learner, adversary)
+
+
+@_compiled
+def _keeps_its_word(mdp: MDP, adversary: Adversary) -> Array:
+    state, ledger = adversary.init(jax.random.key(0), mdp), empty_ledger(adversary)
+
+    def model(episode: Array) -> tuple[Array, Array]:
+        now = charge(mdp, adversary, state, episode, ledger)
+        played = now.corruption
+        tables = [
+            blend(clean, clean if target is None else target, strength).ravel()
+            for clean, target, strength in (
+                (unit_rewards(mdp), played.rewards, played.reward_strength),
+                (mdp.transitions, played.transitions, played.transition_strength),
+            )
+        ]
+        return jnp.concatenate(tables), episode + now.lasts
+
+    def step(carry: tuple[Array, Array], episode: Array) -> tuple[tuple[Array, Array], Array]:
+        (before, promised), (now, until) = carry, model(episode)
+        return (now, jnp.maximum(promised, until)), (episode >= promised) | (now == before).all()
+
+    episodes = jnp.arange(1, _SCHEDULE_EPISODES, dtype=jnp.int32)
+    return jax.lax.scan(step, model(jnp.int32(0)), episodes)[1].all()
