@@ -9,11 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxcorrl._errors import InputError
+
 ROW_SUM_TOLERANCE = 1e-5
-
-
-class InputError(ValueError):
-    """Something that the caller passed is wrong. The message is one line that names it."""
 
 
 def is_traced(value: Any) -> bool:

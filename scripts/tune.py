@@ -20,7 +20,8 @@ import numpy as np
 import stress
 
 import jaxcorrl as jc
-from jaxcorrl.sweeps.names import LEARNERS, make_learner
+from jaxcorrl.sweeps.catalogue import LEARNERS
+from jaxcorrl.sweeps.names import look_up
 
 TRIALS, SEEDS, ROOT = 12, 32, 20_211
 LENGTHS = (16_000, 1e8, 1e12)
@@ -43,14 +44,10 @@ GRIDS: dict[str, list[Trial]] = {
     "ucbvi": grid(scale=powers(-5, 12)),
     "ucbvi-phased": grid(scale=powers(-5, 12)),
     "ucbvi-robust:budget=known": grid(scale=powers(-11, 12)),
-    "cobe": [
-        {"scale": scale, "margin": 8 * share, "slack": 21 * share, "regret_scale": share}
-        for scale in powers(-9, 3, 2)
-        for share in (0.0001, 0.001, 0.01, 0.1)
-    ],
+    "cobe": grid(scale=[0.016], margin=(0.1, 0.2, 0.4), slack=(0, 0.03), regret_scale=(0.01, 0.1)),
     "crane": grid(scale=powers(-10, 4, 2), budget_scale=powers(-6, 3, 3)),
     "ftrl-known": grid(learning_rate=powers(-1, 6), barrier=(0, 0.001)),
-    "ftrl-unknown": grid(learning_rate=powers(1, 3, 2), scale=powers(-13, 4, 2)),
+    "ftrl-unknown": grid(learning_rate=powers(-1, 3), scale=powers(-13, 4, 2)),
     "psrl": grid(transition_prior=powers(-2, 3, 2), reward_prior=powers(-2, 4, 2)),
     "barbar": grid(scale=powers(-14, 12)),
     "barbat": grid(scale=powers(-14, 12)),
@@ -134,7 +131,7 @@ def main() -> None:
     print("|---|---|--:|--:|---|")
     for name in parser.parse_args().learners or names:
         trials = GRIDS[names[name]]
-        found = scores([make_learner(names[name]).replace(**trial) for trial in trials])
+        found = scores([look_up("learner", names[name]).given(**trial).build() for trial in trials])
         ranked = np.argsort(found)
         place = next(i for i, trial in enumerate(ranked) if not is_vetoed(name, trials[trial]))
         chosen = ", ".join(f"{key}={value:g}" for key, value in trials[ranked[place]].items())

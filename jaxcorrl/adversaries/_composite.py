@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl.adversaries._contract import Adversary
 from jaxcorrl.adversaries._ledger import Charge, accounts, charge, empty_ledger, own_clock
 from jaxcorrl.tabular.corruption import Corruption, blend

@@ -26,8 +26,8 @@ class Adversary(Pytree, abc.ABC):
     """
 
     _: KW_ONLY
-    reward_budget: float = math.inf  # the most C^r that it may spend
-    transition_budget: float = math.inf  # the most C^p
+    reward_budget: Any = math.inf  # the most C^r that it may spend
+    transition_budget: Any = math.inf  # the most C^p
 
     def __post_init__(self) -> None:
         self._set(

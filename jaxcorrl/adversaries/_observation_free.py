@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl.adversaries._timetable import Timetabled
 from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.mdp import MDP

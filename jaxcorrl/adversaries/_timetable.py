@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl.adversaries._contract import Adversary
 from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.wide import episode_number

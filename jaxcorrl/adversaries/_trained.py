@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl._pytree import static
 from jaxcorrl.adversaries._composite import Together
 from jaxcorrl.adversaries._contract import Adversary

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl.adversaries._contract import Adversary, is_oblivious
 from jaxcorrl.engines import scan
 from jaxcorrl.learners._contract import is_phased
@@ -56,8 +56,8 @@ def choose_engine(engine: str, mdp: MDP, learner: Any, adversary: Adversary, epi
 def _leap_is_cheaper(mdp: MDP, adversary: Adversary, episodes: int) -> bool:
     """A rough estimate, fitted on one CPU for 64 seeds, with compilation included.
 
-    A run has about two leaps for each doubling of its length and for each pulse of the attack. One leap costs as much as a few
-    thousand scanned episodes, more in a larger model.
+    A run has about two leaps for each doubling of its length and for each pulse of the attack.
+    One leap costs as much as a few thousand scanned episodes, more in a larger model.
     """
     leaps = 2 * (math.log2(episodes + 1) + adversary._pulses(episodes))
     return (

@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.adversaries._contract import Adversary
 from jaxcorrl.engines import leap, scan

@@ -23,7 +23,8 @@ def most_corruption(key: Array, mdp: MDP, adversary: Adversary, episodes: float)
         first = (jnp.int32(0), empty_ledger(adversary))
         bound = lax.while_loop(lambda carry: carry[0] < int(episodes), leap, first)[1].total[0, :2]
     elif adversary._parts:
-        bound = sum(most_corruption(key, mdp, part, episodes) for part in adversary._parts)
+        bounds = [most_corruption(key, mdp, part, episodes) for part in adversary._parts]
+        bound = jnp.stack(bounds).sum(0)
     else:
         wish = adversary.corrupt(state, jnp.int32(0))
         by_step = jnp.array([wish.rewards is not None, 2 * (wish.transitions is not None)], float)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.engines.task import Task, same_kind
 from jaxcorrl.learners._contract import PhasedLearner

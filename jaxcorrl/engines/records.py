@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 
 DEFAULT_RECORDS = 200
 MAX_RECORDS = 1_000_000

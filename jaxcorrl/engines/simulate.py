@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl._pytree import Pytree, static
 from jaxcorrl.adversaries import NoAdversary
 from jaxcorrl.adversaries._contract import Adversary

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.adversaries._contract import Adversary, is_oblivious
 from jaxcorrl.adversaries._ledger import Charge, budgets_of, charge

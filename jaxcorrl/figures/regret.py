@@ -1,48 +1,59 @@
-"""Regret against episodes."""
+"""A sweep's regret, against episodes or against a swept parameter."""
 
 import itertools
 import json
-import textwrap
+import math
+from typing import Any
 
-import matplotlib
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxcorrl.sweeps.results import mean_and_band
+from jaxcorrl._errors import InputError
+from jaxcorrl.figures.style import ATTACK_SHADE, canvas, curve, figure_of, learner_styles, plain
+from jaxcorrl.sweeps.summary import grid_axes, mean_and_band
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart
-_COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_LINES = ("solid", "dashed", "dotted")
+MAX_PANELS = 24
 
 
-def regret_figure(dataset: xr.Dataset) -> Figure:
-    """Mean regret with 95% bands, on linear and on logarithmic axes, with the attack shaded."""
-    experiment = json.loads(dataset.attrs["experiment"])
-    # A dollar sign in a user's label is text, not the start of a formula.
-    title = (
-        f"{experiment['mdp']}, H = {experiment['horizon']}; adversary {experiment['adversary']}"
-    ).replace("$", r"\$")
-    with matplotlib.rc_context(
-        {"font.size": 11, "axes.spines.top": False, "axes.spines.right": False}
-    ):
-        figure = Figure(figsize=(10, 4.6), dpi=150, layout="constrained")
-        linear, logarithmic = figure.subplots(1, 2)
-        for axes in (linear, logarithmic):
-            _draw(axes, dataset)
-        linear.set(xlim=(0, None), ylim=(0, None), title="Linear axes")
-        logarithmic.set(xscale="log", title="Logarithmic axes")
-        if (dataset.regret > 0).any():
-            logarithmic.set_yscale("log", nonpositive="mask")
-        figure.suptitle(textwrap.fill(title, 105), fontsize=11)
-        figure.legend(
-            *linear.get_legend_handles_labels(),
-            loc="outside lower center",
-            ncols=min(3, dataset.sizes["learner"] + 1),
-            frameon=False,
-        )
-    return figure
+def overview(dataset: xr.Dataset, quantiles: bool = False) -> Figure:
+    """The figure that a sweep writes by itself, whatever its grid."""
+    if len(_panels(dataset, "episode")) == 1:
+        only = dataset.isel(_panels(dataset, "episode")[0])
+        with canvas(_title(dataset), 2, 2, size=(4.8, 3.5)) as panels:
+            for axes, log in zip(panels, (False, True), strict=True):
+                _draw(axes, only, "episode", quantiles, log)
+                axes.set_title("Logarithmic axes" if log else "Linear axes")
+        return figure_of(panels)
+    swept = [axis for axis in grid_axes(dataset) if axis not in ("mdp", "learner", "adversary")]
+    x = max(swept, key=dataset.sizes.__getitem__, default="episode")
+    return regret_figure(dataset, x, quantiles, first_panels=True)
+
+
+def regret_figure(
+    dataset: xr.Dataset,
+    x: str,
+    quantiles: bool = False,
+    log: bool = False,
+    first_panels: bool = False,
+) -> Figure:
+    """A line for each learner, and a panel for each value of the other axes."""
+    places, title = _panels(dataset, x), _title(dataset)
+    if len(places) > MAX_PANELS:
+        if not first_panels:
+            raise InputError(
+                f"that would be {len(places):,} panels, over the limit of {MAX_PANELS}; pick fewer "
+                "with --where, or put a swept parameter on the axis with --x"
+            )
+        places, title = places[:MAX_PANELS], f"{title}\nThe first {MAX_PANELS} of {len(places):,}"
+    columns = len(places) if len(places) < 4 else min(math.ceil(math.sqrt(len(places))), 4)
+    with canvas(title, len(places), columns, (3.6, 3) if len(places) > 1 else (6, 3.6)) as panels:
+        for axes, place in zip(panels, places, strict=True):
+            part = dataset.isel(place)
+            _draw(axes, part, x, quantiles, log)
+            axes.set_title("\n".join(plain(f"{k}: {part[k].item()}", 42) for k in place))
+    return figure_of(panels)
 
 
 def attacked_spans(dataset: xr.Dataset) -> list[tuple[float, float]]:
@@ -54,16 +65,50 @@ def attacked_spans(dataset: xr.Dataset) -> list[tuple[float, float]]:
     return list(zip(moments[::2], moments[1::2], strict=True))
 
 
-def _draw(axes: Axes, dataset: xr.Dataset) -> None:
-    episodes = dataset.episode.values
-    styles = itertools.cycle(itertools.product(_LINES, _COLOURS))
-    for label, (line, colour) in zip(dataset.learner.values, styles, strict=False):
-        mean, low, high = mean_and_band(dataset.regret.sel(learner=label))
-        axes.plot(episodes, mean, color=colour, linestyle=line, label=label.replace("$", r"\$"))
-        axes.fill_between(episodes, low, high, color=colour, alpha=0.25, linewidth=0)
-    for index, (first, last) in enumerate(attacked_spans(dataset)):
-        name = None if index else "episodes under attack"
-        axes.axvspan(max(first, 1), last, color="0.87", zorder=0, label=name)
-    seeds = dataset.sizes["seed"]
-    average = f"mean of {seeds:,} seeds, 95% band" if seeds > 1 else "one seed"
-    axes.set(xlabel="Episodes", ylabel=f"Regret ({average})")
+def _panels(dataset: xr.Dataset, x: str) -> list[dict[str, int]]:
+    axes = [axis for axis in grid_axes(dataset) if axis not in ("learner", x)]
+    places = itertools.product(*(range(dataset.sizes[axis]) for axis in axes))
+    return [dict(zip(axes, place, strict=True)) for place in places]
+
+
+def _title(dataset: xr.Dataset) -> str:
+    asked = json.loads(dataset.attrs["experiment"])
+    parts = {"": asked["mdp"], "H = ": asked["horizon"], "adversary ": asked["adversary"]}
+    fixed = [f"{name}{value}" for name, value in parts.items() if isinstance(value, str | int)]
+    single = [axis for axis in grid_axes(dataset) if dataset.sizes[axis] == 1 and axis != "learner"]
+    return "; ".join(fixed + [f"{axis} {dataset[axis].item()}" for axis in single])
+
+
+def _draw(axes: Axes, part: xr.Dataset, x: str, quantiles: bool, log: bool) -> None:
+    regret, seeds = part.regret.astype(float), part.sizes["seed"]
+    what = "Regret" if x == "episode" else f"Regret after {part.episode[-1].item():,.10g} episodes"
+    regret = regret if x == "episode" else regret.isel(episode=-1)
+    positions: Any = np.arange(part.sizes[x])
+    if numeric := part[x].dtype.kind in "iuf" and bool(np.isfinite(part[x]).all()):
+        regret = regret.sortby(x)
+        positions = regret[x].values
+    else:
+        names = [plain(value, 30) for value in part[x].values]
+        axes.set_xticks(positions, names, rotation=30, ha="right", rotation_mode="anchor")
+    for index, (label, style) in enumerate(learner_styles(part.learner.values.tolist()).items()):
+        own = regret.isel(learner=index)
+        band = own.quantile([0.5, 0.05, 0.95], "seed", skipna=False) if quantiles else None
+        curve(axes, positions, mean_and_band(own) if band is None else list(band), label, **style)
+    for first, last in attacked_spans(part) if x == "episode" else ():
+        axes.axvspan(max(first, 1), last, color=ATTACK_SHADE, zorder=0, label="under attack")
+    spread = (
+        f"median of {seeds:,} seeds, 5% to 95%"
+        if quantiles
+        else f"mean of {seeds:,} seeds, 95% band"
+    )
+    axes.set_xlabel("Episodes" if x == "episode" else plain(x))
+    axes.set_ylabel(f"{what}\n({spread if seeds > 1 else 'one seed'})")
+    if not log:
+        axes.set_ylim(bottom=0)
+        return
+    if numeric and (positions > 0).all():
+        axes.set_xscale("log")
+    elif numeric and positions.any():
+        axes.set_xscale("symlog", linthresh=np.abs(positions[positions != 0]).min())
+    if (regret > 0).any():
+        axes.set_yscale("log", nonpositive="mask")

@@ -5,7 +5,7 @@ import abc
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.learners._contract import Phase, Spec
 from jaxcorrl.learners._epochs import ListingLearner, next_gaps

@@ -1,6 +1,6 @@
 """The base of the learners that serve bandits only."""
 
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl.learners._contract import Learner, Spec
 from jaxcorrl.learners._presets import Presets
 
@@ -9,6 +9,6 @@ class BanditLearner(Presets, Learner):
     def check(self, spec: Spec) -> None:
         if (spec.num_states, spec.horizon) != (1, 1):
             raise InputError(
-                f"{type(self).__name__} is a bandit algorithm and needs S = H = 1, but this MDP has "
-                f"S = {spec.num_states} and H = {spec.horizon}; use ucbvi or ftrl-known"
+                f"{type(self).__name__} is a bandit algorithm and needs S = H = 1, but this MDP "
+                f"has S = {spec.num_states} and H = {spec.horizon}; use ucbvi or ftrl-known"
             )

@@ -25,7 +25,7 @@ class Barbar(ArmsLearner):
         delta: the failure probability.
     """
 
-    constants: ClassVar = {"scale": Constant(theory=1, practical=2**-9, low=1e-9)}
+    constants: ClassVar = {"scale": Constant(theory=1, practical=0.00098, low=1e-9)}
 
     _: KW_ONLY
     scale: Any = None

@@ -56,7 +56,7 @@ class BarbarRLCover(Presets, PhasedLearner):
     """
 
     pool_slots: ClassVar[bool] = True
-    constants: ClassVar = {"scale": Constant(theory=1, practical=1, low=1e-6, high=1e6)}
+    constants: ClassVar = {"scale": Constant(theory=1, practical=0.35, low=1e-6, high=1e6)}
 
     _: KW_ONLY
     scale: Any = None

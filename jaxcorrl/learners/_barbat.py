@@ -26,7 +26,7 @@ class Barbat(ArmsLearner):
         scale: c.
     """
 
-    constants: ClassVar = {"scale": Constant(theory=1, practical=2**-9, low=1e-9)}
+    constants: ClassVar = {"scale": Constant(theory=1, practical=0.002, low=1e-9)}
 
     _: KW_ONLY
     scale: Any = None

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.learners._contract import Learner, Spec
 from jaxcorrl.learners._optimism import robust_log_term, robust_policy
@@ -54,10 +54,10 @@ class Cobe(Presets, Learner):
     """
 
     constants: ClassVar = {
-        "scale": Constant(theory=1, practical=0.01),
-        "margin": Constant(theory=8, practical=0.08),
-        "slack": Constant(theory=21, practical=0.21),
-        "regret_scale": Constant(theory=1, practical=0.01),
+        "scale": Constant(theory=1, practical=0.016),
+        "margin": Constant(theory=8, practical=0.4),
+        "slack": Constant(theory=21, practical=0),
+        "regret_scale": Constant(theory=1, practical=0.1),
     }
 
     _: KW_ONLY

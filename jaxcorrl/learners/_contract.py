@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl._pytree import Pytree, static
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.mdp import MDP

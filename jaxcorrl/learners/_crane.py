@@ -45,8 +45,8 @@ class Crane(Presets, Learner):
     """
 
     constants: ClassVar = {
-        "scale": Constant(theory=1, practical=0.01),
-        "budget_scale": Constant(theory=1, practical=0.1),
+        "scale": Constant(theory=1, practical=0.016),
+        "budget_scale": Constant(theory=1, practical=0.12),
     }
 
     _: KW_ONLY

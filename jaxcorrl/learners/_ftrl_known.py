@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl._pytree import Word
 from jaxcorrl.learners._contract import KNOWN, Spec, must_be_told
 from jaxcorrl.learners._ftrl import FTRL, FTRLState, Leader, weighted_losses
@@ -36,7 +36,7 @@ class FTRLKnown(FTRL):
     """
 
     constants: ClassVar = {
-        "learning_rate": Constant(theory=1, practical=2, low=1e-6, high=1e6),
+        "learning_rate": Constant(theory=1, practical=1, low=1e-6, high=1e6),
         "barrier": Constant(theory=1, practical=0),
         "hybrid": Constant(theory=1, practical=1),
     }

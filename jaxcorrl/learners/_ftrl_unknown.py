@@ -48,9 +48,9 @@ class FTRLUnknown(FTRL):
     """
 
     constants: ClassVar = {
-        "learning_rate": Constant(theory=1, practical=4, low=1e-6, high=1e6),
+        "learning_rate": Constant(theory=1, practical=1, low=1e-6, high=1e6),
         "barrier": Constant(theory=1, practical=0),
-        "scale": Constant(theory=1, practical=0.01, low=1e-6),
+        "scale": Constant(theory=1, practical=0.00012, low=1e-6),
         "bonus_scale": Constant(theory=1, practical=1),
     }
 

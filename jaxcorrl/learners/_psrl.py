@@ -28,7 +28,7 @@ class PSRL(Presets, Learner):
     """
 
     constants: ClassVar = {
-        "transition_prior": Constant(theory=1, practical=1, low=1e-6),
+        "transition_prior": Constant(theory=1, practical=4, low=1e-6),
         "reward_prior": Constant(theory=1, practical=1, low=1e-6),
     }
 

@@ -25,7 +25,7 @@ class UCB(BanditLearner):
         scale: c.
     """
 
-    constants: ClassVar = {"scale": Constant(theory=1, practical=1)}
+    constants: ClassVar = {"scale": Constant(theory=1, practical=0.5)}
 
     _: KW_ONLY
     scale: Any = None

@@ -37,7 +37,7 @@ class UCBVIRobust(Presets, Learner):
     """
 
     constants: ClassVar = {
-        "scale": Constant(theory=1, practical=0.01),
+        "scale": Constant(theory=1, practical=0.016),
         "budget_scale": Constant(theory=1, practical=1),
     }
 

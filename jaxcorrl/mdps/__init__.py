@@ -1,6 +1,15 @@
-"""Built-in MDPs, and those imported from Gymnasium."""
+"""Built-in MDPs, and those imported from Gymnasium or from files."""
 
+from jaxcorrl.mdps._files import from_file
 from jaxcorrl.mdps._gymnasium import from_gymnasium
 from jaxcorrl.mdps._synthetic import bandit, combination_lock, fork, random, riverswim
 
-__all__ = ["bandit", "combination_lock", "fork", "from_gymnasium", "random", "riverswim"]
+__all__ = [
+    "bandit",
+    "combination_lock",
+    "fork",
+    "from_file",
+    "from_gymnasium",
+    "random",
+    "riverswim",
+]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl.tabular.mdp import MDP, check_size
 
 # state -> action -> [(probability, next state, reward, terminated)]

@@ -5,7 +5,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl.tabular.mdp import MDP, check_size
 
 _LEFT, _RIGHT = 0, 1

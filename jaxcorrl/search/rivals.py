@@ -25,7 +25,7 @@ def adaptive_rivals(budgets: Budgets) -> dict[str, Adversary]:
 
 
 def scheduled_rivals(mdp: MDP, budgets: Budgets, episodes: int) -> dict[str, Design]:
-    """Each attack with a fixed schedule that can spend, as an early burst, a late one and a drizzle.
+    """Each attack with a fixed schedule that can spend: early, late, and as a drizzle.
 
     As designs they share one compilation.
     """

@@ -13,7 +13,7 @@ import optax
 from jax import Array
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl._files import write_whole
 from jaxcorrl.adversaries import Flip, Together, _trained
 from jaxcorrl.adversaries._contract import Adversary
@@ -165,9 +165,9 @@ def _climb(
         weights = jnp.tanh(gains / (2 * jnp.abs(gains).mean() + 1e-30)) / pairs
         downhill = jax.tree.map(lambda x: -jnp.tensordot(weights, x, 1), noise)
         step, state = optimiser.update(downhill, state)
-        return design.moved(step), state  # type: ignore[arg-type]
+        return design.moved(step), state
 
-    state, history = optimiser.init(design), []  # type: ignore[arg-type]
+    state, history = optimiser.init(design), []
     best, most = design, -np.inf
     for step in range(steps):
         keys, tried, noise = perturb(design, jax.random.fold_in(key, step))

@@ -1,71 +1,139 @@
-"""What a run is asked to do, checked before any of it is done."""
+"""What a sweep is asked to do, as its user wrote it."""
 
-import dataclasses
-from typing import Any
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
 
-import jax
+import numpy as np
+import pydantic
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._checks import InputError
-from jaxcorrl.adversaries._contract import Adversary
+from jaxcorrl._errors import InputError
 from jaxcorrl.engines import leap
-from jaxcorrl.engines.choice import choose_engine
-from jaxcorrl.engines.simulate import check_players, start
-from jaxcorrl.sweeps import names
-from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.engines.choice import ENGINES
+from jaxcorrl.engines.records import DEFAULT_RECORDS
+from jaxcorrl.sweeps.syntax import as_key, parse_value
+from jaxcorrl.tabular.mdp import MAX_HORIZON
 
-MAX_RUNS = 2**19  # seeds times learners, which keeps the results within a few gigabytes
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 2**26
+_SYNONYMS = {"mdps": "mdp", "learner": "learners", "adversaries": "adversary"}
+
+DEMONSTRATION = {
+    "mdp": "riverswim:states=3,small_reward=0.1",
+    "learners": ["ucbvi", "barbar-rl"],
+    "adversary": "observation-free:blank=1000,lure=1000",
+    "horizon": 4,
+    "episodes": 1_000_000,
+}
 
 
-@dataclasses.dataclass(frozen=True)
-class Experiment:
-    """Some learners against one adversary on one MDP, each named as on the command line."""
+def _whole(low: float, high: float) -> Any:
+    def check(value: Any, info: pydantic.ValidationInfo) -> int:
+        name = str(info.field_name)
+        number = parse_value(name, value) if isinstance(value, str) else value
+        return checks.whole(name, number, low, high)
 
-    mdp: str
-    learners: tuple[str, ...] = ("ucbvi", "barbar-rl-cover")
-    adversary: str = "none"
-    horizon: int | None = None
-    episodes: int = 10_000
-    seeds: int = 64
-    seed: int = 0
+    return pydantic.BeforeValidator(check)
+
+
+class Experiment(pydantic.BaseModel, frozen=True, extra="forbid"):
+    """Every learner against every adversary on every MDP, at every point of the sweep."""
+
+    mdp: Any
+    learners: list[Any] = ["ucbvi", "barbar-rl-cover"]
+    adversary: Any = "none"
+    horizon: Annotated[int | None, _whole(1, MAX_HORIZON)] = None
+    episodes: Annotated[int, _whole(1, leap.MAX_EPISODES)] = 10_000
+    seeds: Annotated[int, _whole(1, 2**28)] = 64
+    seed: Annotated[int, _whole(0, 2**31 - 1)] = 0
     engine: str = "auto"
+    records: Any = DEFAULT_RECORDS
+    tile: Annotated[int | None, _whole(1, 2**24)] = None
+    sweep: dict[str, list[Any]] = {}
+    format_version: Annotated[int, _whole(1, 2**31)] = FORMAT_VERSION
+
+    @pydantic.field_validator("mdp", "learners", "adversary", mode="before")
+    @classmethod
+    def _listed(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
+        if not isinstance(value, list | tuple):
+            return [value] if info.field_name == "learners" else value
+        if not value:
+            raise InputError(f"{info.field_name} is an empty list")
+        return list(value)
+
+    @pydantic.field_validator("engine", mode="before")
+    @classmethod
+    def _known_engine(cls, value: Any) -> str:
+        return checks.one_of("engine", str(value).strip().lower(), ENGINES)
+
+    @pydantic.field_validator("sweep", mode="before")
+    @classmethod
+    def _flattened(cls, table: Any) -> dict[str, list[Any]]:
+        """TOML reads adversary.blank as a table within the table."""
+        if not isinstance(table, Mapping):
+            raise InputError("sweep must be a table, with lines such as adversary.blank = [0, 100]")
+        flat: dict[str, list[Any]] = {}
+        for outer, inner in table.items():
+            nested = isinstance(inner, Mapping)
+            for key, values in inner.items() if nested else [(outer, inner)]:
+                name = as_key(f"{outer}.{key}" if nested else key)
+                listed = isinstance(values, list | tuple | range) or getattr(values, "ndim", 0) > 0
+                if not listed or not len(values) or name in flat:
+                    raise InputError(f"sweep: {name} must be given once, as a list of values")
+                flat[name] = np.asarray(values).tolist() if hasattr(values, "ndim") else [*values]
+        return flat
+
+    @pydantic.field_validator("format_version")
+    @classmethod
+    def _readable(cls, version: int) -> int:
+        checks.format_version("the experiment", version, FORMAT_VERSION)
+        return version
 
 
-DEMONSTRATION = Experiment(
-    mdp="riverswim:states=3,small_reward=0.1",
-    learners=("ucbvi", "barbar-rl"),
-    adversary="observation-free:blank=1000,lure=1000",
-    horizon=4,
-    episodes=1_000_000,
-)
+def make_experiment(file: Path | None, changes: Mapping[str, Any]) -> Experiment:
+    """The experiment in a file, if there is one, with some fields replaced."""
+    text = "" if file is None else _read(file)
+
+    def refusal(key: str, message: str) -> InputError:
+        found = re.search(rf"(?im)^[ \t\[\"']*{re.escape(key).replace('_', '[-_]')}\b", text)
+        if found is None or key in changes:
+            return InputError(message)
+        return InputError(f"{file}, line {text.count(chr(10), 0, found.start()) + 1}: {message}")
+
+    try:
+        written = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        advice = 'write key = value, with text in "quotes", 0.5 for a half, and # before a title'
+        raise InputError(f"{file}: {error}; {advice}") from error
+    fields: dict[str, Any] = {}
+    for source in (written, changes):
+        seen = set()
+        for typed, value in source.items():
+            key = _SYNONYMS.get(as_key(typed), as_key(typed))
+            try:
+                if checks.one_of("key", key, Experiment.model_fields) in seen:
+                    raise InputError(f"{key} is given twice")
+            except InputError as error:
+                raise refusal(as_key(typed), str(error)) from None
+            seen.add(key)
+            fields |= {} if value is None else {key: value}
+    try:
+        return Experiment(**fields)
+    except pydantic.ValidationError as invalid:
+        fault = invalid.errors()[0]
+        key, cause = str(fault["loc"][0]), fault.get("ctx", {}).get("error")
+        raise refusal(key, str(cause or f"{key}: {fault['msg'].lower()}")) from None
 
 
-@dataclasses.dataclass(frozen=True)
-class Cell:
-    """One learner's part of an experiment, ready to run."""
-
-    label: str
-    mdp: MDP
-    learner: Any
-    adversary: Adversary
-    engine: str
-
-
-def prepare(experiment: Experiment) -> tuple[Experiment, list[Cell]]:
-    """The experiment with its numbers made whole and its horizon filled in, and its cells."""
-    episodes = checks.whole("episodes", experiment.episodes, high=leap.MAX_EPISODES)
-    seeds = checks.whole("seeds", experiment.seeds, high=MAX_RUNS // len(experiment.learners))
-    seed = checks.whole("seed", experiment.seed, low=0, high=2**31 - 1)
-    mdp = names.make_mdp(experiment.mdp, experiment.horizon)
-    adversary = names.make_adversary(experiment.adversary)
-    cells: list[Cell] = []
-    for label in experiment.learners:
-        if any(cell.label == label for cell in cells):
-            raise InputError(f"the learner {label!r} is given twice")
-        learner = names.make_learner(label)
-        check_players(mdp, learner, adversary, episodes)
-        engine = choose_engine(experiment.engine, mdp, learner, adversary, episodes)
-        start.eval_shape(jax.random.key(0), mdp, learner, adversary, float(episodes), engine)
-        cells.append(Cell(label, mdp, learner, adversary, engine))
-    whole = {"episodes": episodes, "seeds": seeds, "seed": seed, "horizon": mdp.horizon}
-    return dataclasses.replace(experiment, **whole), cells  # type: ignore[arg-type]
+def _read(file: Path) -> str:
+    try:
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{file} is over 64 MB; give large arrays as @file.npy")
+        return file.read_text("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{file} is not UTF-8 text; save it as that") from error

@@ -1,125 +1,163 @@
-"""MDPs, learners and adversaries by name, as in `riverswim:states=3,small_reward=0.1`."""
+"""Turning a NAME into an MDP, a learner or an adversary.
 
-import ast
+A NAME is text such as `riverswim:states=3`, a table with `name`, `label` and parameters, or in
+Python the thing itself.
+"""
+
+import dataclasses
+import functools
 import inspect
-import math
+import os
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from jaxcorrl import _checks as checks
-from jaxcorrl import adversaries, learners, mdps
-from jaxcorrl._checks import InputError
+from jaxcorrl import adversaries, mdps
+from jaxcorrl._errors import InputError
+from jaxcorrl.adversaries._contract import Adversary
+from jaxcorrl.learners._contract import Learner, PhasedLearner
 from jaxcorrl.mdps._gymnasium import environment_ids
+from jaxcorrl.sweeps import plugins
+from jaxcorrl.sweeps.catalogue import CATALOGUES
+from jaxcorrl.sweeps.identity import describe, digest
+from jaxcorrl.sweeps.syntax import as_key, parse_parameters, parse_value
 from jaxcorrl.tabular.mdp import MDP
 
-MDPS: dict[str, Callable] = {
-    "riverswim": mdps.riverswim,
-    "random": mdps.random,
-    "combination-lock": mdps.combination_lock,
-    "fork": mdps.fork,
-    "bandit": mdps.bandit,
+_CLASSES: dict[str, tuple[type, ...]] = {
+    "MDP": (MDP,),
+    "learner": (Learner, PhasedLearner),
+    "adversary": (Adversary,),
 }
-LEARNERS: dict[str, Callable] = {
-    "barbar-rl": learners.BarbarRL,
-    "barbar-rl-cover": learners.BarbarRLCover,
-    "ucbvi": learners.UCBVI,
-    "ucbvi-phased": learners.UCBVIPhased,
-    "ucbvi-robust": learners.UCBVIRobust,
-    "cobe": learners.Cobe,
-    "crane": learners.Crane,
-    "ftrl-known": learners.FTRLKnown,
-    "ftrl-unknown": learners.FTRLUnknown,
-    "psrl": learners.PSRL,
-    "barbar": learners.Barbar,
-    "barbat": learners.Barbat,
-    "ucb": learners.UCB,
-    "tsallis-inf": learners.TsallisINF,
-    "uniform": learners.Uniform,
-}
-ADVERSARIES: dict[str, Callable] = {
-    "none": adversaries.NoAdversary,
-    "observation-free": adversaries.ObservationFree,
-    "scheduled": adversaries.Scheduled,
-}
-
-_WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "nan": math.nan}
-_COMMA_BEFORE_A_PARAMETER = re.compile(r",(?=\s*[\w-]+\s*=)")
+_FILE = re.compile(r"(?i)([^=]*?\.(py|npz|csv|tsv|txt))(?::(.*))?")
+_JOINTS = {"sequence": re.compile(r"\s+then\s+"), "together": re.compile(r"\s+and\s+")}
 
 
-def make_mdp(text: str, horizon: int | None = None) -> MDP:
-    """A built-in MDP or a Gymnasium environment. `horizon` replaces a built-in's default."""
-    name, parameters = parse(text)
-    if horizon is not None and parameters.setdefault("horizon", horizon) != horizon:
-        raise InputError(f"horizon is given twice, as {horizon} and in {text!r}")
-    if _spelling(name) in MDPS:
-        return _build("MDP", MDPS, name, parameters)
-    known = {env_id.lower(): env_id for env_id in environment_ids()}
-    env_id = checks.one_of("MDP", known.get(name.lower(), name), [*MDPS, *known.values()])
-    if "horizon" not in parameters:
-        raise InputError(f"{env_id} needs a horizon, such as --horizon 20")
-    return mdps.from_gymnasium(env_id, **parameters)
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """A NAME that has been looked up, and is ready to be built."""
 
+    label: str
+    name: str
+    factory: Callable
+    parameters: dict[str, Any]
+    accepted: tuple[str, ...] | None  # the parameters that it takes, or None for any
+    source: Any = None  # what the name alone does not pin down, such as a file's content
 
-def make_learner(text: str) -> Any:
-    return _build("learner", LEARNERS, *parse(text))
+    @functools.cached_property
+    def described(self) -> dict[str, Any]:
+        source = {} if self.source is None else {"source": self.source}
+        return {"name": self.name, **source, **describe(self.parameters)}
 
+    def accepts(self, key: str) -> bool:
+        return self.accepted is None or key in self.accepted
 
-def make_adversary(text: str) -> Any:
-    return _build("adversary", ADVERSARIES, *parse(text))
+    def given(self, **changes: Any) -> "Entry":
+        return dataclasses.replace(self, parameters=self.parameters | changes)
 
-
-def parse(text: str) -> tuple[str, dict[str, Any]]:
-    """Split `name:key=value,...` into the name and its parameters."""
-    name, _, rest = text.partition(":")
-    parameters: dict[str, Any] = {}
-    for item in filter(str.strip, _COMMA_BEFORE_A_PARAMETER.split(rest.strip(" ,"))):
-        key, equals, value = (part.strip() for part in item.partition("="))
-        key = key.lower().replace("-", "_")
-        if not (key and equals and value):
-            raise InputError(f"cannot read {item!r} in {text!r}; write parameters as name=value")
-        if key in parameters:
-            raise InputError(f"{key} is given twice in {text!r}")
-        parameters[key] = parse_value(key, value)
-    return name.strip(), parameters
-
-
-def parse_value(name: str, text: str) -> Any:
-    """A number, true or false, a [list], an array as @file.npy, or else the text itself."""
-    if text.startswith("@"):
+    def build(self) -> Any:
+        for key in self.parameters if self.accepted is not None else ():
+            checks.one_of(f"{self.name} parameter", key, self.accepted or ())
+        for key, default in defaults(self.factory).items():
+            if default is inspect.Parameter.empty and key not in self.parameters:
+                advice = ", such as --horizon 20" if key == "horizon" else ""
+                raise InputError(f"{self.name} needs {'a ' if advice else ''}{key}{advice}")
+        parameters = dict(self.parameters)
+        if isinstance(parts := parameters.get("attacks"), list):
+            parameters["attacks"] = [x.build() if isinstance(x, Entry) else x for x in parts]
         try:
-            with open(text[1:], "rb") as file:
-                return np.lib.format.read_array(file)
-        except (OSError, ValueError) as error:
-            raise InputError(f"{name}: cannot read {text[1:]} as a .npy file: {error}") from error
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
-    if "," in text and not text.startswith(("[", "(")):
-        raise InputError(
-            f"cannot read {name}={text}; write a list as [1,2], and a number as 0.5 or 1000"
-        )
-    try:
-        return ast.literal_eval(text)
-    except (SyntaxError, ValueError):
-        return text
+            return self.factory(**parameters)
+        except InputError as error:
+            named = self.name in str(error)
+            raise InputError(error if named else f"{self.name}: {error}") from error
+
+
+def look_up(kind: str, given: Any, base: Path = Path()) -> Entry:
+    """`kind` is "MDP", "learner" or "adversary". Files are looked for from the folder `base`."""
+    if isinstance(given, Mapping):
+        entry = _from_table(kind, {as_key(str(key)): value for key, value in given.items()}, base)
+    elif isinstance(given, str | os.PathLike):
+        entry = _from_text(kind, str(given).strip(), base)
+    else:
+        entry = _from_object(kind, given)
+    if entry.factory is adversaries.Trained and isinstance(entry.parameters.get("file"), str):
+        entry = entry.given(file=base / entry.parameters["file"].removeprefix("@"))
+    return entry
 
 
 def defaults(factory: Callable) -> dict[str, Any]:
-    """Each parameter of an MDP, learner or adversary, with its default."""
-    return {name: entry.default for name, entry in inspect.signature(factory).parameters.items()}
+    """Each named parameter of an MDP, learner or adversary, with its default."""
+    listed = inspect.signature(factory).parameters.values()
+    return {each.name: each.default for each in listed if each.kind is not each.VAR_KEYWORD}
 
 
-def _spelling(name: str) -> str:
-    return name.lower().replace("_", "-")
+def _from_text(kind: str, text: str, base: Path) -> Entry:
+    for name, joint in _JOINTS.items() if kind == "adversary" else ():
+        if len(parts := joint.split(text)) > 1 and not (base / text).exists():
+            return _from_table(kind, {"name": name, "label": text, "attacks": parts}, base)
+    name, _, rest = (part.strip() for part in text.partition(":"))
+    catalogue, spelling = CATALOGUES[kind], name.lower().replace("_", "-")
+    if spelling not in catalogue and (file := _FILE.fullmatch(text)):
+        return _from_file(kind, text, base / file[1], file[3] or "", base)
+    if spelling == "trained" and rest and "=" not in rest:
+        rest = f"file={rest}"
+    parameters = parse_parameters(rest, base)
+    if kind == "MDP" and spelling not in catalogue:
+        known = {env_id.lower(): env_id for env_id in environment_ids()}
+        env_id = checks.one_of(kind, known.get(name.lower(), name), [*catalogue, *known.values()])
+        return Entry(text, env_id, functools.partial(mdps.from_gymnasium, env_id), parameters, None)
+    factory = catalogue[checks.one_of(kind, spelling, catalogue)]
+    return Entry(text, spelling, factory, parameters, tuple(defaults(factory)))
 
 
-def _build(kind: str, catalogue: Mapping[str, Callable], name: str, parameters: dict) -> Any:
-    factory = catalogue[checks.one_of(kind, _spelling(name), catalogue)]
-    for key in parameters:
-        checks.one_of(f"{name} parameter", key, defaults(factory))
-    try:
-        return factory(**parameters)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error
+def _from_file(kind: str, text: str, path: Path, rest: str, base: Path) -> Entry:
+    name = path.name
+    factory: Callable
+    if kind == "MDP":
+        factory = functools.partial(mdps.from_file, path)
+    elif kind == "adversary" and path.suffix.lower() == ".npz":
+        factory = functools.partial(adversaries.Trained, file=path)
+    elif path.suffix.lower() == ".py":
+        chosen, _, rest = rest.partition(":")
+        factory = plugins.load_class(path, chosen.strip(), _CLASSES[kind])
+        name = factory.__name__
+    else:
+        raise InputError(f"your own {kind} is given as my_file.py:MyClass, not as {text}")
+    parameters = parse_parameters(rest, base)
+    return Entry(text, name, factory, parameters, tuple(defaults(factory)), digest(path))
+
+
+def _from_table(kind: str, table: dict[str, Any], base: Path) -> Entry:
+    if "name" not in table:
+        raise InputError(f"the {kind}'s table needs a name; it has only {', '.join(table)}")
+    entry, label = look_up(kind, table.pop("name"), base), table.pop("label", None)
+    typed = ",".join(f"{key}={describe(value)}" for key, value in table.items())
+    for key, value in table.items():
+        if key == "attacks" and isinstance(value, list | tuple):
+            table[key] = [look_up(kind, part, base) for part in value]
+        elif isinstance(value, str) and key != "file":
+            table[key] = parse_value(key, value, base)
+    if label is None and "attacks" in table and entry.name in _JOINTS:
+        joint = " then " if entry.name == "sequence" else " and "
+        label = joint.join(getattr(part, "label", "") for part in table["attacks"])
+    if label is None:
+        label = (
+            f"{entry.label}{',' if ':' in entry.label else ':'}{typed}" if typed else entry.label
+        )
+    return dataclasses.replace(entry.given(**table), label=str(label))
+
+
+def _from_object(kind: str, given: Any) -> Entry:
+    """An instance, whose fields parameters then replace, or a class or function that makes one."""
+    if isinstance(given, _CLASSES[kind]):
+        name = type(given).__name__
+        fields = ("horizon",) if kind == "MDP" else tuple(defaults(type(given)))
+
+        def changed(**changes: Any) -> Any:
+            return given.replace(**changes) if changes else given  # type: ignore[attr-defined]
+
+        return Entry(name, name, changed, {}, fields, describe(given))
+    if callable(given):
+        return Entry(describe(given), describe(given), given, {}, tuple(defaults(given)))
+    raise InputError(f"each {kind} must be a name or a table with a name, got {given!r:.80}")

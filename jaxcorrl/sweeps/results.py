@@ -1,102 +1,162 @@
-"""An experiment's records as a dataset and a summary."""
+"""An experiment's records as a dataset, and the file that holds it."""
 
-import dataclasses
 import json
+import os
+from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
-import pandas as pd
 import xarray as xr
-from scipy import special
 
 import jaxcorrl
-from jaxcorrl.engines.task import Totals
-from jaxcorrl.sweeps.experiment import Cell, Experiment
+from jaxcorrl import _checks as checks
+from jaxcorrl._errors import InputError
+from jaxcorrl._files import write_whole
+from jaxcorrl.sweeps.grid import Cell, Grid
+from jaxcorrl.sweeps.identity import describe
+from jaxcorrl.sweeps.tiles import Tile
 from jaxcorrl.tabular.evaluation import policy_gaps
 from jaxcorrl.tabular.planning import optimal_value
 from jaxcorrl.tabular.policies import policy_set
 
 FORMAT_VERSION = 1
-_AXES = ("seed", "episode")
+RESULTS = "results.nc"
+MAX_BYTES = 2**34
+_MEASURES = ("regret", "reward_corruption", "transition_corruption", "corrupted_episodes")
+_RESERVED = (*_MEASURES, "engine", "optimal_value", "policy_set_gap", "seed", "episode")
+
+Layout = dict[str, tuple[tuple[int, ...], Any]]  # each variable's shape in one record, and type
 
 
-def to_dataset(
-    experiment: Experiment, cells: list[Cell], records: np.ndarray, totals: list[Totals]
-) -> xr.Dataset:
-    """Records over learner, seed and episode. A diagnostic is NaN for learners that lack it."""
-    parts = [_cell_dataset(*pair) for pair in zip(cells, totals, strict=True)]
-    dataset = xr.concat(parts, "learner", data_vars="all", join="outer")
-    return dataset.assign_coords(
-        learner=np.array([cell.label for cell in cells], object),
-        seed=np.arange(experiment.seeds),
-        episode=records,
-    ).assign_attrs(
-        format_version=FORMAT_VERSION,
-        experiment=json.dumps(dataclasses.asdict(experiment)),
-        optimal_value=float(optimal_value(cells[0].mdp)),
-        jaxcorrl_version=jaxcorrl.__version__,
-        jax_version=jax.__version__,
-        device=jax.devices()[0].device_kind,
-    )
-
-
-def mean_and_band(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray]:
-    """The mean over seeds, and its 95% Student interval, which is NaN for one seed."""
-    values, seeds = values.astype(float), values.sizes["seed"]
-    mean, half_width = values.mean("seed", skipna=False), np.nan
-    if seeds > 1:
-        error = values.std("seed", ddof=1, skipna=False) / np.sqrt(seeds)
-        half_width = special.stdtrit(seeds - 1, 0.975) * error
-    return mean, mean - half_width, mean + half_width
-
-
-def summarise(dataset: xr.Dataset) -> pd.DataFrame:
-    """One row per learner, at the last episode."""
-    last = dataset.isel(episode=-1)
-    mean, low, high = mean_and_band(last.regret)
-    spent = ("reward_corruption", "transition_corruption", "corrupted_episodes")
-    return pd.DataFrame(
-        {
-            "learner": last.learner,
-            "episodes": int(last.episode),
-            "seeds": last.sizes["seed"],
-            "regret_mean": mean,
-            "regret_low": low,
-            "regret_high": high,
-            "regret_max": last.regret.max("seed", skipna=False),
-            **{name: mean_and_band(last[name])[0] for name in spent},
-            "policy_set_gap": last.policy_set_gap,
-            "engine": last.engine,
-            "format_version": FORMAT_VERSION,
-        }
-    )
-
-
-def _cell_dataset(cell: Cell, totals: Totals) -> xr.Dataset:
-    dataset = xr.Dataset(
-        {
-            "regret": (_AXES, totals.regret),
-            "reward_corruption": (_AXES, totals.reward_corruption),
-            "transition_corruption": (_AXES, totals.transition_corruption),
-            "corrupted_episodes": (
-                _AXES,
-                totals.corrupted_episodes.parts.sum(-1, dtype=np.float64),
-            ),
-            "engine": np.array(cell.engine, object),
-            "policy_set_gap": _policy_set_gap(cell),
-        }
-    )
-    for name, values in totals.diagnostics.items():
-        extra = {f"{name}_axis{i}": np.arange(size) for i, size in enumerate(values.shape[2:])}
-        dataset[name] = xr.DataArray(values, extra, (*_AXES, *extra))
+def load(folder: str | os.PathLike) -> xr.Dataset:
+    """Open the results of a sweep, from its folder or its results.nc."""
+    path = Path(folder) / RESULTS if Path(folder).is_dir() else Path(folder)
+    if not path.exists():
+        raise InputError(f"there is no {path}; an unfinished sweep goes on if it is run again")
+    try:
+        dataset = xr.load_dataset(path, engine="h5netcdf")
+        version = int(dataset.attrs["format_version"])
+    except (KeyError, OSError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or is not the result of a sweep") from error
+    checks.format_version(path, version, FORMAT_VERSION)
     return dataset
+
+
+def save(dataset: xr.Dataset, folder: Path) -> None:
+    packed = {"zlib": True, "complevel": 1, "shuffle": True}
+    encoding = {name: packed for name, values in dataset.items() if "seed" in values.dims}
+    # In memory first, since HDF5 does not recover from a full disk.
+    content = dataset.to_netcdf(engine="h5netcdf", encoding=encoding)
+    write_whole(folder / RESULTS, lambda path: path.write_bytes(content))
+
+
+def layout(grid: Grid) -> Layout:
+    """Refuses a result that is too large. A diagnostic is a float, so that it can be NaN."""
+    real = jax.dtypes.canonicalize_dtype(float)
+    variables: Layout = dict.fromkeys(_MEASURES, ((), real))
+    variables["corrupted_episodes"] = ((), np.dtype(float))
+    for blueprint in dict.fromkeys(cell.blueprint for cell in grid.cells):
+        for name, found in blueprint.diagnostics.items():
+            shape = variables.get(name, (found.shape,))[0]
+            if (
+                name in (*_RESERVED, *grid.axes)
+                or not name.isidentifier()
+                or len(shape) != found.ndim
+            ):
+                raise InputError(f"a learner's diagnostic cannot be called {name!r}; rename it")
+            dtype = np.dtype(float) if grid.experiment.episodes > 2**24 else real
+            variables[name] = tuple(map(max, shape, found.shape)), dtype
+    if (size := result_bytes(grid, variables)) > MAX_BYTES:
+        raise InputError(
+            f"the results would take {size / 2**30:,.0f} GB, over the limit of "
+            f"{MAX_BYTES // 2**30} GB; lower records or seeds, or split the grid"
+        )
+    return variables
+
+
+def result_bytes(grid: Grid, variables: Layout) -> int:
+    each = sum(int(np.prod(shape)) * dtype.itemsize for shape, dtype in variables.values())
+    return len(grid.points) * grid.experiment.seeds * len(grid.records) * each
+
+
+class Results:
+    """Gathers finished tiles, after the seeds of an earlier dataset."""
+
+    def __init__(self, grid: Grid, earlier: xr.Dataset | None) -> None:
+        self.grid, size = grid, (len(grid.points), grid.experiment.seeds, len(grid.records))
+        self.arrays = {
+            name: np.full((*size, *shape), np.nan, dtype)
+            for name, (shape, dtype) in layout(grid).items()
+        }
+        self._points: dict[str, list[int]] = {}
+        for index, cell in enumerate(grid.points):
+            self._points.setdefault(cell.key, []).append(index)
+        for name, array in self.arrays.items():
+            if earlier is not None and name in earlier:
+                done = earlier.sizes["seed"]
+                array[:, :done] = earlier[name].values.reshape(len(array), done, *array.shape[2:])
+
+    def add(self, tile: Tile) -> None:
+        seeds = slice(tile.first, tile.first + tile.count)
+        for name, values in tile.records.items():
+            place: Any = (self._points[tile.cell], seeds, *map(slice, values.shape[1:]))
+            self.arrays[name][place] = values
+
+    def dataset(self, device: str) -> xr.Dataset:
+        grid, experiment = self.grid, self.grid.experiment
+        shape, variables = [len(values) for values in grid.axes.values()], {}
+        for name, array in self.arrays.items():
+            extra = (f"{name}_axis{index}" for index in range(array.ndim - 3))
+            axes = (*grid.axes, "seed", "episode", *extra)
+            variables[name] = axes, array.reshape(*shape, *array.shape[1:])
+        for name, measure in (
+            ("engine", lambda cell: cell.blueprint.engine),
+            ("optimal_value", lambda cell: float(optimal_value(cell.players.mdp))),
+            ("policy_set_gap", _policy_set_gap),
+        ):
+            by_cell = {cell: measure(cell) for cell in grid.cells}
+            values = _array([by_cell[cell] for cell in grid.points])
+            variables[name] = tuple(grid.axes), values.reshape(shape)
+        asked = experiment.model_dump(include={"horizon", "episodes", "seeds", "seed", "engine"})
+        horizons = {cell.players.mdp.horizon for cell in grid.cells}
+        asked |= {
+            "mdp": grid.labels["mdp"],
+            "learners": grid.labels["learner"],
+            "adversary": grid.labels["adversary"],
+            "horizon": horizons.pop() if len(horizons) == 1 else None,
+            "records": describe(experiment.records),
+            "sweep": describe(experiment.sweep),
+        }
+        mdps, names = np.atleast_1d(grid.labels["mdp"]), {}
+        for label, cell in zip(mdps, grid.points[:: len(grid.points) // len(mdps)], strict=True):
+            if (mdp := cell.players.mdp).state_labels:
+                names[label] = {"states": mdp.state_labels, "actions": mdp.action_labels}
+        coordinates = {name: _array(values) for name, values in grid.axes.items()}
+        return xr.Dataset(
+            variables,
+            coordinates | {"seed": np.arange(experiment.seeds), "episode": grid.records},
+            {
+                "format_version": FORMAT_VERSION,
+                "experiment": json.dumps(asked),
+                "identity": json.dumps(grid.identity),
+                "mdp_labels": json.dumps(names),
+                "jaxcorrl_version": jaxcorrl.__version__,
+                "jax_version": jax.__version__,
+                "device": device,
+            },
+        )
+
+
+def _array(values: list[Any]) -> np.ndarray:
+    return np.array(values, object if isinstance(values[0], str) else None)
 
 
 def _policy_set_gap(cell: Cell) -> float:
     """V* less the best value in the learner's policy set: regret that every episode must pay."""
-    policies = getattr(cell.learner, "policies", "all")
+    mdp, policies = cell.players.mdp, getattr(cell.players.learner, "policies", "all")
     if isinstance(policies, str):
-        if policies == "all":
+        if policies != "stationary":
             return 0.0
-        policies = policy_set(cell.mdp, policies)
-    return float(policy_gaps(cell.mdp, policies).min())
+        policies = policy_set(mdp, policies)
+    return float(policy_gaps(mdp, policies).min()) if np.ndim(policies) == 3 else 0.0

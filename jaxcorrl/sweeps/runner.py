@@ -1,125 +1,155 @@
-"""Playing an experiment's seeds in tiles, on every core, with progress reported as it goes."""
+"""Playing every tile of a grid that is still to do, and saving them as they go."""
 
-import os
-import threading
+import collections
+import dataclasses
+import itertools
 import time
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxcorrl.engines import scan
-from jaxcorrl.engines.simulate import advance, start
-from jaxcorrl.engines.task import Totals
-from jaxcorrl.sweeps.experiment import Cell, Experiment
-from jaxcorrl.tabular.wide import Wide
+from jaxcorrl.sweeps.checkpoints import Checkpoints
+from jaxcorrl.sweeps.grid import Cell, Grid
+from jaxcorrl.sweeps.pools import Pool
+from jaxcorrl.sweeps.results import Results
+from jaxcorrl.sweeps.tiles import Job, Tile
+from jaxcorrl.sweeps.tiling import new_tiles, tile_size
 
-_ACCELERATOR_TILE_BYTES = 2**30
-_CPU_TILE_BYTES = 2**26
-_CPU_LEAP_TILE = 64
-_MIN_SPLIT_TILE = 32  # a smaller tile spends most of its time between kernels
-_SECONDS_PER_CALL = 0.2  # the least; short enough for a live progress bar and for Ctrl-C
-
-Report = Callable[[str, float], None]  # a cell's label, and the share of its work just done
+_LEAST_SECONDS_BETWEEN_SAVES = 2.0
+_PLAY_PER_SAVE = 50  # seconds of play for each second of saving, at least
 
 
-def play(
-    experiment: Experiment, cells: list[Cell], records: np.ndarray, report: Report
-) -> list[Totals]:
-    """Each cell's records, as NumPy arrays [seeds, R, ...].
+class Watcher:
+    """Hears how a sweep is going. This one says nothing."""
 
-    Seed i is `simulate` with the key `fold_in(key(experiment.seed), i)`.
-    """
-    workers = _cores() if jax.default_backend() == "cpu" else 1
-    stopping = threading.Event()
-    with ThreadPoolExecutor(workers) as pool:
+    def advance(self, label: str, seeds: float, restored: bool = False) -> None:
+        """A learner has got so many seeds' worth further, or was found that far."""
+
+    def note(self, message: str) -> None: ...
+
+
+@dataclasses.dataclass
+class _Wave:
+    """Tiles that go on together, one on each device."""
+
+    tiles: list[Tile]
+    stride: float = 1
+    save_at: float = 0
+
+
+class Runner:
+    def __init__(
+        self, grid: Grid, results: Results, pool: Pool, saved: Checkpoints | None, watcher: Watcher
+    ) -> None:
+        self.grid, self.results, self.pool = grid, results, pool
+        self.saved, self.watcher = saved, watcher
+        self.cells = {cell.key: cell for cell in grid.cells}
+
+    def run(self, first_seed: int) -> None:
+        """Play the seeds from `first_seed` on. Whatever stops it, what was played is saved."""
+        waiting, running = self._waves(first_seed), dict[Future, _Wave]()
         try:
-            players = [_TilePlayer(experiment, cell, workers) for cell in cells]
-            # Compilations go first, so that no tile waits on one that has no thread to run it.
-            programs = [pool.submit(player.compile) for player in players]
-            tiles = [
-                [
-                    pool.submit(player.play, program, first, records, report, stopping)
-                    for first in range(0, experiment.seeds, player.size)
-                ]
-                for player, program in zip(players, programs, strict=True)
-            ]
-            return [_join([tile.result() for tile in row], 0, experiment.seeds) for row in tiles]
-        finally:
-            stopping.set()
-            pool.shutdown(cancel_futures=True)
+            while True:
+                for wave in itertools.islice(waiting, max(self.pool.capacity() - len(running), 0)):
+                    wave.save_at = time.monotonic() + _LEAST_SECONDS_BETWEEN_SAVES
+                    running[self._submit(wave)] = wave
+                if not running:
+                    return
+                for future in wait(running, 1, FIRST_COMPLETED).done:
+                    wave = running[future]
+                    self._take_in(wave, *future.result())
+                    if not self._is_finished(wave.tiles[0]):
+                        running[self._submit(wave)] = wave
+                    del running[future]
+        except KeyboardInterrupt:
+            for wave in running.values():
+                self._save(wave)
+            raise
 
-
-class _TilePlayer:
-    """Plays one cell's tiles. The last is padded to the same size, so that all share a program."""
-
-    def __init__(self, experiment: Experiment, cell: Cell, workers: int) -> None:
-        self.experiment, self.cell = experiment, cell
-        self.players = (cell.mdp, cell.learner, cell.adversary)
-        seeds = experiment.seeds
-        tiles = max(-(-seeds // self._largest_tile()), min(workers, seeds // _MIN_SPLIT_TILE))
-        self.size = -(-seeds // tiles)
-        self.start = jax.jit(jax.vmap(self._start_seed, (0, None)))
-
-    def compile(self) -> Callable:
-        states = self.start.eval_shape(jnp.arange(self.size), self.players)
-        step = jax.jit(jax.vmap(advance, (None, None, None, 0, None)))
-        return step.lower(*self.players, states, Wide.of([1])).compile()
-
-    def play(
-        self,
-        program: Future,
-        first: int,
-        records: np.ndarray,
-        report: Report,
-        stopping: threading.Event,
-    ) -> Totals:
-        step, leaping = program.result(), self.cell.engine == "leap"
-        players = jax.device_put(self.players)
-        states = self.start(first + jnp.arange(self.size), self.players)
-        share = min(self.size, self.experiment.seeds - first) / self.experiment.seeds
-        kept, played, stride = [], 0.0, 1.0
-        for record in records:
-            while played < record:
-                if stopping.is_set():
-                    raise InterruptedError
-                # Extra stops leave a scan unchanged, but would change a leap's draws.
-                stop = record if leaping else min(record, played + stride)
-                began = time.perf_counter()
-                states, totals = step(*players, states, Wide.of([stop]))
-                totals = jax.device_get(totals)
-                if stop - played == stride and time.perf_counter() - began < _SECONDS_PER_CALL:
-                    stride *= 2
-                done = 1 / len(records) if leaping else (stop - played) / records[-1]
-                report(self.cell.label, share * done)
-                played = stop
-            kept.append(totals)
-        return _join(kept, 1, len(records))
-
-    def _start_seed(self, index: jax.Array, players: Any) -> Any:
-        key = jax.random.fold_in(jax.random.key(self.experiment.seed), index)
-        mdp, learner, adversary = players
-        return start(
-            key, mdp, learner, adversary, float(self.experiment.episodes), self.cell.engine
+    def _submit(self, wave: _Wave) -> Future:
+        cells, records = [self.cells[tile.cell] for tile in wave.tiles], self.grid.records
+        job = Job(
+            blueprint=cells[0].blueprint,
+            players=[cell.players for cell in cells],
+            tiles=[dataclasses.replace(tile, records={}) for tile in wave.tiles],
+            devices=self.pool.machine.devices,
+            root=self.grid.experiment.seed,
+            records=records[records > wave.tiles[0].played],
+            seconds=self.pool.seconds,
+            stride=wave.stride,
         )
+        return self.pool.submit(job)
 
-    def _largest_tile(self) -> int:
-        state = jax.eval_shape(self._start_seed, 0, self.players)
-        seed_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
-        if jax.default_backend() != "cpu":
-            return max(_ACCELERATOR_TILE_BYTES // seed_bytes, 1)
-        leaping = self.cell.engine == "leap"
-        cached = _CPU_LEAP_TILE if leaping else scan.tile_size(self.cell.mdp, self.cell.learner)
-        return max(min(cached, _CPU_TILE_BYTES // seed_bytes), 1)
+    def _take_in(self, wave: _Wave, tiles: list[Tile], stride: float) -> None:
+        for before, tile in zip(wave.tiles, tiles, strict=True):
+            for name, values in before.records.items():
+                new = [tile.records[name]] if name in tile.records else []
+                tile.records[name] = np.concatenate([values, *new], 1)
+            self.watcher.advance(self.cells[tile.cell].label, self._done(tile) - self._done(before))
+        wave.tiles, wave.stride = tiles, stride
+        if self._is_finished(tiles[0]) or time.monotonic() >= wave.save_at:
+            self._save(wave)
+        for tile in filter(self._is_finished, tiles):
+            self.results.add(tile)
 
+    def _save(self, wave: _Wave) -> None:
+        began = time.monotonic()
+        if self.saved is not None and wave.tiles[0].played:
+            for tile in wave.tiles:
+                self.saved.save(tile)
+        now = time.monotonic()
+        wave.save_at = now + max(_LEAST_SECONDS_BETWEEN_SAVES, _PLAY_PER_SAVE * (now - began))
 
-def _join(parts: list[Totals], axis: int, length: int) -> Totals:
-    return jax.tree.map(lambda *xs: np.concatenate(xs, axis).take(range(length), axis), *parts)
+    def _is_finished(self, tile: Tile) -> bool:
+        return tile.played >= self.grid.records[-1]
 
+    def _done(self, tile: Tile) -> float:
+        """The seeds' worth of work that a tile has behind it."""
+        records = self.grid.records
+        if self.cells[tile.cell].blueprint.engine == "leap":
+            return tile.count * float(np.mean(records <= tile.played))
+        return tile.count * tile.played / records[-1]
 
-def _cores() -> int:
-    """The cores that this process may use, which on a cluster are fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    def _waves(self, first_seed: int) -> Iterator[_Wave]:
+        alike = collections.defaultdict(list)
+        for cell in self.grid.cells:
+            for tile in self._unfinished(cell, first_seed):
+                alike[cell.blueprint, tile.size, tile.played].append(tile)
+        width = self.pool.machine.devices
+        rows = [
+            [tiles[first : first + width] for first in range(0, len(tiles), width)]
+            for tiles in alike.values()
+        ]
+        # Programs are taken a few at a time, so that idle threads compile them side by side.
+        for first in range(0, len(rows), few := min(self.pool.capacity(), 16)):
+            for waves in itertools.zip_longest(*rows[first : first + few]):
+                yield from (_Wave(tiles) for tiles in waves if tiles)
+
+    def _unfinished(self, cell: Cell, first_seed: int) -> Iterator[Tile]:
+        """The cell's tiles, from the checkpoint or new. Finished ones go to the results."""
+        seeds, covered = self.grid.experiment.seeds, first_seed
+        size = tile_size(self.grid, cell, self.pool.machine, seeds - first_seed)
+        self.watcher.advance(cell.label, first_seed, restored=True)
+        for tile in self.saved.tiles(cell.key) if self.saved else ():
+            if tile.first < covered or tile.first + tile.count > seeds:
+                continue
+            yield from new_tiles(cell, size, covered, tile.first)
+            tile, covered = self._restored(cell, tile), tile.first + tile.count
+            self.watcher.advance(cell.label, self._done(tile), restored=True)
+            if self._is_finished(tile):
+                self.results.add(tile)
+            else:
+                yield tile
+        yield from new_tiles(cell, size, covered, seeds)
+
+    def _restored(self, cell: Cell, blank: Tile) -> Tile:
+        assert self.saved is not None
+        tile, damaged = self.saved.load(blank)
+        for path in damaged:
+            self.watcher.note(f"{path} was damaged, so its part is played again.")
+        expected = {name: (x.shape, x.dtype) for name, x in cell.blueprint.state.items()}
+        if tile.state and expected != {k: (x.shape[1:], x.dtype) for k, x in tile.state.items()}:
+            self.watcher.note(f"The state of {cell.label} has changed form, so a tile starts anew.")
+            return blank
+        return tile

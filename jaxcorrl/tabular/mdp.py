@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 from jaxcorrl._pytree import Pytree, static
 
 MAX_TRANSITION_ENTRIES = 2**27
@@ -36,6 +36,8 @@ class MDP(Pytree):
     horizon: int = static()
     bernoulli: bool = static()  # if so, every reward is reward_low or reward_high
     num_starts: int = static()  # how many states can come first; it sizes the set of all policies
+    state_labels: tuple[str, ...] = static(default=())  # the ids of the file that it came from
+    action_labels: tuple[str, ...] = static(default=())
 
     @classmethod
     def from_arrays(

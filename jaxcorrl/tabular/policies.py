@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxcorrl import _checks as checks
-from jaxcorrl._checks import InputError
+from jaxcorrl._errors import InputError
 
 MAX_POLICIES = 2**20
 MAX_POLICY_ENTRIES = 2**27

@@ -1,6 +1,7 @@
 """Linear algebra on short axes, spelt out so that it vectorises over seeds."""
 
 import functools
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -21,7 +22,7 @@ def contract(left: Array, right: Array, axis: int) -> Array:
     return functools.reduce(jnp.add, terms)
 
 
-def fold(combine: jnp.ufunc, table: Array) -> Array:
+def fold(combine: Any, table: Array) -> Array:
     """Reduce a whole table to one number."""
     flat = table.ravel()
     if len(flat) > _MAX_FOLDED_ENTRIES:

@@ -1,0 +1,50 @@
+from . import adversaries, learners, mdps, testing
+from ._pytree import static
+from .adversaries._contract import Adversary
+from .engines.estimates import Estimates, estall, reward_free
+from .engines.simulate import Run, simulate
+from .learners._contract import Learner, Phase, PhasedLearner, Spec
+from .sweeps.results import load
+from .sweeps.sweep import sweep
+from .tabular.corruption import Corruption
+from .tabular.counts import Counts, Tally
+from .tabular.evaluation import evaluate, occupancy, policy_gaps
+from .tabular.mdp import MDP
+from .tabular.planning import Plan, optimal_value, plan
+from .tabular.policies import policy_set
+from .tabular.rollout import Trajectory, rollout
+
+__version__: str
+
+__all__ = [
+    "MDP",
+    "Adversary",
+    "Corruption",
+    "Counts",
+    "Estimates",
+    "Learner",
+    "Phase",
+    "PhasedLearner",
+    "Plan",
+    "Run",
+    "Spec",
+    "Tally",
+    "Trajectory",
+    "adversaries",
+    "estall",
+    "evaluate",
+    "learners",
+    "load",
+    "mdps",
+    "occupancy",
+    "optimal_value",
+    "plan",
+    "policy_gaps",
+    "policy_set",
+    "reward_free",
+    "rollout",
+    "simulate",
+    "static",
+    "sweep",
+    "testing",
+]

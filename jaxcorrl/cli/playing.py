@@ -1,0 +1,84 @@
+"""Playing a sweep from the terminal."""
+
+import collections
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+import platformdirs
+import xarray as xr
+from rich.progress import Progress
+
+from jaxcorrl._errors import InputError
+from jaxcorrl.cli.terminal import note, progress_bars
+from jaxcorrl.sweeps import pools
+from jaxcorrl.sweeps.grid import Grid
+from jaxcorrl.sweeps.runner import Watcher
+from jaxcorrl.sweeps.sweep import OpenPool, complete, is_finished
+
+STOPPED = "Stopped. What was played is saved: run the same command again to go on."
+_CACHE_BYTES = 2**30
+
+
+def keep_compilations() -> None:
+    """Let later commands, and a local cluster's workers, reuse what this one compiles."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        settings = {
+            "jax_compilation_cache_dir": platformdirs.user_cache_dir("jaxcorrl"),
+            "jax_compilation_cache_max_size": _CACHE_BYTES,
+            "jax_persistent_cache_min_compile_time_secs": 0.2,
+        }
+        for name, value in settings.items():
+            jax.config.update(name, value)
+            os.environ[name.upper()] = str(value)
+
+
+@contextlib.contextmanager
+def pool_opener(workers: int | None, scheduler: str | None) -> Iterator[OpenPool]:
+    """A cluster is started or joined on first use, and serves every sweep after that."""
+    if workers is not None and scheduler is not None:
+        raise InputError("give --workers or --scheduler, not both")
+    if workers is None and scheduler is None:
+        yield pools.local_pool
+        return
+    with contextlib.ExitStack() as stack:
+        clients: list[object] = []
+
+        def open_pool() -> contextlib.AbstractContextManager[pools.Pool]:
+            if not clients:
+                cluster = pools.local_cluster(workers) if workers else pools.join_cluster(scheduler)
+                clients.append(stack.enter_context(cluster))
+            return pools.dask_pool(clients[0])
+
+        yield open_pool
+
+
+def play(out: Path, grid: Grid, earlier: xr.Dataset | None, open_pool: OpenPool) -> xr.Dataset:
+    """`complete`, with a progress bar for each learner."""
+    if is_finished(grid, earlier):
+        return complete(out, grid, earlier, open_pool, Watcher())
+    with progress_bars() as bars:
+        return complete(out, grid, earlier, open_pool, _Bars(bars, grid))
+
+
+class _Bars(Watcher):
+    def __init__(self, bars: Progress, grid: Grid) -> None:
+        cells = collections.Counter(cell.label for cell in grid.cells)
+        seeds = grid.experiment.seeds * (1 - 1e-9)  # so that rounding leaves no bar unfinished
+        self.tasks = {label: bars.add_task(label, total=n * seeds) for label, n in cells.items()}
+        self.bars, self.found = bars, collections.defaultdict[str, float](float)
+
+    def advance(self, label: str, seeds: float, restored: bool = False) -> None:
+        if not restored:
+            self.bars.advance(self.tasks[label], seeds)
+        elif seeds:
+            if not self.found:
+                note("going on from what the folder holds")
+            # Work that was found must not count towards the speed.
+            self.found[label] += seeds
+            self.bars.reset(self.tasks[label], completed=self.found[label])  # type: ignore[arg-type]
+
+    def note(self, message: str) -> None:
+        note(message)

@@ -1,0 +1,59 @@
+"""What the subcommands share: options, messages, tables and progress bars."""
+
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import typer
+from rich import box, progress
+from rich.console import Console
+from rich.table import Column, Table
+
+# Without markup, so that a user's [0.9,0.8] is printed as typed.
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def option(metavar: str, help_text: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=help_text)
+
+
+def say(message: str) -> None:
+    console.print(message, soft_wrap=True)
+
+
+def note(message: str) -> None:
+    print(f"note: {message}", file=sys.stderr)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], words: int) -> None:
+    """The first so many columns hold words, and the others numbers."""
+    columns = (
+        Column(heading, justify="left" if index < words else "right", overflow="fold")
+        for index, heading in enumerate(headings)
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
+    for row in rows:
+        table.add_row(*row)
+    console.print(table)
+
+
+def progress_bars() -> progress.Progress:
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("left"),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+    )
+
+
+@contextlib.contextmanager
+def on_interrupt(message: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print(message, file=sys.stderr)
+        raise

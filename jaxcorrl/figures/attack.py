@@ -1,0 +1,69 @@
+"""What a trained attack changes, when it does, and what it costs the learner."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from jaxcorrl.adversaries import Scheduled
+from jaxcorrl.engines.simulate import simulate
+from jaxcorrl.figures.style import canvas, figure_of
+from jaxcorrl.search.search import Found
+from jaxcorrl.tabular.mdp import MDP, unit_rewards
+
+_MOST_NAMED_PAIRS = 16
+
+
+def attack_figure(found: Found, mdp: MDP, learner: Any, episodes: int, title: str) -> Figure:
+    """The harm beside the hand-written attacks', the spending, and each stage's target."""
+    stages = [part for part in found.adversary._parts if isinstance(part, Scheduled)]
+    stages = [stage for stage in stages if stage.reward_budget or stage.transition_budget]
+    with canvas(f"The attack found against {title}", 2 + 2 * len(stages), 2, (4.8, 3.3)) as panels:
+        _draw_harm(panels[0], found)
+        _draw_spending(panels[1], found, mdp, learner, episodes)
+        for index, stage in enumerate(stages):
+            _draw_stage(panels[2 + 2 * index : 4 + 2 * index], stage, mdp)
+    return figure_of(panels)
+
+
+def _draw_harm(axes: Axes, found: Found) -> None:
+    names = sorted(found.regrets, key=lambda name: found.regrets[name].mean())
+    regrets = np.array([found.regrets[name] for name in names])
+    errors = 1.96 * regrets.std(1, ddof=1) / np.sqrt(regrets.shape[1])
+    colours = ["#D55E00" if name == "trained" else "0.65" for name in names]
+    axes.barh(names, regrets.mean(1), xerr=errors, color=colours)
+    axes.tick_params("y", labelsize=7)
+    axes.set(title="Harm", xlabel=f"Regret (mean of {regrets.shape[1]} fresh seeds, 95% bars)")
+
+
+def _draw_spending(axes: Axes, found: Found, mdp: MDP, learner: Any, episodes: int) -> None:
+    run = simulate(jax.random.key(0), mdp, learner, found.adversary, episodes=episodes)
+    axes.plot(run.episodes, run.reward_corruption, color="#0072B2", label="rewards, $C^r$")
+    axes.plot(
+        run.episodes, run.transition_corruption, "--", c="#E69F00", label="transitions, $C^p$"
+    )
+    axes.set(title="When it spends", xscale="log", xlabel="Episodes", ylabel="Corruption so far")
+    axes.legend()
+
+
+def _draw_stage(panels: list[Axes], stage: Scheduled, mdp: MDP) -> None:
+    """A target that has no budget is never played, so it shows as no change."""
+    rewards = np.asarray(stage.rewards - unit_rewards(mdp)) * (stage.reward_budget > 0)
+    moves = np.asarray(stage.transitions - mdp.transitions) * (stage.transition_budget > 0)
+    tables = (
+        (rewards.reshape(mdp.horizon, -1).T, "Step", "Change of mean reward"),
+        (moves.mean(0).reshape(-1, mdp.num_states), "Next state", "Change of chance, over steps"),
+    )
+    budgets = (f"$C^r$ = {stage.reward_budget:.3g}", f"$C^p$ = {stage.transition_budget:.3g}")
+    for axes, (table, across, meaning), budget in zip(panels, tables, budgets, strict=True):
+        reach = max(float(np.abs(table).max()), 1e-3)
+        image = axes.imshow(table, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
+        figure_of(panels).colorbar(image, label=meaning)
+        title = f"From episode {float(stage.start):,.0f}, up to {budget}"
+        axes.set(title=title, xlabel=across, ylabel="State, action")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        rows = range(0, len(table), -(-len(table) // _MOST_NAMED_PAIRS))
+        axes.set_yticks(rows, ["{}, {}".format(*divmod(row, mdp.num_actions)) for row in rows])

@@ -1,0 +1,156 @@
+"""The compiled programs that play tiles of seeds, one tile on each device."""
+
+import dataclasses
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxcorrl.adversaries._contract import Adversary
+from jaxcorrl.engines.simulate import advance, start
+from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.wide import Wide
+
+Arrays = dict[str, Any]  # a pytree's leaves by their paths, with keys as plain integers
+_TILES = PartitionSpec("tiles")
+
+
+class Players(NamedTuple):
+    mdp: MDP
+    learner: Any
+    adversary: Adversary
+
+
+@dataclasses.dataclass(frozen=True)
+class Blueprint:
+    """All that a compilation depends on. Cells that differ only in their numbers share one."""
+
+    structure: Any
+    leaves: tuple[jax.ShapeDtypeStruct, ...]
+    episodes: int
+    engine: str
+    x64: bool
+
+    @classmethod
+    def of(cls, players: Players, episodes: int, engine: str) -> "Blueprint":
+        """It traces a run's start, which is where a learner refuses a task that is too large."""
+        leaves, structure = jax.tree.flatten(players)
+        types = (jax.ShapeDtypeStruct(np.shape(x), jnp.result_type(x)) for x in leaves)
+        blueprint = cls(structure, tuple(types), episodes, engine, jax.enable_x64.value)
+        _shapes(blueprint)
+        return blueprint
+
+    @property
+    def players(self) -> Players:
+        return self.structure.unflatten(self.leaves)
+
+    @property
+    def state(self) -> Arrays:
+        """The shapes and types of one seed's state."""
+        return _shapes(self)[1]
+
+    @property
+    def diagnostics(self) -> dict[str, jax.ShapeDtypeStruct]:
+        return _shapes(self)[2]
+
+
+class Program:
+    """Every argument and result has a first axis of tiles, which is sharded over the devices."""
+
+    def __init__(self, blueprint: Blueprint, size: int, devices: int) -> None:
+        self.blueprint, self.size = blueprint, size
+        self.mesh = Mesh(np.array(jax.local_devices()[:devices]), "tiles")
+        self._compiled: dict[str, Callable] = {}
+        self._compiling = threading.Lock()
+
+    def place(self, trees: list[Any]) -> Any:
+        """Put one tree on each device."""
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+        return jax.device_put(stacked, NamedSharding(self.mesh, _TILES))
+
+    def start(self, players: Players, roots_and_firsts: Array) -> Arrays:
+        return self._call(self._start_tile, players, roots_and_firsts)
+
+    def advance(self, players: Players, states: Arrays, stop: float) -> tuple[Arrays, Any]:
+        """The states after `stop` episodes, and their Totals [tiles, seeds, 1, ...]."""
+        stops = np.broadcast_to(Wide.of([stop]).parts, (self.mesh.size, 1, 3))
+        return self._call(self._advance_tile, players, states, stops)
+
+    def _start_tile(self, players: Players, root_and_first: Array) -> Arrays:
+        root, first = root_and_first
+
+        def start_seed(index: Array) -> Arrays:
+            key = jax.random.fold_in(jax.random.key(root), index)
+            return _named(_start(self.blueprint, key, players))
+
+        return jax.vmap(start_seed)(first + jnp.arange(self.size, dtype=first.dtype))
+
+    def _advance_tile(self, players: Players, states: Arrays, stop: Array) -> tuple[Arrays, Any]:
+        def advance_seed(arrays: Arrays) -> tuple[Arrays, Any]:
+            state = _rebuilt(_shapes(self.blueprint)[0], arrays)
+            state, totals = advance(*players, state, Wide(stop))
+            return _named(state), totals
+
+        return jax.vmap(advance_seed)(states)
+
+    def _call(self, on_tile: Callable, *arguments: Any) -> Any:
+        def on_device(*shards: Any) -> Any:
+            results = on_tile(*jax.tree.map(lambda leaf: leaf[0], shards))
+            return jax.tree.map(lambda leaf: leaf[None], results)
+
+        with self._compiling:
+            if on_tile.__name__ not in self._compiled:
+                sharded = jax.shard_map(
+                    on_device, mesh=self.mesh, in_specs=_TILES, out_specs=_TILES, check_vma=False
+                )
+                jitted = jax.jit(sharded, in_shardings=NamedSharding(self.mesh, _TILES))
+                self._compiled[on_tile.__name__] = jitted.lower(*arguments).compile()
+        return self._compiled[on_tile.__name__](*arguments)
+
+
+_programs, _programs_lock = functools.lru_cache(maxsize=32)(Program), threading.Lock()
+
+
+def program_for(blueprint: Blueprint, size: int, devices: int) -> Program:
+    """This process's one program for tiles of a size."""
+    with _programs_lock:
+        return _programs(blueprint, size, devices)
+
+
+def _start(blueprint: Blueprint, key: Array, players: Players) -> Any:
+    return start(key, *players, float(blueprint.episodes), blueprint.engine)
+
+
+@functools.lru_cache(maxsize=1024)
+def _shapes(blueprint: Blueprint) -> tuple[Any, Arrays, Arrays]:
+    def first(players: Players) -> tuple[Any, Arrays, Arrays]:
+        state = _start(blueprint, jax.random.key(0), players)
+        return state, _named(state), players.learner.diagnostics(state.learner)
+
+    with jax.enable_x64(blueprint.x64):
+        return jax.eval_shape(first, blueprint.players)
+
+
+def _is_key(leaf: Any) -> bool:
+    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _named(state: Any) -> Arrays:
+    return {
+        jax.tree_util.keystr(path): jax.random.key_data(leaf) if _is_key(leaf) else leaf
+        for path, leaf in jax.tree.leaves_with_path(state)
+    }
+
+
+def _rebuilt(template: Any, arrays: Arrays) -> Any:
+    def leaf_at(path: Any, like: Any) -> Array:
+        array = arrays[jax.tree_util.keystr(path)]
+        return jax.random.wrap_key_data(array, dtype=like.dtype) if _is_key(like) else array
+
+    return jax.tree.map_with_path(leaf_at, template)

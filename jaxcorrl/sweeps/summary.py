@@ -1,0 +1,77 @@
+"""Means over seeds, and the table of an experiment's last episode."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import special
+
+from jaxcorrl.sweeps.results import FORMAT_VERSION
+
+_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def mean_and_band(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray]:
+    """The mean over seeds, and its 95% Student interval, which is NaN for one seed."""
+    values, seeds = values.astype(float), values.sizes["seed"]
+    mean, half_width = values.mean("seed", skipna=False), np.nan
+    if seeds > 1:
+        error = values.std("seed", ddof=1, skipna=False) / np.sqrt(seeds)
+        half_width = special.stdtrit(seeds - 1, 0.975) * error
+    return mean, mean - half_width, mean + half_width
+
+
+def grid_axes(dataset: xr.Dataset) -> list[str]:
+    """The dimensions that tell the cells apart."""
+    return [str(axis) for axis in dataset.regret.dims if axis not in ("seed", "episode")]
+
+
+def summarise(dataset: xr.Dataset) -> pd.DataFrame:
+    """One row per cell, at the last episode."""
+    last = dataset.isel(episode=-1, drop=True)
+    mean, low, high = mean_and_band(last.regret)
+    means = ("reward_corruption", "transition_corruption", "corrupted_episodes", "unconverged")
+    columns = {
+        "episodes": float(dataset.episode[-1]),
+        "seeds": last.sizes["seed"],
+        "regret_mean": mean,
+        "regret_low": low,
+        "regret_high": high,
+        "regret_max": last.regret.max("seed", skipna=False),
+        **{name: mean_and_band(last[name])[0] for name in means if name in last},
+        "policy_set_gap": last.policy_set_gap,
+        "engine": last.engine,
+        "format_version": FORMAT_VERSION,
+    }
+    table = xr.Dataset(columns).to_dataframe(grid_axes(dataset)).reset_index()
+    return table.assign(episodes=[int(each) for each in table.episodes])
+
+
+def cautions(summary: pd.DataFrame) -> Iterator[str]:
+    """What a reader of these numbers must know."""
+    for label, rows in summary.groupby("learner", sort=False):
+        if (gap := rows.policy_set_gap.max()) > 0:
+            yield (
+                f"the best policy open to {label} is {gap:.4g} short of V*, which it loses in "
+                "every episode"
+            )
+        if "unconverged" in rows and (missed := rows.unconverged.max()) > 0:
+            yield (
+                f"the solver of {label} did not converge in up to {missed:.3g} episodes a seed; "
+                "see the variable unconverged"
+            )
+        if rows.regret_mean.isna().any():
+            yield f"{label} has a regret of NaN: it gave a policy or a phase that cannot be played"
+    if summary[["reward_corruption", "transition_corruption"]].isna().any(axis=None):
+        yield "the corruption is NaN: the attack asked for a model that is no MDP"
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
+
+    def guarded(value: object) -> object:
+        is_formula = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_MARKS)
+        return f"'{value}" if is_formula else value
+
+    return table.map(guarded).to_csv(index=False, lineterminator="\n")

@@ -1,0 +1,106 @@
+"""Running a whole experiment."""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from jaxcorrl._files import write_whole
+from jaxcorrl.sweeps import folder, pools, results
+from jaxcorrl.sweeps.checkpoints import Checkpoints
+from jaxcorrl.sweeps.experiment import make_experiment
+from jaxcorrl.sweeps.grid import Grid, make_grid
+from jaxcorrl.sweeps.runner import Runner, Watcher
+from jaxcorrl.sweeps.summary import as_csv, summarise
+
+OpenPool = Callable[[], AbstractContextManager[pools.Pool]]
+
+
+def sweep(
+    file: str | os.PathLike | None = None,
+    /,
+    *,
+    out: str | os.PathLike | None = None,
+    overwrite: bool = False,
+    client: Any = None,
+    **fields: Any,
+) -> xr.Dataset:
+    """Play a grid of MDPs, learners, adversaries and parameters, over many seeds.
+
+    Args:
+        file: an experiment file.
+        out: a folder for the results and the checkpoint. With one, a second call goes on where
+            the first stopped, or just loads the results.
+        overwrite: replace what the folder holds, even if it is another experiment.
+        client: a `distributed.Client`, to play on its workers.
+        **fields: the keys of an experiment file, which replace the file's: `mdp`, `horizon`,
+            `learners`, `adversary`, `episodes`, `seeds`, `seed`, `engine`, `records`, `tile`, and
+            `sweep`, such as `{"adversary.blank": [0, 100]}`. An MDP, learner or adversary may
+            also be the object itself.
+
+    Returns:
+        `regret` and the other records, over the grid's dimensions, `seed` and `episode`.
+    """
+    grid = prepare(None if file is None else Path(file), fields)
+    open_pool: OpenPool = pools.local_pool if client is None else lambda: pools.dask_pool(client)
+    if out is None:
+        return _play(grid, None, None, open_pool, Watcher())
+    with folder.locked(Path(out)):
+        earlier = folder.earlier_results(Path(out), grid, overwrite)
+        return complete(Path(out), grid, earlier, open_pool, Watcher())
+
+
+def prepare(file: Path | None, fields: dict[str, Any]) -> Grid:
+    """The checked grid. A file's own paths are taken from its folder."""
+    experiment, base = make_experiment(file, fields), Path() if file is None else file.parent
+    bases = {
+        role: Path() if fields.get(key) is not None else base
+        for role, key in (("mdp",) * 2, ("learner", "learners"), ("adversary",) * 2, ("sweep",) * 2)
+    }
+    grid = make_grid(experiment, bases)
+    results.layout(grid)
+    return grid
+
+
+def is_finished(grid: Grid, earlier: xr.Dataset | None) -> bool:
+    return earlier is not None and earlier.sizes["seed"] == grid.experiment.seeds
+
+
+def complete(
+    out: Path, grid: Grid, earlier: xr.Dataset | None, open_pool: OpenPool, watcher: Watcher
+) -> xr.Dataset:
+    """Play what a locked folder lacks, and write the files that it lacks."""
+    if earlier is not None and is_finished(grid, earlier):
+        dataset = earlier
+    else:
+        dataset = _play(grid, earlier, folder.open_checkpoint(out, grid), open_pool, watcher)
+        # In this order, a stop at any moment leaves nothing that disagrees with the results.
+        for name in (folder.SUMMARY, folder.PLOT):
+            (out / name).unlink(missing_ok=True)
+        results.save(dataset, out)
+    folder.clear_checkpoint(out)
+    if not (out / folder.SUMMARY).exists():
+        text = as_csv(summarise(dataset))
+        write_whole(out / folder.SUMMARY, lambda path: path.write_text(text, "utf-8"))
+    if not (out / folder.PLOT).exists():
+        from jaxcorrl.figures.regret import overview
+
+        write_whole(out / folder.PLOT, overview(dataset).savefig)
+    return dataset
+
+
+def _play(
+    grid: Grid,
+    earlier: xr.Dataset | None,
+    saved: Checkpoints | None,
+    open_pool: OpenPool,
+    watcher: Watcher,
+) -> xr.Dataset:
+    gathered = results.Results(grid, earlier)
+    with open_pool() as pool:
+        first_seed = 0 if earlier is None else earlier.sizes["seed"]
+        Runner(grid, gathered, pool, saved, watcher).run(first_seed)
+    return gathered.dataset(pool.machine.kind)
