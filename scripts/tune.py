@@ -5,8 +5,9 @@
 A trial's score is the geometric mean of 1 + mean regret, over the tuning MDPs that the learner can
 serve, a clean run and two attacked ones, and the run lengths that it can reach: 16,000 episodes
 and, for a learner that leaps, also 10^8 and 10^12. The least score wins. A BARBAR-RL learner's
-winner must also pass the hardest cases of the stress suite. No figure uses these MDPs or seeds.
-It prints a Markdown table, whose constants go into each learner's `constants`.
+winner must also pass the hardest cases of the stress suite, and COBE's must never restart in a
+clean run. No figure uses these MDPs or seeds. It prints a Markdown table, whose constants go into
+each learner's `constants`.
 """
 
 import argparse
@@ -44,7 +45,7 @@ GRIDS: dict[str, list[Trial]] = {
     "ucbvi": grid(scale=powers(-5, 12)),
     "ucbvi-phased": grid(scale=powers(-5, 12)),
     "ucbvi-robust:budget=known": grid(scale=powers(-11, 12)),
-    "cobe": grid(scale=[0.016], margin=(0.1, 0.2, 0.4), slack=(0, 0.03), regret_scale=(0.01, 0.1)),
+    "cobe": grid(scale=(0.008, 0.016), margin=(0.5, 0.75, 1), slack=[0], regret_scale=(0.1, 0.3)),
     "crane": grid(scale=powers(-10, 4, 2), budget_scale=powers(-6, 3, 3)),
     "ftrl-known": grid(learning_rate=powers(-1, 6), barrier=(0, 0.001)),
     "ftrl-unknown": grid(learning_rate=powers(-1, 3), scale=powers(-13, 4, 2)),
@@ -115,7 +116,17 @@ def scores(candidates: list[jc.Learner]) -> np.ndarray:
     return np.exp(np.log1p(regrets).mean((0, 2)))
 
 
+@jax.jit
+def raises_false_alarms(mdp: jc.MDP, learner: jc.Learner) -> jax.Array:
+    def fails(key: jax.Array) -> jax.Array:
+        return jc.simulate(key, mdp, learner, episodes=100_000, records=1).diagnostics["fails"]
+
+    return jax.vmap(fails)(jax.random.split(jax.random.key(ROOT), SEEDS)).any()
+
+
 def is_vetoed(name: str, trial: Trial) -> bool:
+    if name == "cobe":
+        return any(raises_false_alarms(mdp, jc.learners.Cobe(**trial)) for mdp in tuning_mdps())
     return name in stress.LEARNERS and any(
         stress.failures(stress.stress(case, name, **trial)) for case in VETO_CASES
     )

@@ -1,5 +1,33 @@
+import os
+import sys
+
 import jax
 import pytest
+
+from jaxcorrl import cli
+
+# XLA's older code generator compiles twice as fast. Set XLA_FLAGS to "" to test with the default.
+if jax.__version_info__ < (0, 11):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def compilation_cache(tmp_path_factory):
+    """Commands that the tests start share their compilations, and leave the user's cache alone."""
+    folder = str(tmp_path_factory.mktemp("compiled"))
+    jax.config.update("jax_enable_compilation_cache", False)
+    jax.config.update("jax_compilation_cache_dir", folder)
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+
+
+@pytest.fixture(autouse=True)
+def compile_quickly(request):
+    """Most tests run for less time than optimising their code would take."""
+    jax.config.update(
+        "jax_disable_most_optimizations", not request.node.get_closest_marker("optimised")
+    )
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -7,3 +35,17 @@ def release_compiled_programs():
     """A process may map only so many pieces of memory, and every compiled kernel takes some."""
     yield
     jax.clear_caches()
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Run the command in this process, and return its status, output and errors."""
+
+    def run(line, *more):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", ["jaxcorrl", *line.split(), *more])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        return stopped.value.code or 0, *capsys.readouterr()
+
+    return run

@@ -9,6 +9,16 @@ import numpy as np
 from scipy import stats
 
 import jaxcorrl as jc
+from jaxcorrl.sweeps.names import look_up
+
+
+def make(kind, name):
+    return look_up(kind, name).build()
+
+
+def step_of(arm, reward):
+    """A bandit's episode."""
+    return jc.Trajectory(*map(jnp.array, ([0], [arm], [reward], [0])))
 
 
 def river():

@@ -14,6 +14,8 @@ from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.sampling import draw
 from jaxcorrl.tabular.sums import Sum
 
+_LEAST_CHANCE = 1e-7  # about the rarest event that the scan engine can draw
+
 
 class Leader(Pytree):
     """The regularised leader in one model."""
@@ -75,7 +77,9 @@ def visited(spec: Spec, trajectory: Trajectory) -> Array:
 def weighted_losses(spec: Spec, trajectory: Trajectory, chances: Array) -> Array:
     """Each step's loss over the chance of its pair, [H, S, A]; 0 for pairs that were not taken.
 
-    A pair with no chance, which corrupted transitions can bring about, is left out too.
+    A pair with no chance, which corrupted transitions can bring about, is left out too. They can
+    also lead again and again to one with almost none, whose weight would then pass all bounds.
     """
     counted = visited(spec, trajectory) & (chances > 0)
-    return jnp.where(counted, (1 - trajectory.rewards)[:, None, None] / chances, 0)
+    weights = 1 / jnp.maximum(chances, _LEAST_CHANCE)
+    return jnp.where(counted, (1 - trajectory.rewards)[:, None, None] * weights, 0)

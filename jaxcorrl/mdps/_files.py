@@ -60,7 +60,8 @@ def from_file(
 def _read_arrays(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            unpacked = sum(entry.file_size for entry in archive.zip.infolist())  # type: ignore[union-attr]
+            assert archive.zip is not None
+            unpacked = sum(entry.file_size for entry in archive.zip.infolist())
             if unpacked > 9 * MAX_TRANSITION_ENTRIES:
                 raise InputError(
                     f"it holds over the limit of {MAX_TRANSITION_ENTRIES:,} transition entries; "

@@ -50,7 +50,7 @@ class Design(Pytree):
         free = jax.tree.map(lambda here, step: here + distance * step, self, direction)
         rows = free.transitions.reshape(-1, free.transitions.shape[-1])
         rows = jax.vmap(optax.projections.projection_simplex)(rows)
-        boxed = optax.projections.projection_hypercube(free)
+        boxed = jax.tree.map(lambda leaf: jnp.clip(leaf, 0, 1), free)
         return boxed.replace(transitions=rows.reshape(free.transitions.shape))
 
     def noise(self, key: Array) -> "Design":

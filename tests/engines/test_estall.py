@@ -105,3 +105,23 @@ def test_the_theory_preset_is_accurate_after_billions_of_episodes():
 def test_bad_calls_are_refused(changes, message):
     with pytest.raises(ValueError, match=message):
         jc.estall(**{"key": jax.random.key(0), "mdp": river(), "policies": "all", **changes})
+
+
+def test_reward_free_exploration_is_accurate_when_clean_and_misled_in_silence_when_not():
+    mdp = jc.mdps.riverswim(3, 4, small_reward=0.1, bernoulli=True)
+    policies = jc.policy_set(mdp)
+
+    @jax.jit
+    def explore(attack, episodes):
+        def one(key):
+            return jc.reward_free(key, mdp, policies, 0.1, adversary=attack, episodes=episodes)
+
+        return jax.vmap(one)(keys(50))
+
+    exact, hide = true_values(mdp, policies), jc.adversaries.Hide()
+    clean, misled = explore(hide.replace(strength=0), 1e9), explore(hide, 1000.0)
+    assert np.abs(clean.values - exact).max() <= 0.1
+    assert clean.episodes.max() < 1e7
+    assert np.abs(misled.values - exact).max(1).min() > 0.3
+    assert (misled.episodes == 1000).all()
+    assert not misled.failed.any()

@@ -2,6 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import stats
 from support import (
     FixedMixture,
     assert_same_tree,
@@ -17,7 +18,7 @@ import jaxcorrl as jc
 from jaxcorrl.adversaries import NoAdversary, ObservationFree, Scheduled
 from jaxcorrl.engines import leap
 from jaxcorrl.engines.choice import choose_engine
-from jaxcorrl.learners import UCBVI, BarbarRL, BarbarRLCover, UCBVIPhased
+from jaxcorrl.learners import UCBVI, Barbar, BarbarRL, BarbarRLCover, Barbat, UCBVIPhased
 
 KEY = jax.random.key(0)
 HORIZONS = (100, 1000, 4000, 10_000, 25_000)
@@ -35,10 +36,11 @@ ARMS = FixedMixture(np.arange(2).reshape(2, 1, 1), np.array([0.75, 0.25]), np.in
 LEVEL = 2e-4  # some 200 seeded comparisons are made
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize(
     "learner",
-    [BarbarRL(scale=0.25), BarbarRLCover(), UCBVIPhased()],
-    ids=["barbar-rl", "barbar-rl-cover", "ucbvi-phased"],
+    [BarbarRL(scale=0.25), BarbarRLCover(), UCBVIPhased(), Barbar(), Barbat(policies="stationary")],
+    ids=["barbar-rl", "barbar-rl-cover", "ucbvi-phased", "barbar", "barbat"],
 )
 def test_the_engines_agree_with_and_without_attack(learner):
     for attack in (ATTACK.replace(strength=0), ATTACK):
@@ -55,6 +57,7 @@ def test_the_engines_agree_with_and_without_attack(learner):
         np.testing.assert_array_equal(scanned.corrupted_episodes, leapt.corrupted_episodes)
 
 
+@pytest.mark.optimised
 def test_the_comparison_fails_when_the_leaps_weights_are_skewed(monkeypatch):
     class Skewed(BarbarRL):
         """A type of its own, so that no compiled program is reused."""
@@ -146,3 +149,17 @@ def test_the_theory_preset_bends_from_linear_to_logarithmic():
     assert regret[1] / regret[0] == pytest.approx(10, rel=0.1)
     assert (regret[4] - regret[3]) / (regret[3] - regret[2]) == pytest.approx(1, abs=0.5)
     assert not run.diagnostics["fails"].any()
+
+
+def test_many_slots_get_their_shares_in_both_engines():
+    """Past a few dozen slots, both engines find a slot by halving."""
+    weights = np.arange(101.0) % 7
+    mixture = FixedMixture(np.zeros((101, 1, 1), int), weights, 2000.0)
+    for engine in ("scan", "leap"):
+        run = run_seeds(jc.mdps.bandit([0.5]), mixture, None, 64, (2001,), engine)
+        pulls = np.asarray(run.state.learner.visits, float).reshape(64, 101)
+        expected = 2000 * weights[weights > 0] / weights.sum()
+        assert not pulls[:, weights == 0].any()
+        assert (pulls.sum(1) == 2000).all()
+        scatter = np.sum((pulls[:, weights > 0] - expected) ** 2 / expected)
+        assert 1e-4 < stats.chi2.cdf(scatter, 64 * (len(expected) - 1)) < 1 - 1e-4

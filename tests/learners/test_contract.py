@@ -1,59 +1,73 @@
 """What every learner must do."""
 
-import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import river, run_seeds, spread_start, targets
+from support import Fixed, make, river, run_seeds
 
 import jaxcorrl as jc
-from jaxcorrl.adversaries import NoAdversary, ObservationFree, Scheduled
-from jaxcorrl.sweeps.names import LEARNERS, make_learner
+from jaxcorrl.sweeps.catalogue import LEARNERS
 
-VARIANTS = [*LEARNERS, "ucbvi:bonus=hoeffding", "ucbvi:bonus=bernstein,monotone=true"]
-POINT = jc.MDP.from_arrays([[[1]]], [[0]], horizon=1)
+BANDIT_ONLY = ("ucb", "tsallis-inf")
 
 
-@pytest.mark.parametrize("x64", [False, True])
-@pytest.mark.parametrize("name", VARIANTS)
-def test_state_types_never_change(name, x64):
-    with jax.enable_x64(x64):
-        learner, key = make_learner(name), jax.random.key(0)
-        first = jax.eval_shape(lambda: learner.init(key, jc.Spec.of(river(), 100)))
-        run = jax.eval_shape(
-            lambda: jc.simulate(key, river(), learner, ObservationFree(), episodes=100)
-        )
-        chex.assert_trees_all_equal_shapes_and_dtypes(first, run.state.learner)
-        assert run.regret.dtype == (np.float64 if x64 else np.float32)
+@pytest.mark.parametrize("name", [*LEARNERS, "ucbvi:bonus=bernstein,monotone=true"])
+def test_the_contract_holds(name):
+    jc.testing.check_learner(make("learner", name))
 
 
-@pytest.mark.parametrize("name", VARIANTS)
-def test_the_smallest_model_gives_zeros_and_no_nan(name):
-    """S = A = H = T = 1, zero rewards, one seed and no budget."""
-    attack = Scheduled(rewards=[[1]], transitions=[[[1]]], reward_budget=0, transition_budget=0)
-    run = jc.simulate(jax.random.key(0), POINT, make_learner(name), attack, episodes=1)
-    assert run.regret.tolist() == run.reward_corruption.tolist() == [0]
-    assert not any(np.isnan(leaf).any() for leaf in jax.tree.leaves(run))
-
-
-@pytest.mark.parametrize("adversary", [NoAdversary(), ObservationFree(reward_budget=0)])
-def test_the_other_adversaries_run_on_the_smallest_model(adversary):
-    run = jc.simulate(jax.random.key(0), POINT, jc.learners.UCBVI(), adversary, episodes=1)
-    assert run.regret.tolist() == run.corrupted_episodes.tolist() == [0]
+@pytest.mark.optimised
+@pytest.mark.parametrize("name", sorted(set(LEARNERS) - {"uniform"}))
+def test_the_practical_preset_does_far_better_than_chance(name):
+    arms = jc.mdps.bandit((0.9, 0.7, 0.5, 0.3, 0.1))
+    mdp = arms if name in BANDIT_ONLY else jc.mdps.riverswim(2, 3)
+    uniform = np.full((mdp.horizon, *mdp.rewards.shape), 1 / mdp.num_actions)
+    chance = 200_000 * (jc.optimal_value(mdp) - jc.evaluate(mdp, uniform))
+    run = run_seeds(mdp, make("learner", name), None, 1, (200_000,))
+    assert run.regret[0, 0] < 0.3 * chance
+    assert not np.any(run.diagnostics.get("unconverged", 0))
 
 
 @pytest.mark.parametrize("name", LEARNERS)
-def test_with_x64_it_learns_and_copes_with_zero_rewards(name):
-    with jax.enable_x64(True):
-        mdp, learner = spread_start(horizon=2), make_learner(name)
-        attack, records = Scheduled(**targets(mdp), stop=10), (150_000, 200_000)
-        regret = np.asarray(run_seeds(mdp, learner, attack, 4, records).regret).mean(0)
-        uniform = jc.optimal_value(mdp) - jc.evaluate(mdp, np.full((2, 3, 2), 0.5))
-        share = (regret[1] - regret[0]) / 50_000 / uniform
-        assert share == pytest.approx(1, abs=0.02) if name == "uniform" else share < 0.3
-        barren = run_seeds(mdp.replace(rewards=0 * mdp.rewards), learner, attack, 4, records)
-        assert not barren.regret.any()
-        assert not any(np.isnan(leaf).any() for leaf in jax.tree.leaves(barren))
+def test_the_theory_preset_can_be_traced(name):
+    learner = make("learner", name if name == "uniform" else f"{name}:preset=theory")
+    run = jax.eval_shape(
+        lambda: jc.simulate(jax.random.key(0), jc.mdps.bandit(), learner, episodes=9)
+    )
+    assert run.regret.shape == (9,)
+
+
+class ChangesType(Fixed):
+    def update(self, state, trajectory, key):
+        return jax.tree.map(lambda leaf: leaf.astype(jnp.int8), state)
+
+
+class DividesByZero(Fixed):
+    def diagnostics(self, state):
+        return {"share": state.counts.rewards[0, 1] / state.counts.visits[0, 1]}
+
+
+class Needs32Bits(Fixed):
+    def init(self, key, spec):
+        return jnp.float32(0)
+
+    def update(self, state, trajectory, key):
+        return state + trajectory.rewards[0]
+
+
+@pytest.mark.parametrize(
+    ("learner", "message"),
+    [
+        (ChangesType(np.zeros((2, 3), int)), "must keep the structure, shapes and dtypes"),
+        (Needs32Bits(np.zeros((2, 3), int)), "must keep the structure, shapes and dtypes"),
+        (DividesByZero(np.zeros((2, 3), int)), "is NaN"),
+        (Fixed(np.full((2, 3), 2)), "cannot be played"),
+    ],
+)
+def test_the_suite_catches_a_broken_learner(learner, message):
+    with pytest.raises((AssertionError, ValueError), match=message):
+        jc.testing.check_learner(learner, jc.mdps.random(3, 2, 2))
 
 
 @pytest.mark.parametrize(
@@ -66,8 +80,18 @@ def test_with_x64_it_learns_and_copes_with_zero_rewards(name):
         ("barbar-rl:preset=paper", "choose from practical, theory"),
         ("barbar-rl:policies=[[[0]]]", r"policies must have shape \[N, H, S\] = \(N, 4, 3\)"),
         ("barbar-rl-cover:room=0", "room must be in"),
+        ("ucb", "needs S = H = 1"),
+        ("tsallis-inf", "needs S = H = 1"),
+        ("ucbvi-robust:budget=unknown", "did you mean 'known'"),
+        ("ftrl-known:transitions=[[[1]]]", "transitions must have shape"),
+        ("cobe:betas=[1,2]", "three numbers"),
     ],
 )
 def test_bad_parameters_are_refused(name, message):
     with pytest.raises(ValueError, match=message):
-        jc.simulate(jax.random.key(0), river(), make_learner(name), episodes=10)
+        jc.simulate(jax.random.key(0), river(), make("learner", name), episodes=10)
+
+
+def test_too_many_arms_are_refused():
+    with pytest.raises(ValueError, match="policies an arm, over its limit"):
+        jc.simulate(jax.random.key(0), jc.mdps.riverswim(3, 7), jc.learners.Barbar(), episodes=9)

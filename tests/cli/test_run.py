@@ -11,35 +11,21 @@ from scipy import stats
 from support import river
 
 import jaxcorrl as jc
-from jaxcorrl import cli
-from jaxcorrl.figures.regret import attacked_spans, regret_figure
-from jaxcorrl.sweeps import folder, names
+from jaxcorrl._files import write_whole
+from jaxcorrl.figures.regret import attacked_spans, overview
+from jaxcorrl.sweeps import catalogue, folder, names
 
 LEARNERS = ["ucbvi", "barbar-rl:policies=stationary"]
 
 
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    """Run the command in this process, and return its status, output and errors."""
-
-    def run(line):
-        monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(sys, "argv", ["jaxcorrl", *line.split()])
-        with pytest.raises(SystemExit) as stopped:
-            cli.main()
-        return stopped.value.code or 0, *capsys.readouterr()
-
-    return run
-
-
 def test_a_run_writes_results_that_a_user_can_replay_and_plot(command, tmp_path):
-    status, printed, _ = command(
+    status, printed, errors = command(
         f"run --learner {LEARNERS[0]} --learner {LEARNERS[1]} --episodes 3e3 --seeds 67 --seed 5 "
         "--adversary observation-free:blank=100,lure=100 --out a/b"
     )
     out = tmp_path / "a/b"
     assert status == 0
-    assert sorted(path.name for path in out.iterdir()) == sorted(folder.FILES)
+    assert {path.name for path in out.iterdir()} - {".lock"} == set(folder.FILES)
     assert (out / "regret.png").read_bytes().startswith(b"\x89PNG")
     results = xr.load_dataset(out / "results.nc")
     assert results.regret.dims == ("learner", "seed", "episode")
@@ -72,13 +58,12 @@ def test_a_run_writes_results_that_a_user_can_replay_and_plot(command, tmp_path)
     assert f"{last.mean():,.0f}" in printed
     gap = jc.optimal_value(river()) - jc.evaluate(river(), [1, 1, 1])
     assert summary.policy_set_gap.tolist() == pytest.approx([0, float(gap)], abs=1e-6)
-    assert "short of V*" in printed
+    assert "short of V*" in errors
 
     [(first, last)] = attacked_spans(results)
     assert first == 0
     assert 200 <= last < 210
-    figure = regret_figure(results.assign_coords(learner=["$x_$", "=1+1"]))
-    figure.savefig(tmp_path / "odd labels.png")
+    figure = overview(results)
     np.testing.assert_allclose(figure.axes[0].lines[0].get_ydata()[-1], expected["regret_mean"])
 
 
@@ -103,10 +88,22 @@ def test_results_are_replaced_only_when_asked(command, tmp_path):
     assert pd.read_csv(kept).regret_mean.tolist() == [0]
 
 
-def test_results_that_appear_during_a_run_are_kept_too(tmp_path):
-    assert folder.destination(tmp_path, overwrite=False) == tmp_path
-    (tmp_path / "results.nc").touch()
-    assert folder.destination(tmp_path, overwrite=False).parent == tmp_path
+def test_a_finished_folder_says_so(command):
+    line = "run --mdp bandit:means=[0] --learner uniform --episodes 1 --seeds 1"
+    assert "Wrote" in command(line)[1]
+    status, printed, _ = command(line)
+    assert status == 0
+    assert "already holds this experiment, finished" in printed
+
+
+def test_a_dry_run_shows_the_cells_and_writes_nothing(command, tmp_path):
+    status, printed, _ = command("run --dry-run --adversary flip --adversary demote")
+    rows = [line.split()[:3] for line in printed.splitlines()]
+    assert status == 0
+    assert ["barbar-rl", "flip", "leap"] in rows
+    assert ["barbar-rl", "demote", "scan"] in rows
+    assert "MB for the results" in printed
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
@@ -116,7 +113,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
     (tmp_path / "file").write_text("whole")
     with pytest.raises(OSError):  # noqa: PT011
-        folder.write(tmp_path / "file", fail)
+        write_whole(tmp_path / "file", fail)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"]
 
 
@@ -138,7 +135,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         ("--mdp riverswim --learner barbar-rl", "barbar-rl-cover"),
         ("--learner barbarrl", "did you mean 'barbar-rl'"),
         ("--learner ucbvi --learner ucbvi", "given twice"),
-        ("--learner uniform:scale=1", "there are none"),
+        ("--learner uniform:scale=1", "unknown uniform parameter"),
         ("--adversary observation-free:blanks=1", "did you mean 'blank'"),
         ("--adversary scheduled", "needs target rewards"),
         ("--adversary scheduled:rewards=[[1]]", "rewards have shape (1, 1)"),
@@ -146,7 +143,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         ("--episodes 1e12", "over the scan engine's limit"),
         ("--engine leap", "needs a phased learner"),
         ("--seeds 1e9", "seeds must be in"),
-        ("--horizon four", "--horizon"),
+        ("--horizon four", "horizon must be a number"),
+        ("--learner missing.py:Mine", "cannot read missing.py"),
+        ("--workers 2 --scheduler 127.0.0.1:1", "not both"),
         ("--lerner ucbvi", "--learner"),
     ],
 )
@@ -166,11 +165,15 @@ def test_an_unusable_folder_is_found_before_the_run(command, tmp_path):
 
 def test_list_shows_every_name_and_parameter(command):
     printed = command("list")[1]
-    for name, factory in {**names.MDPS, **names.LEARNERS, **names.ADVERSARIES}.items():
+    for name, factory in (catalogue.MDPS | catalogue.LEARNERS | catalogue.ADVERSARIES).items():
         assert f" {name} " in printed
-        assert all(f"{parameter}=" in printed for parameter in names.defaults(factory))
+        assert all(f" {parameter}" in printed for parameter in names.defaults(factory))
 
 
 def test_importing_the_package_is_light():
-    code = "import sys, jaxcorrl; print({'matplotlib', 'xarray', 'gymnasium'} & set(sys.modules))"
+    code = (
+        "import sys, jaxcorrl.cli; assert 'jax' not in sys.modules; import jaxcorrl as jc; "
+        "jc.simulate, jc.mdps, jc.learners, jc.adversaries, jc.testing; "
+        "print({'matplotlib', 'xarray', 'gymnasium', 'distributed'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
