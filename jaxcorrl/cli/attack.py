@@ -20,7 +20,7 @@ def attack(
     learner: Annotated[str, option("NAME", "The victim.")] = "ucbvi",
     reward_budget: Annotated[str | None, option("C", "The most C^r.")] = None,
     transition_budget: Annotated[str | None, option("C", "The most C^p.")] = None,
-    episodes: Annotated[str, option("T", "The length of a run.")] = "10000",
+    episodes: Annotated[str, option("T", "The length of a run.")] = "5000",
     seeds: Annotated[str, option("N", "Runs in each step, and in each comparison.")] = "256",
     steps: Annotated[str, option("N", "Of the optimiser.")] = "60",
     seed: Annotated[str, option("ROOT", "The root of all seeds.")] = "0",

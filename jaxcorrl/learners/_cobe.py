@@ -54,8 +54,8 @@ class Cobe(Presets, Learner):
     """
 
     constants: ClassVar = {
-        "scale": Constant(theory=1, practical=0.016),
-        "margin": Constant(theory=8, practical=0.4),
+        "scale": Constant(theory=1, practical=0.008),
+        "margin": Constant(theory=8, practical=0.75),
         "slack": Constant(theory=21, practical=0),
         "regret_scale": Constant(theory=1, practical=0.1),
     }

@@ -104,13 +104,14 @@ def test_stall_makes_barbar_rl_fail():
 
 
 @pytest.mark.optimised
-def test_demote_costs_ucbvi_more_than_flip_and_waits_for_a_good_learner():
+def test_demote_costs_barbar_more_than_flip_and_waits_for_a_good_learner():
     demote, flip = Demote(reward_budget=200), Flip(reward_budget=200)
+    arms = jc.mdps.bandit((0.9, 0.7, 0.5, 0.3, 0.1))
     demoted, flipped = (
-        np.asarray(run_seeds(river(), jc.learners.UCBVI(), foe, 256, (3000,)).regret)
+        np.asarray(run_seeds(arms, jc.learners.Barbar(), foe, 1024, (20_000,)).regret)
         for foe in (demote, flip)
     )
-    assert demoted.mean() - flipped.mean() > 4.5 * np.hypot(demoted.std(), flipped.std()) / 16
+    assert demoted.mean() - flipped.mean() > 4.5 * np.hypot(demoted.std(), flipped.std()) / 32
     assert run_seeds(river(), STAY, demote.replace(threshold=0.4), 1, (100,)).reward_corruption == 0
 
 
