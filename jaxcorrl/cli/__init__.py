@@ -13,7 +13,7 @@ import typer
 
 from jaxcorrl import __version__
 from jaxcorrl._errors import InputError
-from jaxcorrl.cli import attack, listing, reports, run
+from jaxcorrl.cli import attack, figures, listing, reports, run
 from jaxcorrl.cli.terminal import note
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -22,6 +22,7 @@ app.command("list")(listing.list_names)
 app.command()(reports.plot)
 app.command()(reports.table)
 app.command()(attack.attack)
+app.command()(figures.figures)
 
 _INTERRUPTED = 130
 

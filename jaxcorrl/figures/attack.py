@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from jaxcorrl.adversaries import Scheduled
 from jaxcorrl.engines.simulate import simulate
-from jaxcorrl.figures.style import canvas, figure_of
+from jaxcorrl.figures.style import canvas, figure_of, plain
 from jaxcorrl.search.search import Found
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 
@@ -21,7 +21,9 @@ def attack_figure(found: Found, mdp: MDP, learner: Any, episodes: int, title: st
     """The harm beside the hand-written attacks', the spending, and each stage's target."""
     stages = [part for part in found.adversary._parts if isinstance(part, Scheduled)]
     stages = [stage for stage in stages if stage.reward_budget or stage.transition_budget]
-    with canvas(f"The attack found against {title}", 2 + 2 * len(stages), 2, (4.8, 3.3)) as panels:
+    with canvas(
+        plain(f"The attack found against {title}"), 2 + 2 * len(stages), 2, (4.8, 3.3)
+    ) as panels:
         _draw_harm(panels[0], found)
         _draw_spending(panels[1], found, mdp, learner, episodes)
         for index, stage in enumerate(stages):

@@ -76,7 +76,7 @@ def _title(dataset: xr.Dataset) -> str:
     parts = {"": asked["mdp"], "H = ": asked["horizon"], "adversary ": asked["adversary"]}
     fixed = [f"{name}{value}" for name, value in parts.items() if isinstance(value, str | int)]
     single = [axis for axis in grid_axes(dataset) if dataset.sizes[axis] == 1 and axis != "learner"]
-    return "; ".join(fixed + [f"{axis} {dataset[axis].item()}" for axis in single])
+    return plain("; ".join(fixed + [f"{axis} {dataset[axis].item()}" for axis in single]))
 
 
 def _draw(axes: Axes, part: xr.Dataset, x: str, quantiles: bool, log: bool) -> None:
@@ -93,16 +93,17 @@ def _draw(axes: Axes, part: xr.Dataset, x: str, quantiles: bool, log: bool) -> N
     for index, (label, style) in enumerate(learner_styles(part.learner.values.tolist()).items()):
         own = regret.isel(learner=index)
         band = own.quantile([0.5, 0.05, 0.95], "seed", skipna=False) if quantiles else None
-        curve(axes, positions, mean_and_band(own) if band is None else list(band), label, **style)
+        spread = mean_and_band(own) if band is None else list(band)
+        curve(axes, positions, spread, plain(label, 60), **style)
     for first, last in attacked_spans(part) if x == "episode" else ():
         axes.axvspan(max(first, 1), last, color=ATTACK_SHADE, zorder=0, label="under attack")
-    spread = (
+    shown = (
         f"median of {seeds:,} seeds, 5% to 95%"
         if quantiles
         else f"mean of {seeds:,} seeds, 95% band"
     )
     axes.set_xlabel("Episodes" if x == "episode" else plain(x))
-    axes.set_ylabel(f"{what}\n({spread if seeds > 1 else 'one seed'})")
+    axes.set_ylabel(f"{what}\n({shown if seeds > 1 else 'one seed'})")
     if not log:
         axes.set_ylim(bottom=0)
         return

@@ -51,10 +51,22 @@ def plain(text: object, width: int = 1000) -> str:
     return textwrap.fill(str(text), width).replace("$", r"\$")
 
 
+def power_of_ten(number: float) -> str:
+    """A round number as a formula."""
+    digits, _, power = f"{number:.2e}".partition("e")
+    factor = "" if float(digits) == 1 else rf"{float(digits):g} \times "
+    return f"{number:,.0f}" if 1 <= number < 1e4 or not number else f"${factor}10^{{{int(power)}}}$"
+
+
+def look(learner: str) -> dict[str, Any]:
+    """A built-in learner's colour and marker."""
+    return dict(zip(("color", "marker"), LEARNER_STYLES[learner], strict=True))
+
+
 def learner_styles(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
     """Each built-in learner's own colour. Its variants differ by line, and others get the rest."""
     names = {label: label.partition(":")[0].strip().lower() for label in labels}
-    spare = [look for name, look in LEARNER_STYLES.items() if name not in names.values()]
+    spare = [pair for name, pair in LEARNER_STYLES.items() if name not in names.values()]
     others, used, styles = itertools.cycle(spare or LEARNER_STYLES.values()), list[str](), {}
     for label, name in names.items():
         colour, marker = LEARNER_STYLES.get(name) or next(others)
@@ -75,7 +87,8 @@ def canvas(
         grid = list(figure.subplots(rows, columns, squeeze=False, **layout).flat)
         for unused in grid[panels:]:
             unused.remove()
-        figure.suptitle("\n".join(plain(line, int(11.5 * width)) for line in title.split("\n")))
+        lines = (textwrap.fill(line, int(11.5 * width)) for line in title.split("\n"))
+        figure.suptitle("\n".join(lines))
         yield grid[:panels]
         _add_legend(figure, width)
 
@@ -91,7 +104,7 @@ def curve(axes: Axes, x: Any, band: Sequence[Any], label: str, **style: Any) -> 
     centre, low, high = (np.asarray(each, float) for each in band)
     style |= {"marker": ""} if len(centre) > 30 else {}
     # A space, since a legend leaves out any label that starts with an underscore.
-    axes.plot(x, centre, label=plain(label, 60).replace("_", " _", label.startswith("_")), **style)
+    axes.plot(x, centre, label=" " * label.startswith("_") + label, **style)
     axes.fill_between(x, low, high, color=style["color"], alpha=0.22, linewidth=0)
 
 

@@ -1,0 +1,1 @@
+"""The paper's claims as measurements: one file for each, with its experiments beside it."""

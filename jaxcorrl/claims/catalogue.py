@@ -1,0 +1,27 @@
+"""Every claim, by the name of its figure. Each module has a CLAIM and a `measure`."""
+
+from types import ModuleType
+
+from jaxcorrl.claims import (
+    additive,
+    bandit_warm_up,
+    clean_regret,
+    estall,
+    fine_measure,
+    league,
+    naive_extension,
+    reward_only,
+    reward_vs_transition,
+)
+
+CLAIMS: dict[str, ModuleType] = {
+    "clean-regret": clean_regret,
+    "additive": additive,
+    "reward-vs-transition": reward_vs_transition,
+    "reward-only": reward_only,
+    "fine-measure": fine_measure,
+    "bandit-warm-up": bandit_warm_up,
+    "naive-extension": naive_extension,
+    "estall": estall,
+    "league": league,
+}

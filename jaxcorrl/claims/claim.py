@@ -1,0 +1,54 @@
+"""What a claim's file provides, and what it is given."""
+
+import dataclasses
+import tomllib
+from collections.abc import Callable
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from jaxcorrl.claims.verdicts import Fit
+from jaxcorrl.sweeps.grid import Grid
+from jaxcorrl.sweeps.summary import mean_and_band
+from jaxcorrl.sweeps.sweep import prepare
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    figure: Figure
+    data: pd.DataFrame  # what the figure shows
+    fits: list[Fit]
+    setup: str
+    remarks: str = ""  # Markdown, for under the fits
+
+
+@dataclasses.dataclass(frozen=True)
+class Lab:
+    """Where a claim runs its experiments."""
+
+    folder: Path
+    quick: bool
+    play: Callable[[Path, Grid], xr.Dataset]  # completes a sweep in a folder
+
+    def fields(self, name: str) -> dict[str, Any]:
+        """The keys of `experiments/NAME.toml`, with those of a quick run in their place."""
+        return _read(name) | (_read("quick").get(name, {}) if self.quick else {})
+
+    def sweep(self, name: str, part: str = "", **changes: Any) -> xr.Dataset:
+        return self.play(self.folder / name / part, prepare(None, self.fields(name) | changes))
+
+
+def band_table(values: xr.DataArray, name: str) -> pd.DataFrame:
+    """A row for each cell, with the mean over seeds and its 95% interval."""
+    columns = dict(zip(("mean", "low", "high"), mean_and_band(values), strict=True))
+    table = xr.Dataset(columns).to_dataframe().reset_index()
+    return table.assign(seeds=values.sizes["seed"], measure=name)
+
+
+def _read(name: str) -> dict[str, Any]:
+    file = resources.files(__package__) / "experiments" / f"{name}.toml"
+    return tomllib.loads(file.read_text("utf-8"))

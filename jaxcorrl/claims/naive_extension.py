@@ -1,0 +1,59 @@
+"""Every policy as an arm, beside BARBAR-RL."""
+
+import pandas as pd
+import xarray as xr
+
+from jaxcorrl.claims.claim import Finding, Lab, band_table
+from jaxcorrl.claims.verdicts import Fit, exponent, fit
+from jaxcorrl.figures.style import canvas, curve, figure_of, look, power_of_ten
+from jaxcorrl.sweeps.summary import mean_and_band
+
+CLAIM = (
+    "BARBAR with every policy as an arm has a regret that grows with the number of policies. "
+    "BARBAR-RL's does not, and it rolls out only a few of them."
+)
+
+
+def measure(lab: Lab) -> Finding:
+    found = lab.sweep("naive-extension").isel(episode=-1)
+    # Two states and two actions, of which only one state can come first
+    found = found.assign_coords(policies=2 ** (2 * found.horizon - 1))
+    rollouts = (found.rolled_out / found.epoch).sel(learner="barbar-rl")
+    seeds, horizons = found.sizes["seed"], found.horizon.values
+    title = (
+        f"RiverSwim with 2 states, at H = {horizons[0]} to {horizons[-1]}; "
+        f"T = {power_of_ten(found.episode.item())}; {seeds:,} seeds, 95% bands"
+    )
+    with canvas(title, 2, 2) as panels:
+        for name in found.learner.values:
+            band = mean_and_band(found.regret.sel(learner=name))
+            curve(panels[0], found.policies, band, name, **look(name))
+        curve(panels[1], found.policies, [found.policies] * 3, "barbar", **look("barbar"))
+        curve(panels[1], found.policies, mean_and_band(rollouts), "barbar-rl", **look("barbar-rl"))
+        for axes, label in zip(
+            panels, ("Mean regret", "Policies rolled out an epoch"), strict=True
+        ):
+            axes.set(xscale="log", yscale="log", xlabel="Number of policies", ylabel=label)
+    return Finding(
+        figure_of(panels),
+        pd.concat([band_table(found.regret, "regret"), band_table(rollouts, "rollouts an epoch")]),
+        judge(found.regret, rollouts),
+        f"RiverSwim with S = 2, at H = {horizons[0]} to {horizons[-1]}, without corruption; "
+        f"T = {found.episode.item():.0e}; {seeds:,} seeds. H grows with the logarithm of the number "
+        "of policies, and both bounds grow with H, so no exponent need be 0. BARBAR plays every "
+        "policy in every epoch.",
+    )
+
+
+def judge(regret: xr.DataArray, rollouts: xr.DataArray) -> list[Fit]:
+    """Both have the coordinate `policies`."""
+
+    def slope(means: xr.DataArray) -> xr.DataArray:
+        return exponent(regret.policies, means)
+
+    what = "exponent of the number of policies in"
+    return [
+        fit(f"barbar: {what} the regret", regret.sel(learner="barbar"), slope, at_least=0.5),
+        fit(f"barbar-rl: {what} the regret", regret.sel(learner="barbar-rl"), slope, at_most=0.5),
+        fit(f"barbar-rl: {what} the rollouts", rollouts, slope, at_most=0.25),
+    ]

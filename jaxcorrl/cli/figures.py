@@ -1,0 +1,62 @@
+"""`jaxcorrl figures`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jaxcorrl.cli.run import Overwrite, Scheduler, Workers
+from jaxcorrl.cli.terminal import on_interrupt, option, say
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from jaxcorrl.sweeps.grid import Grid
+
+
+def figures(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...")] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Few seeds, and a small league.")] = False,
+    out: Annotated[Path, option("DIR", "Where to write.")] = Path("figures"),
+    overwrite: Overwrite = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Measure the paper's claims, and write a PNG, a PDF and a CSV for each, and report.md.
+
+    The NAMEs are clean-regret, additive, reward-vs-transition, reward-only, fine-measure,
+    bandit-warm-up, naive-extension, estall and league; by default all. The same command goes on
+    from where it was stopped.
+    """
+    from jaxcorrl import _checks as checks
+    from jaxcorrl.claims import report
+    from jaxcorrl.claims.catalogue import CLAIMS
+    from jaxcorrl.claims.claim import Lab
+    from jaxcorrl.claims.verdicts import overall
+    from jaxcorrl.cli import playing
+    from jaxcorrl.sweeps import folder
+
+    chosen = [checks.one_of("figure", x.lower().replace("_", "-"), CLAIMS) for x in names or CLAIMS]
+    playing.keep_compilations()
+    with (
+        on_interrupt(playing.STOPPED),
+        playing.pool_opener(workers, scheduler) as open_pool,
+        folder.locked(out),
+    ):
+        if not (overwrite or (out / report.WORK).exists()):
+            files = (f"{name}.{suffix}" for name in CLAIMS for suffix in ("png", "pdf", "csv"))
+            folder.refuse_existing(out, (report.REPORT, *files))
+
+        def play(place: Path, grid: "Grid") -> "xr.Dataset":
+            with folder.locked(place):
+                earlier = folder.earlier_results(place, grid, overwrite)
+                return playing.play(place, grid, earlier, open_pool)
+
+        # Quick sweeps are kept apart, so that a full run can follow a quick one in one folder.
+        lab = Lab(out / report.WORK / ("quick" if quick else "full"), quick, play)
+        for name in dict.fromkeys(chosen):
+            say(f"Measuring {name}")
+            finding = CLAIMS[name].measure(lab)
+            report.write_finding(out, name, finding, lab)
+            say(f"{name}: {overall(finding.fits)}")
+    say(f"Wrote {out / report.REPORT}, with the figures beside it")
