@@ -1,6 +1,6 @@
 """Episodes per second, beside a Numba loop and rlberry, all pinned to one core.
 
-    python scripts/benchmark.py [--skip-rlberry] [--memory]
+    python scripts/benchmark.py [--skip-rlberry] [SECTION]...
 
 The first run installs rlberry into an environment of its own, in .venv-rlberry. Times are medians;
 the library and Numba take turns, so that a busy machine slows both. It prints Markdown.
@@ -9,6 +9,7 @@ the library and Numba take turns, so that a busy machine slows both. It prints M
 import argparse
 import json
 import os
+import re
 import resource
 import statistics
 import subprocess
@@ -27,10 +28,12 @@ import jax
 import numpy as np
 
 import jaxcorrl as jc
+from jaxcorrl.sweeps.catalogue import ADVERSARIES, LEARNERS
 
 RLBERRY = ("rlberry==0.7.3", "rlberry-scool==0.7.3")
 REPEATS = 5
 SEEDS, EPISODES = 1024, 2000
+RIVER, SMALL_RIVER = jc.mdps.riverswim(6, 20), jc.mdps.riverswim(3, 4, small_reward=0.1)
 
 
 class Contender(NamedTuple):
@@ -116,38 +119,74 @@ def show(title: str, rows: list[tuple[str, float, float, str]]) -> None:
         )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--skip-rlberry", action="store_true")
-    parser.add_argument("--rlberry-environment", type=Path, default=Path(".venv-rlberry"))
-    parser.add_argument("--memory", action="store_true", help="measure peak memory instead (slow)")
-    parser.add_argument("--peak-at", type=int, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    river = jc.mdps.riverswim(states=6, horizon=20)
-
-    if arguments.peak_at:
-        library("", river, jc.learners.UCBVI(), None, 4096, arguments.peak_at).run()
-        megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        print(
-            f"UCBVI, RiverSwim, 4,096 seeds, T = {arguments.peak_at:,}: {megabytes:,.0f} MB at peak"
-        )
-        return
-    if arguments.memory:
-        for episodes in (10_000, 100_000):
-            subprocess.run([sys.executable, __file__, "--peak-at", str(episodes)], check=True)
-        return
-
-    print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}")
-    ours = library("jaxcorrl", river, jc.learners.UCBVI(), None, SEEDS, EPISODES)
-    rows = race([ours, numba_loop(river)], REPEATS)
+def ucbvi(arguments: argparse.Namespace) -> None:
+    ours = library("jaxcorrl", RIVER, jc.learners.UCBVI(), None, SEEDS, EPISODES)
+    rows = race([ours, numba_loop(RIVER)], REPEATS)
     if not arguments.skip_rlberry:
-        rows.append(rlberry_row(river, arguments.rlberry_environment))
+        rows.append(rlberry_row(RIVER, arguments.rlberry_environment))
     show(f"UCBVI on RiverSwim, S = 6, H = 20, {SEEDS:,} seeds, {EPISODES:,} episodes", rows)
 
-    small, attack = jc.mdps.riverswim(3, 4, small_reward=0.1), jc.adversaries.ObservationFree()
-    learners = {"barbar-rl": jc.learners.BarbarRL(), "ucbvi": jc.learners.UCBVI()}
-    contenders = [library(name, small, each, attack, 64, 10**6) for name, each in learners.items()]
+
+def demonstration(arguments: argparse.Namespace) -> None:
+    attack = jc.adversaries.ObservationFree()
+    contenders = [
+        library(name, SMALL_RIVER, LEARNERS[name](), attack, 64, 10**6)
+        for name in ("barbar-rl", "ucbvi")
+    ]
     show("The demonstration on the scan engine, 64 seeds, 10^6 episodes", race(contenders, 3))
+
+
+def learners(arguments: argparse.Namespace) -> None:
+    page, example = Path(__file__).parent.parent / "docs/extending.md", {"__name__": __name__}
+    exec(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)[0], example)
+    factories = {
+        "ucbvi": jc.learners.UCBVI,
+        **LEARNERS,
+        "the manual's example": example["MyLearner"],
+    }
+    arms = jc.mdps.bandit((0.9, 0.7, 0.5, 0.3, 0.1))
+    contenders = [
+        library(f"{name}, on 5 arms", arms, factory(), None, 256, EPISODES)
+        if name in ("ucb", "tsallis-inf")
+        else library(name, SMALL_RIVER, factory(), None, 256, EPISODES)
+        for name, factory in factories.items()
+    ]
+    show(f"RiverSwim, S = 3, H = 4, 256 seeds, {EPISODES:,} episodes", race(contenders, 3))
+
+
+def attacks(arguments: argparse.Namespace) -> None:
+    names = [x for x in ADVERSARIES if x not in ("scheduled", "trained", "sequence", "together")]
+    contenders = [
+        library(name, RIVER, jc.learners.UCBVI(), ADVERSARIES[name](), 256, EPISODES)
+        for name in names
+    ]
+    title = f"UCBVI on RiverSwim, S = 6, H = 20, 256 seeds, {EPISODES:,} attacked episodes"
+    show(title, race(contenders, REPEATS))
+
+
+def memory(arguments: argparse.Namespace) -> None:
+    for episodes in (10_000, 100_000):
+        subprocess.run([sys.executable, __file__, "--peak-at", str(episodes)], check=True)
+
+
+def main() -> None:
+    sections = {each.__name__: each for each in (ucbvi, demonstration, learners, attacks, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
+    parser.add_argument("--skip-rlberry", action="store_true")
+    parser.add_argument("--rlberry-environment", type=Path, default=Path(".venv-rlberry"))
+    parser.add_argument("--peak-at", type=int, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(sections):
+        parser.error(f"unknown section {unknown.pop()}; choose from {', '.join(sections)}")
+    if episodes := arguments.peak_at:
+        library("", RIVER, jc.learners.UCBVI(), None, 4096, episodes).run()
+        megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(f"UCBVI, RiverSwim, 4,096 seeds, T = {episodes:,}: {megabytes:,.0f} MB at peak")
+        return
+    print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}")
+    for name in arguments.sections or [name for name in sections if name != "memory"]:
+        sections[name](arguments)
 
 
 if __name__ == "__main__":

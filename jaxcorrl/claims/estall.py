@@ -72,8 +72,8 @@ def measure(lab: Lab) -> Finding:
         pd.merge(band_table(failed, "Fail rate"), worst.to_dataframe("worst_error").reset_index()),
         judge(errors),
         f"RiverSwim with S = 6, H = 4 and a small reward of 0.5; its 64 stationary policies; "
-        f"ε = {EPSILON}; {seeds:,} seeds. One attack sends each episode's last move to a state that "
-        "cannot be reached in time, and the other swaps the actions. Both act from the first "
+        f"ε = {EPSILON}; {seeds:,} seeds. One attack sends each episode's last move to a state "
+        "that cannot be reached in time, and the other swaps the actions. Both act from the first "
         "episode until the budget is spent. Each method stops by its own rule.",
     )
 

@@ -55,8 +55,8 @@ def measure(lab: Lab) -> Finding:
             for mdp, best in ((mdp, each.idxmin().item()) for mdp, each in worst.items())
         ],
         f"Each attack may spend {budget:g} of C^r and as much of C^p, from the first episode. "
-        f"{sizes}. The trained attack, where there is one, is searched for against each learner, in "
-        f"{_SEARCH['steps']} steps of {_SEARCH['seeds']} other seeds.",
+        f"{sizes}. The trained attack, where there is one, is searched for against each "
+        f"learner, in {_SEARCH['steps']} steps of {_SEARCH['seeds']} other seeds.",
         _prices(table),
     )
 

@@ -39,9 +39,9 @@ def measure(lab: Lab) -> Finding:
         pd.concat([band_table(found.regret, "regret"), band_table(rollouts, "rollouts an epoch")]),
         judge(found.regret, rollouts),
         f"RiverSwim with S = 2, at H = {horizons[0]} to {horizons[-1]}, without corruption; "
-        f"T = {found.episode.item():.0e}; {seeds:,} seeds. H grows with the logarithm of the number "
-        "of policies, and both bounds grow with H, so no exponent need be 0. BARBAR plays every "
-        "policy in every epoch.",
+        f"T = {found.episode.item():.0e}; {seeds:,} seeds. H grows with the logarithm of the "
+        "number of policies, and both bounds grow with H, so no exponent need be 0. BARBAR plays "
+        "every policy in every epoch.",
     )
 
 

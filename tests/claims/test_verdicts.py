@@ -1,0 +1,121 @@
+"""The fits and the verdicts, on made-up data whose exponents are known."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy import stats
+
+from jaxcorrl.claims import (
+    additive,
+    bandit_warm_up,
+    clean_regret,
+    estall,
+    fine_measure,
+    league,
+    naive_extension,
+    reward_only,
+    reward_vs_transition,
+)
+from jaxcorrl.claims.verdicts import BORNE_OUT, INCONCLUSIVE, NOT_BORNE_OUT, exponent, fit, overall
+
+
+def axis(name, values):
+    return xr.DataArray(values, {name: values})
+
+
+def noisy(means, spread=0.2, seeds=400):
+    noise = np.random.default_rng(0).normal(1, spread, (*means.shape, seeds))
+    return means * xr.DataArray(noise, dims=(*means.dims, "seed"))
+
+
+X = axis("x", [1e1, 1e2, 1e3, 1e4])
+
+
+@pytest.mark.parametrize(
+    ("power", "verdict"), [(0.3, BORNE_OUT), (0.5, INCONCLUSIVE), (0.7, NOT_BORNE_OUT)]
+)
+def test_an_exponent_is_recovered_and_judged(power, verdict):
+    found = fit("", noisy(3 * X**power), lambda means: exponent(X, means), at_most=0.5)
+    assert found.low < power < found.high < found.low + 0.01
+    assert found.verdict == verdict
+
+
+def test_the_interval_matches_scipys_bootstrap():
+    samples = np.random.default_rng(1).exponential(size=200)
+    found = fit("", xr.DataArray(samples, dims="seed"))
+    expected = stats.bootstrap((samples,), np.mean, method="percentile", rng=0)
+    allowed = 0.4 * expected.standard_error  # an end of 1,000 resamples is good to 0.085 of that
+    np.testing.assert_allclose([found.low, found.high], expected.confidence_interval, atol=allowed)
+    assert (found.value, found.verdict) == (pytest.approx(samples.mean()), "")
+
+
+def test_an_exponent_of_means_that_may_be_negative_settles_nothing():
+    found = fit("", noisy(X**0, spread=30), lambda means: exponent(X, means), at_most=99)
+    assert found.verdict == INCONCLUSIVE
+
+
+def clean(holds):
+    episodes, gaps = axis("episode", np.logspace(4, 10, 13)), axis("gap", np.logspace(-6, -1, 11))
+    return clean_regret.judge(
+        "", noisy(np.minimum(gaps * episodes, 20 / gaps ** (1 if holds else 4)))
+    )
+
+
+def added(holds):
+    episodes = axis("episode", [1e4, 1e5])
+    extra = axis("budget", [10, 100]) * episodes ** (0 if holds else 0.5)
+    return [additive.judge("barbar-rl", noisy(extra))]
+
+
+def combined(holds):
+    rewards, moves = (axis(name, [0, 1e2, 1e3, 1e4]) for name in ("rewards", "transitions"))
+    return reward_vs_transition.judge(noisy((1 + moves) * (moves + rewards ** (1 if holds else 2))))
+
+
+def tolerated(holds):
+    cost = xr.DataArray(
+        [[1 if holds else 3, 50]],
+        {"learner": ["ftrl-known"], "corrupted": ["rewards", "transitions"]},
+    )
+    return reward_only.judge(noisy(100 + cost * axis("budget", [0, 1000])))
+
+
+def spread_thin(holds):
+    return [
+        fine_measure.judge("", noisy(axis("strength", [1, 0.1, 0.001]) ** (0 if holds else -1)))
+    ]
+
+
+def recovered(holds):
+    gaps = xr.DataArray([0, 0.2, 0.6], dims="arm")
+    estimates = noisy(gaps * (1 if holds else 2), spread=0.1)
+    return bandit_warm_up.judge(estimates, noisy(xr.DataArray(0.95), spread=0.01), gaps)
+
+
+def listed(holds):
+    policies = axis("policies", [8, 64, 512])
+    powers = xr.DataArray([1, 0.1 if holds else 0.8], {"learner": ["barbar", "barbar-rl"]})
+    return naive_extension.judge(noisy(policies**powers), noisy(policies**0.1))
+
+
+def estimated(holds):
+    errors = [[[0.05, 0.05, np.nan if holds else 0.5]]]
+    names = {"method": ["ESTALL"], "attack": ["any"], "budget": [0, 100, 1000]}
+    return estall.judge(noisy(xr.DataArray(errors, names)))
+
+
+@pytest.mark.parametrize(
+    "judged", [clean, added, combined, tolerated, spread_thin, recovered, listed, estimated]
+)
+def test_each_claim_can_go_either_way(judged):
+    assert overall(judged(holds=True)) == BORNE_OUT
+    assert overall(judged(holds=False)) == NOT_BORNE_OUT
+
+
+def test_the_league_has_the_tail_the_price_and_the_learners_that_cannot_serve():
+    scales = xr.DataArray([[1, 2], [3, 5]], {"learner": ["a", "b"], "adversary": ["none", "flip"]})
+    table = league.summarise(scales * xr.DataArray(np.arange(40.0), dims="seed"), ["b", "c", "a"])
+    rows = table.set_index(["learner", "adversary"])
+    expected = {"mean": 5 * 19.5, "worst_5_percent": 5 * 38.5, "price_of_robustness": 3}
+    assert rows.loc[("b", "flip"), list(expected)].to_dict() == expected
+    assert table.serves.tolist() == [True, True, False, False, True, True]

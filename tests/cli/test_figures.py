@@ -1,0 +1,38 @@
+import pandas as pd
+import pytest
+
+from jaxcorrl.claims import claim
+from jaxcorrl.sweeps.experiment import make_experiment
+
+
+def test_a_figure_is_written_with_its_data_and_verdict_and_is_not_played_twice(
+    command, tmp_path, monkeypatch
+):
+    small = {"learners": ["barbar", "ucb"], "episodes": 20_000, "seeds": 4}
+    fields = claim.Lab.fields
+    monkeypatch.setattr(claim.Lab, "fields", lambda *arguments: fields(*arguments) | small)
+    assert command("figures bandit-warm-up --quick")[0] == 0
+    out = tmp_path / "figures"
+    report, data = (out / "report.md").read_text("utf-8"), pd.read_csv(out / "bandit-warm-up.csv")
+    assert (out / "bandit-warm-up.pdf").read_bytes().startswith(b"%PDF")
+    assert all(words in report for words in ("upper bounds", "**Verdict: ", "quick run"))
+    shares = data[data.measure == "share of pulls"].groupby("epoch")["mean"].sum()
+    assert shares.tolist() == pytest.approx([1] * len(shares))
+
+    monkeypatch.setattr("jaxcorrl.sweeps.pools.play", None)
+    assert command("figures bandit-warm-up --quick")[0] == 0
+    assert (out / "report.md").read_text("utf-8") == report
+
+
+@pytest.mark.parametrize("quick", [False, True])
+def test_every_experiment_file_is_valid(tmp_path, quick):
+    lab = claim.Lab(tmp_path, quick, None)
+    for name in claim._read("quick"):
+        assert (make_experiment(None, lab.fields(name)).seeds <= 32) == quick
+
+
+def test_a_wrong_name_or_a_users_own_report_stops_it(command, tmp_path):
+    assert "did you mean 'league'" in command("figures leage")[2]
+    (tmp_path / "report.md").write_text("mine")
+    assert "--overwrite" in command("figures --out .")[2]
+    assert (tmp_path / "report.md").read_text() == "mine"
