@@ -9,7 +9,8 @@ from jax import Array, lax
 
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.adversaries._contract import Adversary, is_oblivious
-from jaxcorrl.adversaries._ledger import empty_ledger
+from jaxcorrl.adversaries._ledger import Charge, empty_ledger
+from jaxcorrl.engines import holding
 from jaxcorrl.engines.players import EpisodicPlayer, PhasedPlayer
 from jaxcorrl.engines.task import Task, Totals, adversary_key, same_kind
 from jaxcorrl.learners._contract import is_phased
@@ -27,6 +28,8 @@ _BLOCK = 32  # episodes in one `lax.scan`, which skips those that are not due
 _TILE_BYTES = 2**19  # what a tile's seeds read in every episode should fit a CPU's cache
 _MAX_TILE = 256
 _LEARNER_WORDS = 4  # a key for `act`, and one for `update` or `plan`
+
+Held = tuple[Charge | None, Array]  # a tile's charges, and the episode before which they hold
 
 
 class ScanState(Pytree):
@@ -75,16 +78,18 @@ def tile_size(mdp: MDP, learner: Any) -> int:
     return min(_MAX_TILE, 2 ** max((_TILE_BYTES // (4 * entries)).bit_length() - 1, 0))
 
 
-def _play_episode(task: Task, episode: Array, state: ScanState) -> ScanState:
+def _play_episode(task: Task, episode: Array, state: ScanState, held: Charge | None) -> ScanState:
     """The protocol. The corruption is fixed before the policy is chosen, and cannot see it."""
-    oblivious = is_oblivious(task.adversary)
-    attack = task.attack(task.schedule if oblivious else state.adversary, episode, state.ledger)
+    if held is None:
+        attack = task.attack(state.adversary, episode, state.ledger)
+    else:
+        attack = holding.resume(task, episode, held)
 
     bits = random_bits(state.stream, episode, _LEARNER_WORDS + words_needed(task.mdp))
     player, policy, regret = state.player.act(task, bits[:2])
     trajectory = play(bits[_LEARNER_WORDS:], task.mdp, attack.corruption, policy)
 
-    if not oblivious:
+    if held is None:
         adapted = task.adversary.update(state.adversary, policy, trajectory)
         state = state.replace(
             adversary=same_kind(task.adversary, "update", state.adversary, adapted)
@@ -136,30 +141,45 @@ def _advance_tile(axes: Any, arguments: Any) -> tuple[ScanState, Totals]:
     axis, mapper = (-1, vmap_last) if is_small(*task.gaps.shape[-2:]) else (0, jax.vmap)
     task = map_seeds(lambda leaf: jnp.moveaxis(leaf, 0, axis), task_axes, task)
     task_axes = jax.tree.map(lambda _: axis, task_axes)
-    play_tile = functools.partial(mapper(_play_episode, (task_axes, None, axis)), task)
+    play_tile = mapper(_play_episode, (task_axes, None, axis, axis))
+    hold_tile = mapper(holding.hold, (task_axes, None, axis))
 
-    def play_block(stop: Array, states: ScanState) -> ScanState:
+    def hold(episode: Array, states: ScanState) -> Held:
+        charges = hold_tile(task, episode, states.ledger)
+        return charges, episode + charges.lasts.min()
+
+    def play_due(episode: Array, carry: tuple[ScanState, Held]) -> tuple[ScanState, Held]:
+        states, held = carry
+        if is_oblivious(task.adversary):
+            held = lax.cond(episode < held[1], lambda: held, lambda: hold(episode, states))
+        return play_tile(task, episode, states, held[0]), held
+
+    def play_block(stop: Array, carry: tuple[ScanState, Held]) -> tuple[ScanState, Held]:
         """Play to the end of the block, the record or some seed's phase, whichever comes first."""
+        states, held = carry
         clock = states.episode[0]
         if phased:
             states = _replan_due(axis, task_axes, task, clock, states)
             stop = jnp.minimum(stop, states.player.end.min())
 
-        def step(states: ScanState, episode: Array) -> tuple[ScanState, None]:
+        def step(carry: tuple[ScanState, Held], episode: Array) -> tuple[Any, None]:
             due = (clock <= episode) & (episode < stop)
-            return lax.cond(due, play_tile, lambda _, same: same, episode, states), None
+            return lax.cond(due, play_due, lambda _, same: same, episode, carry), None
 
         episodes = clock - clock % _BLOCK + jnp.arange(_BLOCK, dtype=jnp.int32)
-        states, _ = lax.scan(step, states, episodes)
+        (states, held), _ = lax.scan(step, (states, held), episodes)
         if phased:
             # Only after a whole block, so that the sums do not depend on where a run paused.
             states = states.replace(player=states.player.settle(episodes[-1] < stop))
         reached = jnp.minimum(episodes[-1], stop - 1) + 1
-        return states.replace(episode=jnp.full_like(states.episode, reached))
+        return states.replace(episode=jnp.full_like(states.episode, reached)), held
 
     def play_until(states: ScanState, stop: Array) -> tuple[ScanState, Totals]:
+        held: Held = None, jnp.int32(0)
+        if is_oblivious(task.adversary):
+            held = jax.tree.map(jnp.zeros_like, jax.eval_shape(hold, stop, states))
         block = functools.partial(play_block, stop)
-        states = lax.while_loop(lambda states: states.episode[0] < stop, block, states)
+        states, _ = lax.while_loop(lambda carry: carry[0].episode[0] < stop, block, (states, held))
         return states, jax.vmap(_totals, (task_axes, axis))(task, states)
 
     # Seeds that resume from different episodes cannot share the clock. Traced code cannot raise.

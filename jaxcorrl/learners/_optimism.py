@@ -12,7 +12,6 @@ from jaxcorrl._pytree import static
 from jaxcorrl.learners._contract import Spec
 from jaxcorrl.learners._presets import Presets
 from jaxcorrl.tabular.counts import Counts
-from jaxcorrl.tabular.evaluation import flow
 from jaxcorrl.tabular.planning import Plan, plan
 
 BONUSES = ("practical", "hoeffding", "bernstein")
@@ -21,12 +20,6 @@ BONUSES = ("practical", "hoeffding", "bernstein")
 def steps_left(horizon: int) -> Array:
     """H, H - 1, ..., 1: the most that can still be earned from each step."""
     return jnp.arange(horizon, 0, -1, dtype=float)
-
-
-def episodes_to_grow(spec: Spec, counts: Counts, policy: Array, growth: Any) -> Array:
-    """How long policy [H, S] is expected to take to raise some pair's visits by a share."""
-    per_episode = flow(counts.mean_transitions, spec.start, policy).sum(0)
-    return growth / jnp.max(per_episode / jnp.maximum(counts.visits, 1))
 
 
 def robust_log_term(spec: Spec, delta: Any) -> Array:

@@ -8,7 +8,8 @@ from jax import Array
 
 from jaxcorrl._pytree import Pytree, static
 from jaxcorrl.learners._contract import Phase, PhasedLearner, Spec
-from jaxcorrl.learners._optimism import episodes_to_grow, steps_left
+from jaxcorrl.learners._optimism import steps_left
+from jaxcorrl.learners._pace import Pace
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.planning import plan
 
@@ -18,6 +19,7 @@ _GROWTH = 0.125
 class RewardFreeState(Pytree):
     spec: Spec
     counts: Counts
+    pace: Pace
     finished: Array  # bool []
     episodes: Array  # [], handed out so far
     rolled_out: Array  # int []
@@ -36,7 +38,9 @@ class RewardFree(PhasedLearner):
 
     def init(self, key: Array, spec: Spec) -> RewardFreeState:
         counts = Counts.zeros(spec.num_states, spec.num_actions)
-        return RewardFreeState(spec, counts, jnp.array(False), jnp.zeros(()), jnp.int32(0))
+        return RewardFreeState(
+            spec, counts, Pace.fresh(spec), jnp.array(False), jnp.zeros(()), jnp.int32(0)
+        )
 
     def num_slots(self, state: RewardFreeState) -> int:
         return 1
@@ -44,17 +48,18 @@ class RewardFree(PhasedLearner):
     def plan(
         self, state: RewardFreeState, counts: Counts, key: Array
     ) -> tuple[RewardFreeState, Phase]:
-        spec, counts = state.spec, state.counts + counts
+        spec, latest, counts = state.spec, counts, state.counts + counts
         bonus = jnp.where(counts.visits > 0, self._bonus(spec, counts.visits), spec.horizon)
         errors = plan(
             counts.mean_transitions, bonus, spec.horizon, key, cap=steps_left(spec.horizon)
         )
         left = self.allowance - state.episodes
         finished = (jnp.sum(spec.start * errors.values[0]) <= self.epsilon / 2) | (left < 1)
-        length = jnp.minimum(jnp.ceil(episodes_to_grow(spec, counts, errors.policy, _GROWTH)), left)
+        pace, length = state.pace.advance(spec, counts, latest, errors.policy, _GROWTH)
+        length = jnp.minimum(jnp.ceil(length), left)
         played = jnp.where(finished, 0, length)
         state = RewardFreeState(
-            spec, counts, finished, state.episodes + played, state.rolled_out + ~finished
+            spec, counts, pace, finished, state.episodes + played, state.rolled_out + ~finished
         )
         return state, Phase(errors.policy[None], jnp.ones(1), jnp.where(finished, jnp.inf, length))
 

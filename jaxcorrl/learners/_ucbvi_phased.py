@@ -8,7 +8,8 @@ from jax import Array
 
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.learners._contract import Phase, PhasedLearner, Spec
-from jaxcorrl.learners._optimism import Optimist, episodes_to_grow, steps_left
+from jaxcorrl.learners._optimism import Optimist, steps_left
+from jaxcorrl.learners._pace import Pace
 from jaxcorrl.learners._presets import Constant
 from jaxcorrl.tabular.counts import Counts
 
@@ -16,6 +17,7 @@ from jaxcorrl.tabular.counts import Counts
 class UCBVIPhasedState(Pytree):
     spec: Spec
     counts: Counts
+    pace: Pace
     phases: Array  # int []
 
 
@@ -44,7 +46,8 @@ class UCBVIPhased(Optimist, PhasedLearner):
     growth: Any = None
 
     def init(self, key: Array, spec: Spec) -> UCBVIPhasedState:
-        return UCBVIPhasedState(spec, Counts.zeros(spec.num_states, spec.num_actions), jnp.int32(0))
+        counts = Counts.zeros(spec.num_states, spec.num_actions)
+        return UCBVIPhasedState(spec, counts, Pace.fresh(spec), jnp.int32(0))
 
     def num_slots(self, state: UCBVIPhasedState) -> int:
         return 1
@@ -52,13 +55,12 @@ class UCBVIPhased(Optimist, PhasedLearner):
     def plan(
         self, state: UCBVIPhasedState, counts: Counts, key: Array
     ) -> tuple[UCBVIPhasedState, Phase]:
-        spec, counts = state.spec, state.counts + counts
+        spec, total = state.spec, state.counts + counts
         arrivals = jnp.zeros((spec.horizon, spec.num_states))
-        policy = self._optimistic_plan(spec, counts, arrivals, steps_left(spec.horizon), key).policy
-        length = episodes_to_grow(spec, counts, policy, self.growth)
-        return UCBVIPhasedState(spec, counts, state.phases + 1), Phase(
-            policy[None], jnp.ones(1), length
-        )
+        policy = self._optimistic_plan(spec, total, arrivals, steps_left(spec.horizon), key).policy
+        pace, length = state.pace.advance(spec, total, counts, policy, self.growth)
+        state = UCBVIPhasedState(spec, total, pace, state.phases + 1)
+        return state, Phase(policy[None], jnp.ones(1), length)
 
     def diagnostics(self, state: UCBVIPhasedState) -> dict[str, Array]:
         return {"phases": state.phases}

@@ -163,3 +163,11 @@ def test_many_slots_get_their_shares_in_both_engines():
         assert (pulls.sum(1) == 2000).all()
         scatter = np.sum((pulls[:, weights > 0] - expected) ** 2 / expected)
         assert 1e-4 < stats.chi2.cdf(scatter, 64 * (len(expected) - 1)) < 1 - 1e-4
+
+
+def test_a_state_that_is_promised_but_never_comes_does_not_keep_phases_short():
+    mdp = jc.mdps.riverswim(4, 3)
+    target = np.tile(mdp.transitions, (3, 1, 1, 1))
+    target[-1] = np.eye(4)[3]
+    run = run_seeds(mdp, UCBVIPhased(), Scheduled(transitions=target, stop=1e4), 2, (1e7,), "leap")
+    assert run.diagnostics["phases"].max() < 2000
