@@ -16,7 +16,7 @@ _RULES = {"barbar-rl": {"at_most": 2.0}, "crane": {"at_least": 2.0}}
 
 
 def measure(lab: Lab) -> Finding:
-    extras = {}
+    extras: dict[str, xr.DataArray] = {}
     for found in (lab.sweep("additive"), lab.sweep("additive-slow")):
         spent = found.reward_corruption.isel(learner=0, seed=0, episode=-1).values
         regret = found.regret.assign_coords(adversary=spent).rename(adversary="budget")

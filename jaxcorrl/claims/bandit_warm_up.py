@@ -37,12 +37,12 @@ def measure(lab: Lab) -> Finding:
         panels[2].set(xscale="log", yscale="log", xlim=(10, None), ylim=(1, None))
         panels[2].set(title="All learners", xlabel="Rounds", ylabel="Mean regret")
     final = found.regret.isel(episode=-1)
-    last = barbar.isel(episode=-1).rename(gaps_axis0="arm", shares_axis0="share")
+    end = barbar.isel(episode=-1).rename(gaps_axis0="arm", shares_axis0="share")
     tables = ((gaps, "gap estimate"), (shares, "share of pulls"), (found.regret, "regret"))
     return Finding(
         figure_of(panels),
         pd.concat(band_table(*each) for each in tables),
-        judge(last.gaps, last.shares.isel(share=0), true_gaps)
+        judge(end.gaps, end.shares.isel(share=0), true_gaps)
         + [fit(f"{name}: regret", final.sel(learner=name)) for name in found.learner.values],
         f"Bernoulli arms {', '.join(map(str, means))}; `observation-free` for "
         f"{float(found.corrupted_episodes.max()):,.0f} rounds; T = {final.episode.item():,.0f}; "

@@ -36,7 +36,7 @@ def _draw(axes: Axes, cells: pd.DataFrame, scale: LogNorm) -> None:
             ink = "white" if scale(max(value, 1)) > 0.45 else "black"
             text = f"{value:.0f}" if value >= 10 else f"{value:.1f}"
             axes.text(column, row, text, color=ink, fontsize=7, ha="center", va="center")
-    for row in np.flatnonzero(cells.isna().all(axis=1)):
+    for row in np.flatnonzero(cells.isna().all(axis=1)).tolist():
         axes.text(0, row, "cannot serve this MDP", color="0.3", fontsize=7, va="center")
     axes.set_yticks(range(len(cells)), cells.index, fontsize=8)
     axes.set_xticks(range(cells.shape[1]), cells.columns, fontsize=8, rotation=30, ha="right")

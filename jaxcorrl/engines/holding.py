@@ -1,4 +1,4 @@
-"""Keeping a fixed schedule's corruption from episode to episode, for as long as it cannot change."""
+"""Keeping a fixed schedule's corruption from episode to episode, while it cannot change."""
 
 import jax.numpy as jnp
 from jax import Array

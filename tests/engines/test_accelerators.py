@@ -1,0 +1,50 @@
+"""What can be shown about GPUs and TPUs without one: the programs that they would be given."""
+
+import re
+
+import jax
+import pytest
+from support import keys, make, river
+
+import jaxcorrl as jc
+
+
+def lowered_text(monkeypatch, platform, learner, engine):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu" if platform == "cuda" else platform)
+
+    def one_seed(key, mdp, attack):
+        return jc.simulate(key, mdp, learner, attack, episodes=1000, engine=engine)
+
+    program = jax.jit(jax.vmap(one_seed, (0, None, None)))
+    arguments = keys(512), river(), jc.adversaries.ObservationFree()
+    # Export itself refuses a host callback, and any custom call that is not known to be stable.
+    return jax.export.export(program, platforms=[platform])(*arguments).mlir_module()
+
+
+def has_float64(text):
+    return bool(re.search(r"[<x]f64>", text))
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize("learner", ["ucbvi", "barbar-rl"])
+def test_the_scan_engine_stays_on_the_device_in_float32(monkeypatch, platform, learner):
+    text = lowered_text(monkeypatch, platform, make("learner", learner), "scan")
+    assert "stablehlo.while" in text
+    assert not re.search("custom_call @\\w*callback|infeed|outfeed", text)
+    assert not has_float64(text)
+
+
+def test_the_leap_engine_lowers_for_cuda_and_declines_a_tpu(monkeypatch):
+    assert has_float64(lowered_text(monkeypatch, "cuda", jc.learners.BarbarRL(), "leap"))
+    with pytest.raises(ValueError, match="TPU"):
+        lowered_text(monkeypatch, "tpu", jc.learners.BarbarRL(), "leap")
+
+
+def test_a_host_callback_would_be_noticed(monkeypatch):
+    class Chatty(jc.learners.Uniform):
+        def update(self, state, trajectory, key):
+            jax.debug.callback(print, trajectory.rewards)
+            return state
+
+    with pytest.raises((ValueError, NotImplementedError), match=r"lowering platform|callback"):
+        lowered_text(monkeypatch, "cuda", Chatty(), "scan")
