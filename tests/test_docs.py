@@ -72,7 +72,7 @@ def test_the_research_notebook_shows_what_it_says(scope):
     run_notebook("research-code", scope)
     jc, mdp = scope["jc"], scope["mdp"]
     assert (np.diff(scope["regrets"].mean(1)) > 0).all()
-    assert scope["values"][-1] == pytest.approx(jc.optimal_value(mdp), abs=0.01)
+    assert scope["values"][-1] == pytest.approx(float(jc.optimal_value(mdp)), abs=0.01)
     visits = jc.occupancy(mdp, scope["policy"]).sum(0)
     np.testing.assert_allclose(scope["by_reward"], visits, atol=1e-6)
 

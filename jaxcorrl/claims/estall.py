@@ -80,7 +80,7 @@ def measure(lab: Lab) -> Finding:
 
 def judge(errors: xr.DataArray) -> list[Fit]:
     """`errors` is over method, attack, budget and seed, and NaN after a Fail."""
-    own, misled = errors.sel(method="ESTALL"), errors > EPSILON
+    own, misled = errors.sel({"method": "ESTALL"}), errors > EPSILON
     return [
         fit(
             "ESTALL: share of clean runs that are accurate",
@@ -96,7 +96,7 @@ def judge(errors: xr.DataArray) -> list[Fit]:
         *(
             fit(
                 f"{method}, {attack.lower()}: largest share that is inaccurate without a Fail",
-                misled.sel(method=method, attack=attack),
+                misled.sel({"method": method, "attack": attack}),
                 lambda rates: rates.max("budget"),
                 at_most=0.05 if method == "ESTALL" else np.inf,
             )

@@ -10,32 +10,28 @@ from jaxcorrl.learners._contract import Spec
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.evaluation import flow
 
-_PATIENCE = 8  # visits that a pair was expected to get, and did not
+_CREDITED = 0.25  # small enough that an honest model's real visits stay ahead
 
 
 class Pace(Pytree):
     """A phase lasts until some pair's visits are expected to have grown by a share.
 
     Corrupted transitions can promise a pair that never comes, and every phase would then be short.
-    So once it is overdue the phases double, up to that share of all episodes so far.
+    So a pair is credited with at least a share of the visits promised to it, which keeps the
+    number of phases logarithmic.
     """
 
-    awaited: Array  # bool [S, A], the pairs that set the last phase's length
-    overdue: Array  # [], the visits that they were expected to get since their last
+    promised: Array  # [S, A], the visits that the empirical models have predicted so far
 
     @classmethod
     def fresh(cls, spec: Spec) -> "Pace":
-        return cls(jnp.zeros((spec.num_states, spec.num_actions), bool), jnp.zeros(()))
+        return cls(jnp.zeros((spec.num_states, spec.num_actions)))
 
     def advance(
-        self, spec: Spec, counts: Counts, latest: Counts, policy: Array, growth: Any
+        self, spec: Spec, counts: Counts, policy: Array, growth: Any
     ) -> tuple["Pace", Array]:
-        """The pace and the phase's length, for policy [H, S]. `counts` includes `latest`."""
+        """The pace and the phase's length, for policy [H, S]."""
         expected = flow(counts.mean_transitions, spec.start, policy).sum(0)
-        rates = expected / jnp.maximum(counts.visits, 1)
-        awaited, length = rates == rates.max(), growth / rates.max()
-        missed = (awaited & self.awaited & (latest.visits == 0)).any()
-        overdue, per_episode = jnp.where(missed, self.overdue, 0), (awaited * expected).max()
-        longer = jnp.minimum(overdue / per_episode, growth * counts.visits.sum() / spec.horizon)
-        length = jnp.where(overdue > _PATIENCE, jnp.maximum(length, longer), length)
-        return Pace(awaited, overdue + length * per_episode), length
+        visits = jnp.maximum(counts.visits, _CREDITED * self.promised)
+        length = growth / jnp.max(expected / jnp.maximum(visits, 1))
+        return Pace(self.promised + jnp.maximum(length, 1) * expected), length

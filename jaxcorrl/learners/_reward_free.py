@@ -48,14 +48,14 @@ class RewardFree(PhasedLearner):
     def plan(
         self, state: RewardFreeState, counts: Counts, key: Array
     ) -> tuple[RewardFreeState, Phase]:
-        spec, latest, counts = state.spec, counts, state.counts + counts
+        spec, counts = state.spec, state.counts + counts
         bonus = jnp.where(counts.visits > 0, self._bonus(spec, counts.visits), spec.horizon)
         errors = plan(
             counts.mean_transitions, bonus, spec.horizon, key, cap=steps_left(spec.horizon)
         )
         left = self.allowance - state.episodes
         finished = (jnp.sum(spec.start * errors.values[0]) <= self.epsilon / 2) | (left < 1)
-        pace, length = state.pace.advance(spec, counts, latest, errors.policy, _GROWTH)
+        pace, length = state.pace.advance(spec, counts, errors.policy, _GROWTH)
         length = jnp.minimum(jnp.ceil(length), left)
         played = jnp.where(finished, 0, length)
         state = RewardFreeState(

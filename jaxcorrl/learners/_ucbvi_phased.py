@@ -58,7 +58,7 @@ class UCBVIPhased(Optimist, PhasedLearner):
         spec, total = state.spec, state.counts + counts
         arrivals = jnp.zeros((spec.horizon, spec.num_states))
         policy = self._optimistic_plan(spec, total, arrivals, steps_left(spec.horizon), key).policy
-        pace, length = state.pace.advance(spec, total, counts, policy, self.growth)
+        pace, length = state.pace.advance(spec, total, policy, self.growth)
         state = UCBVIPhasedState(spec, total, pace, state.phases + 1)
         return state, Phase(policy[None], jnp.ones(1), length)
 

@@ -65,7 +65,7 @@ def test_a_fail_repeats_the_epoch_from_empty_counts():
 
 def test_the_covers_design_matches_hand_worked_numbers():
     """At eps = 1/8, an arm with gap G gets f (1 + log2(1 + G / eps)) / (G + eps)^2 episodes."""
-    learner = BarbarRLCover()
+    learner = BarbarRLCover(scale=1)
     state = learner.init(KEY, jc.Spec.of(jc.mdps.bandit([0.9, 0.5]), 10**6))
     state = state.replace(epoch=jnp.int32(2), gaps=jnp.array([[[0, 0.375]]]))
     phase = learner.plan(state, state.counts, KEY)[1]

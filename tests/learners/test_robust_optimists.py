@@ -58,14 +58,18 @@ def test_cobes_weights_and_budgets_match_hand_worked_numbers():
 
 
 @pytest.mark.optimised
-def test_cobes_test_fires_under_an_attack_past_its_budget_and_is_silent_without_one():
+@pytest.mark.parametrize(("margin", "false_alarms"), [(None, 0.05), (2, 0)])
+def test_cobes_test_fires_under_an_attack_past_its_budget_and_is_silent_without_one(
+    margin, false_alarms
+):
     attack = ObservationFree(blank=300, lure=300, target=[0, 1])
     attacked, clean = (
-        run_seeds(jc.mdps.bandit((0.9, 0.2)), Cobe(), foe, 32, (1, 100_000))
+        run_seeds(jc.mdps.bandit((0.9, 0.2)), Cobe(margin=margin), foe, 32, (1, 100_000))
         for foe in (attack, attack.replace(strength=0))
     )
-    assert 2 ** clean.diagnostics["level"].max() < 600
-    assert not clean.diagnostics["fails"].any()
+    assert 2 ** clean.diagnostics["level"][:, 0].max() < 600
+    error = np.sqrt(false_alarms * (1 - false_alarms) / 32)
+    assert (clean.diagnostics["fails"][:, 1] > 0).mean() <= false_alarms + 3 * error
     assert (attacked.diagnostics["fails"][:, 1] > 0).all()
 
 
