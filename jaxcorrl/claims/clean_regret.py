@@ -34,6 +34,8 @@ def measure(lab: Lab) -> Finding:
         f"The fork at H = 2, with {len(gaps)} gaps from {gaps.min():g} to {gaps.max():g}; "
         f"{seeds:,} seeds. Exponents of T are fitted over the last four decades. That of a square "
         "root is 0.5, and that of a power of log T is near 0.",
+        "With the theory's constants the first epoch's cost is most of the regret over nearly all "
+        "of this range, so their exponent at the worst gap says little about the square root.",
     )
 
 

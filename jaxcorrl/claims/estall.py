@@ -75,6 +75,9 @@ def measure(lab: Lab) -> Finding:
         f"ε = {EPSILON}; {seeds:,} seeds. One attack sends each episode's last move to a state "
         "that cannot be reached in time, and the other swaps the actions. Both act from the first "
         "episode until the budget is spent. Each method stops by its own rule.",
+        "Swapping the actions throughout gives the samples of another valid MDP, which no method "
+        "can tell from clean ones. So accuracy can hold only up to a term in C^p, which these "
+        "rules leave out. A method that plays more episodes dilutes the same C^p more.",
     )
 
 
