@@ -25,13 +25,14 @@ def measure(lab: Lab) -> Finding:
     lengths = extras["barbar-rl"].episode.values
     title = "Extra regret from an early attack, on RiverSwim (S = 3, H = 4; 95% bands)"
     with canvas(title, len(lengths), len(lengths), (2.5, 2.8), sharey=True) as panels:
+        panels[0].set_yscale("symlog", linthresh=100)
         for axes, length in zip(panels, lengths, strict=True):
             for name, extra in extras.items():
                 band, label = mean_and_band(extra.sel(episode=length)), _label(name, extra)
                 curve(axes, extra.budget, band, label, **look(name))
-            axes.set(xscale="log", xlabel="Reward corruption $C^r$")
+            axes.set(xscale="log", xlabel="Reward corruption $C^r$", xlim=(100, 1e4))
+            axes.tick_params("x", which="minor", labelbottom=False)
             axes.set_title(f"After {power_of_ten(length)} episodes")
-        panels[0].set_yscale("symlog", linthresh=100)
         panels[0].set_ylabel("Mean regret above a clean run's")
     return Finding(
         figure_of(panels),
@@ -41,6 +42,9 @@ def measure(lab: Lab) -> Finding:
         f"{', '.join(_label(*each) for each in extras.items())}. From T = {lengths[0]:,.0f} to "
         f"{lengths[-1]:,.0f}, an added term grows 1 time, one that multiplies √T about 3 times, "
         "and a linear one 10 times.",
+        "A growth near 10 means that a learner has not recovered by the last T, which cannot tell "
+        "a multiplied term from a very large added one. `crane` is in the style of Lykouris et "
+        "al., and is not checked against their text.",
     )
 
 

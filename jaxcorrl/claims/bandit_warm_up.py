@@ -36,6 +36,7 @@ def measure(lab: Lab) -> Finding:
             panels[2].axvspan(first, last, color=ATTACK_SHADE, zorder=0, label="under attack")
         panels[2].set(xscale="log", yscale="log", xlim=(10, None), ylim=(1, None))
         panels[2].set(title="All learners", xlabel="Rounds", ylabel="Mean regret")
+        panels[2].legend(loc="lower right", fontsize="small")
     final = found.regret.isel(episode=-1)
     end = barbar.isel(episode=-1).rename(gaps_axis0="arm", shares_axis0="share")
     tables = ((gaps, "gap estimate"), (shares, "share of pulls"), (found.regret, "regret"))

@@ -1,5 +1,6 @@
 """One budget, spread over ever more episodes."""
 
+import numpy as np
 import xarray as xr
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
@@ -23,6 +24,8 @@ def measure(lab: Lab) -> Finding:
         "95% bands"
     )
     with canvas(title, 2, 2, sharey=True) as panels:
+        panels[0].set_yscale("symlog", linthresh=1e4)
+        panels[0].set_yticks([-1e4, 0, *np.logspace(4, 9, 6)])
         for axes, name in zip(panels, extra.adversary.values, strict=True):
             own = extra.sel(adversary=name)
             counts, band = own.corrupted_episodes.values, mean_and_band(own)
@@ -30,7 +33,6 @@ def measure(lab: Lab) -> Finding:
             by_count = band[0][0].item() * counts / counts[0]
             axes.plot(counts, by_count, "k:", label="if harm followed the count")
             axes.set(xscale="log", xlabel="Corrupted episodes", title=name)
-        panels[0].set_yscale("symlog", linthresh=1e3)
         panels[0].set_ylabel("Mean regret above a clean run's")
     return Finding(
         figure_of(panels),

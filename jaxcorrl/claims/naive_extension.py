@@ -21,6 +21,7 @@ def measure(lab: Lab) -> Finding:
     rollouts = (found.rolled_out / found.epoch).sel(learner="barbar-rl")
     seeds, horizons = found.sizes["seed"], found.horizon.values
     title = (
+        "BARBAR with every policy as an arm, beside BARBAR-RL, without corruption\n"
         f"RiverSwim with 2 states, at H = {horizons[0]} to {horizons[-1]}; "
         f"T = {power_of_ten(found.episode.item())}; {seeds:,} seeds, 95% bands"
     )
