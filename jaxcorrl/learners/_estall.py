@@ -32,27 +32,32 @@ def replay(counts: Counts, start: Array, policies: Array, samples: Array) -> tup
     """
     states, actions = counts.rewards.shape
     supply = (counts.visits / samples).T[:, :, None]
-    rewards = counts.mean_rewards.T[:, :, None]
     arrive = counts.mean_transitions.transpose(2, 1, 0).reshape(states, actions * states)
 
-    def step(carry: tuple[Array, ...], choices: Array) -> tuple[tuple[Array, ...], None]:
-        mass, left, earned, lost = carry  # [S, n], then three of [A, S, n]
+    def over_pairs(weights: Array, table: Array) -> Array:
+        return jnp.matmul(weights, table.reshape(actions * states, -1), precision="highest")
+
+    def step(carry: tuple[Array, Array], choices: Array) -> tuple[tuple[Array, Array], None]:
+        mass, demand = carry  # [S, n], and what the earlier steps asked of each pair, [A, S, n]
         wanted = jnp.where(
             choices == jnp.arange(actions, dtype=choices.dtype)[:, None, None], mass, 0
         )
-        used = jnp.minimum(wanted, left)
-        mass = jnp.matmul(arrive, used.reshape(actions * states, -1), precision="highest")
-        # Adding up what is lost keeps the shortfall exactly 0 when nothing is; 1 - mass would not.
-        return (mass, left - used, earned + used * rewards, lost + (wanted - used)), None
+        used = jnp.minimum(wanted, jnp.maximum(supply - demand, 0))
+        return (over_pairs(arrive, used), demand + wanted), None
 
     def replay_block(block: Array) -> tuple[Array, Array]:
         zeros = jnp.zeros((actions, *block.shape[1:]), supply.dtype)
-        first: tuple[Array, ...] = (start[:, None] + zeros[0], supply + zeros, zeros, zeros)
-        (_, _, earned, lost), _ = lax.scan(step, first, block)
-        return earned.sum((0, 1)), lost.sum((0, 1))
+        (_, demand), _ = lax.scan(step, (start[:, None] + zeros[0], zeros), block)
+        # Adding up what is lost keeps the shortfall exactly 0 when nothing is; 1 - mass would not.
+        return (
+            over_pairs(counts.mean_rewards.T.ravel(), jnp.minimum(demand, supply)),
+            over_pairs(jnp.ones(actions * states), jnp.maximum(demand - supply, 0)),
+        )
 
     count = policies.shape[-1]
-    width = min(count, max(_REPLAY_ENTRIES_AT_ONCE // (states * actions), 16))
+    # A power of two, which most sets fill without padding.
+    most = max(_REPLAY_ENTRIES_AT_ONCE // (states * actions), 16)
+    width = min(count, 2 ** (most.bit_length() - 1))
     padded = jnp.pad(policies, ((0, 0), (0, 0), (0, -count % width)))
     blocks = jnp.moveaxis(padded.reshape(*policies.shape[:2], -1, width), 2, 0)
     values, shortfalls = lax.map(replay_block, blocks)

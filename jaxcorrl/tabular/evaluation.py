@@ -17,6 +17,7 @@ from jaxcorrl.tabular.planning import (
 from jaxcorrl.tabular.policies import check_policies, check_policy
 
 _POLICIES_AT_ONCE = 1024
+_MAX_COMPARED_ACTIONS = 8
 
 
 def evaluate(mdp: MDP, policy: ArrayLike) -> Array:
@@ -53,8 +54,10 @@ def true_gaps(mdp: MDP) -> Array:
 def expected_sum(transitions: Array, start: Array, table: Array, policy: Array) -> Array:
     """The expected sum of table [H, S, A] along an episode, or NaN if an action does not exist."""
     states, actions, _ = transitions.shape
-    small = is_small(states, actions) and policy.ndim == 2
-    return (_sum_small if small else _sum_plain)(transitions, start, table, policy)
+    if policy.ndim == 2 and is_small(states, actions):
+        return _sum_small(transitions, start, table, policy)
+    compared = policy.ndim == 2 and actions <= _MAX_COMPARED_ACTIONS
+    return (_sum_compared if compared else _sum_plain)(transitions, start, table, policy)
 
 
 @jax.jit
@@ -96,6 +99,22 @@ def _sum_plain(transitions: Array, start: Array, table: Array, policy: Array) ->
         return jnp.sum(worth * choice, -1), None
 
     values, _ = lax.scan(step, jnp.zeros_like(start), (table, policy), reverse=True)
+    return jnp.sum(start * values)
+
+
+def _sum_compared(transitions: Array, start: Array, table: Array, policy: Array) -> Array:
+    """`_sum_plain` for a deterministic policy over few actions, where comparing beats indexing."""
+    by_actions = transitions.swapaxes(0, 1).reshape(-1, len(start))
+
+    def step(later: Array, rows: tuple[list[Array], Array]) -> tuple[Array, None]:
+        now, choice = rows
+        ahead = jnp.matmul(by_actions, later, precision="highest").reshape(len(now), -1)
+        values = jnp.full_like(later, jnp.nan)
+        for action in range(len(now)):
+            values = jnp.where(choice == action, now[action] + ahead[action], values)
+        return values, None
+
+    values, _ = lax.scan(step, jnp.zeros_like(start), (by_action(table), policy), reverse=True)
     return jnp.sum(start * values)
 
 

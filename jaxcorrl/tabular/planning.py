@@ -85,7 +85,7 @@ def expectation_of_any(transitions: Array, values: Array) -> Array:
 
 
 def by_action(table: Array) -> list[Array]:
-    """A table [H, S, A, seeds] as A arrays. XLA stops vectorising if a loop slices it twice."""
+    """A table [H, S, A, ...] as A arrays. XLA stops vectorising if a loop slices it twice."""
     return [table[:, :, action] for action in range(table.shape[2])]
 
 

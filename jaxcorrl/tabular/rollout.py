@@ -14,7 +14,7 @@ from jaxcorrl.tabular.cells import take_rows
 from jaxcorrl.tabular.corruption import Corruption, blend
 from jaxcorrl.tabular.mdp import MDP, in_user_units, unit_rewards
 from jaxcorrl.tabular.policies import check_policy
-from jaxcorrl.tabular.sampling import pick, to_uniform
+from jaxcorrl.tabular.sampling import pick, random_bits, to_uniform
 
 
 class Trajectory(Pytree):
@@ -44,7 +44,7 @@ def play(bits: Array, mdp: MDP, corruption: Corruption, policy: Array) -> Trajec
 
 @jax.jit
 def _rollout(key: Array, mdp: MDP, policy: Array) -> Trajectory:
-    bits = jax.random.bits(key, (words_needed(mdp),), jnp.uint32)
+    bits = random_bits(jax.random.key_data(key)[:2], 0, words_needed(mdp))
     episode = play(bits, mdp, Corruption(), policy)
     if mdp.bernoulli:
         return episode.replace(rewards=in_user_units(mdp, episode.rewards))
