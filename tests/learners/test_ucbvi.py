@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from benchmark_numba import make_ucbvi
+from benchmarks.native_ucbvi import make_ucbvi
 from support import assert_mean, river, run_seeds, same_law
 
 import jaxcorrl as jc

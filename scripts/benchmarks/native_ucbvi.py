@@ -1,4 +1,4 @@
-"""UCBVI as a hand-written Numba loop: the native baseline of `benchmark.py`.
+"""UCBVI as a hand-written Numba loop.
 
 It does the library's work: the practical bonus, random ties, and replanning and exact regret in
 every episode. It is compiled for one model size, with float32, fast maths and an inline generator.

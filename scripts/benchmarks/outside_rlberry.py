@@ -1,7 +1,4 @@
-"""Time rlberry's UCBVI for `benchmark.py`. It runs in rlberry's own environment.
-
-It reads a model as JSON on standard input, and prints the seconds that each repeat took.
-"""
+"""Time rlberry's UCBVI, in rlberry's own environment. It reads a job, and prints times, as JSON."""
 
 import json
 import sys
@@ -15,7 +12,10 @@ from rlberry_scool.agents import UCBVIAgent
 def seconds_for(job: dict, episodes: int) -> float:
     transitions = np.array(job["transitions"])
     transitions /= transitions.sum(-1, keepdims=True)
-    agent = UCBVIAgent(FiniteMDP(np.array(job["rewards"]), transitions), horizon=job["horizon"])
+    start = np.array(job["start"]) / np.sum(job["start"])
+    agent = UCBVIAgent(
+        FiniteMDP(np.array(job["rewards"]), transitions, start), horizon=job["horizon"]
+    )
     began = time.perf_counter()
     agent.fit(episodes)
     return time.perf_counter() - began
@@ -23,6 +23,5 @@ def seconds_for(job: dict, episodes: int) -> float:
 
 if __name__ == "__main__":
     job = json.load(sys.stdin)
-    first = seconds_for(job, 1)
     times = [seconds_for(job, job["episodes"]) for _ in range(job["repeats"])]
-    print(json.dumps({"first": first, "times": times}))
+    print(json.dumps({"times": times}))
