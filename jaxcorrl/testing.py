@@ -36,7 +36,7 @@ def check_learner(learner: Learner | PhasedLearner, mdp: MDP | None = None) -> N
         mdp: the only model to try, for a learner whose parameters fit one shape.
     """
     candidates = [mdps.random(3, 2, 2), mdps.bandit((0.6, 0.5, 0.1))] if mdp is None else [mdp]
-    served = [each for each in candidates if _serves(learner, each)]
+    served = [each for each in candidates if _accepts(learner, each)]
     if not served:
         learner.check(Spec.of(candidates[0], _EPISODES))
     model = served[0]
@@ -47,7 +47,7 @@ def check_learner(learner: Learner | PhasedLearner, mdp: MDP | None = None) -> N
     _require_numbers(barren, "with zero rewards")
     if is_phased(learner):
         jax.eval_shape(functools.partial(_run, engine="leap"), _keys()[0], model, learner, attack)
-    if mdp is None and _serves(learner, point := _point()):
+    if mdp is None and _accepts(learner, point := _point()):
         _require_numbers(_alone(_keys()[0], point, learner, NoAdversary(), 1), "at the least size")
 
 
@@ -68,7 +68,7 @@ def check_adversary(adversary: Adversary, mdp: MDP | None = None) -> None:
     _require_numbers(barren, "with zero rewards")
     if is_oblivious(adversary):
         _require(_keeps_its_word(model, adversary), "the corruption changes before next_change")
-    if mdp is None and _fits(adversary, point := _point()):
+    if mdp is None and _accepts(adversary, point := _point()):
         _require_numbers(_alone(_keys()[0], point, UCBVI(), adversary, 1), "at the least size")
 
 
@@ -99,17 +99,9 @@ def _require_numbers(run: Run, when: str) -> None:
             _require(not np.isnan(leaf).any(), f"{when}, {jax.tree_util.keystr(path[1:])} is NaN")
 
 
-def _serves(learner: Any, mdp: MDP) -> bool:
+def _accepts(player: Any, mdp: MDP) -> bool:
     try:
-        learner.check(Spec.of(mdp, _EPISODES))
-    except ValueError:
-        return False
-    return True
-
-
-def _fits(adversary: Adversary, mdp: MDP) -> bool:
-    try:
-        adversary.check(mdp)
+        player.check(mdp if isinstance(player, Adversary) else Spec.of(mdp, _EPISODES))
     except ValueError:
         return False
     return True

@@ -1,32 +1,21 @@
 """Closing the way to the rewards."""
 
-from dataclasses import KW_ONLY
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl import _checks as checks
-from jaxcorrl.adversaries._timetable import Timetabled
+from jaxcorrl.adversaries._timetable import Targeted
 from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.mdp import MDP
 
 
-class Hide(Timetabled):
+class Hide(Targeted):
     """Closes the way to the rewarding states: a move into one stays where it was.
 
     Args:
         target: the states to hide. By default they are those whose best reward is nearer to the
             richest state's than to the poorest's.
     """
-
-    _: KW_ONLY
-    target: Any = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.target is not None:
-            self._set(target=checks.real_array("target", self.target).ravel())
 
     def check(self, mdp: MDP) -> None:
         if self.target is not None:

@@ -1,34 +1,23 @@
 """Swapped transitions."""
 
-from dataclasses import KW_ONLY
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl import _checks as checks
 from jaxcorrl._errors import InputError
-from jaxcorrl.adversaries._timetable import Timetabled
+from jaxcorrl.adversaries._timetable import Targeted
 from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 from jaxcorrl.tabular.planning import expectation, plan
 
 
-class SwapActions(Timetabled):
+class SwapActions(Targeted):
     """Makes each action lead where another would, and leaves the rewards alone.
 
     Args:
         target: the action that each one moves like, [A] or by state [S, A]. By default the one
             that leads to the best states swaps with the one that leads to the worst, and so on.
     """
-
-    _: KW_ONLY
-    target: Any = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.target is not None:
-            self._set(target=checks.real_array("target", self.target))
 
     def check(self, mdp: MDP) -> None:
         if self.target is None:

@@ -1,27 +1,15 @@
 """What the attacks that push a learner towards a target policy share."""
 
-from dataclasses import KW_ONLY
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl import _checks as checks
-from jaxcorrl.adversaries._timetable import Timetabled
+from jaxcorrl.adversaries._timetable import Targeted
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 from jaxcorrl.tabular.planning import expectation, plan
 from jaxcorrl.tabular.policies import check_policy
 
 
-class Teaching(Timetabled):
-    _: KW_ONLY
-    target: Any = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.target is not None:
-            self._set(target=checks.real_array("target", self.target))
-
+class Teaching(Targeted):
     def check(self, mdp: MDP) -> None:
         if self.target is not None:
             check_policy(mdp, self.target, name="target")

@@ -91,3 +91,15 @@ class Timetabled(Adversary):
         acting = (start <= episode) & (episode < stop) & (place < pulse)
         turn = periods * pulse + jnp.minimum(place, pulse)
         return acting, turn, jnp.where(place < pulse, pulse, period) - place
+
+
+class Targeted(Timetabled):
+    """Takes an array as its `target`, or picks one from the MDP."""
+
+    _: KW_ONLY
+    target: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.target is not None:
+            self._set(target=checks.real_array("target", self.target))

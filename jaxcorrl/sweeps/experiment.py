@@ -14,7 +14,7 @@ from jaxcorrl._errors import InputError
 from jaxcorrl.engines import leap
 from jaxcorrl.engines.choice import ENGINES
 from jaxcorrl.engines.records import DEFAULT_RECORDS
-from jaxcorrl.sweeps.syntax import as_key, parse_value
+from jaxcorrl.sweeps.syntax import key_spelling, parse_value
 from jaxcorrl.tabular.mdp import MAX_HORIZON
 
 FORMAT_VERSION = 1
@@ -79,7 +79,7 @@ class Experiment(pydantic.BaseModel, frozen=True, extra="forbid"):
         for outer, inner in table.items():
             nested = isinstance(inner, Mapping)
             for key, values in inner.items() if nested else [(outer, inner)]:
-                name = as_key(f"{outer}.{key}" if nested else key)
+                name = key_spelling(f"{outer}.{key}" if nested else key)
                 listed = isinstance(values, list | tuple | range) or getattr(values, "ndim", 0) > 0
                 if not listed or not len(values) or name in flat:
                     raise InputError(f"sweep: {name} must be given once, as a list of values")
@@ -112,12 +112,12 @@ def make_experiment(file: Path | None, changes: Mapping[str, Any]) -> Experiment
     for source in (written, changes):
         seen = set()
         for typed, value in source.items():
-            key = _SYNONYMS.get(as_key(typed), as_key(typed))
+            key = _SYNONYMS.get(key_spelling(typed), key_spelling(typed))
             try:
                 if checks.one_of("key", key, Experiment.model_fields) in seen:
                     raise InputError(f"{key} is given twice")
             except InputError as error:
-                raise refusal(as_key(typed), str(error)) from None
+                raise refusal(key_spelling(typed), str(error)) from None
             seen.add(key)
             fields |= {} if value is None else {key: value}
     try:

@@ -22,7 +22,7 @@ from jaxcorrl.mdps._gymnasium import environment_ids
 from jaxcorrl.sweeps import plugins
 from jaxcorrl.sweeps.catalogue import CATALOGUES
 from jaxcorrl.sweeps.identity import describe, digest
-from jaxcorrl.sweeps.syntax import as_key, parse_parameters, parse_value
+from jaxcorrl.sweeps.syntax import key_spelling, parse_parameters, parse_value
 from jaxcorrl.tabular.mdp import MDP
 
 _CLASSES: dict[str, tuple[type, ...]] = {
@@ -76,7 +76,9 @@ class Entry:
 def look_up(kind: str, given: Any, base: Path = Path()) -> Entry:
     """`kind` is "MDP", "learner" or "adversary". Files are looked for from the folder `base`."""
     if isinstance(given, Mapping):
-        entry = _from_table(kind, {as_key(str(key)): value for key, value in given.items()}, base)
+        entry = _from_table(
+            kind, {key_spelling(str(key)): value for key, value in given.items()}, base
+        )
     elif isinstance(given, str | os.PathLike):
         entry = _from_text(kind, str(given).strip(), base)
     else:

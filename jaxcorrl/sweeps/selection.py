@@ -8,12 +8,12 @@ import xarray as xr
 from jaxcorrl import _checks as checks
 from jaxcorrl._errors import InputError
 from jaxcorrl.sweeps.summary import grid_axes
-from jaxcorrl.sweeps.syntax import as_key, parse_value
+from jaxcorrl.sweeps.syntax import key_spelling, parse_value
 
 
 def axis_named(dataset: xr.Dataset, typed: str) -> str:
     """A dimension. adversary.blank, as in the experiment file, means adversary_blank."""
-    name = as_key(typed).replace(".", "_")
+    name = key_spelling(typed).replace(".", "_")
     name = "episode" if name == "episodes" else name
     return checks.one_of("axis", name, ["episode", *grid_axes(dataset)])
 

@@ -14,7 +14,7 @@ _WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "nan": ma
 _BEFORE_A_PARAMETER = re.compile(r"[,;](?=\s*[\w-]+\s*=)")
 
 
-def as_key(text: str) -> str:
+def key_spelling(text: str) -> str:
     return text.strip().lower().replace("-", "_")
 
 
@@ -25,7 +25,7 @@ def parse_parameters(text: str, base: Path) -> dict[str, Any]:
         key, equals, value = (part.strip() for part in item.partition("="))
         if not (key and equals and value):
             raise InputError(f"cannot read {item!r}; write parameters as name=value")
-        if (key := as_key(key)) in parameters:
+        if (key := key_spelling(key)) in parameters:
             raise InputError(f"{key} is given twice in {text!r}")
         parameters[key] = value if key == "file" else parse_value(key, value, base)
     return parameters

@@ -4,7 +4,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxcorrl._checks import ROW_SUM_TOLERANCE, InputError
+from jaxcorrl._checks import ROW_SUM_TOLERANCE
+from jaxcorrl._errors import InputError
 from jaxcorrl._pytree import Pytree
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 
