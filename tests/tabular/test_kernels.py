@@ -34,7 +34,7 @@ def test_optimum_and_gaps_match_brute_force():
     assert (gaps[values > values.max() - 1e-9] == 0).all()
 
 
-@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("size", [*SIZES, (5, 9)])
 def test_batched_evaluation_matches_numpy(size):
     models = [spread_start(*size, seed=seed) for seed in range(3)]
     policies = random_policies(models[0], 5)

@@ -1,0 +1,32 @@
+"""A race is fair only if both sides compute the same thing."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pytest
+from benchmarks import native_kernels
+
+import jaxcorrl as jc
+
+
+def test_the_native_evaluation_is_right():
+    mdp = jc.mdps.from_gymnasium("FrozenLake-v1", 10)
+    columns = np.random.default_rng(0).integers(0, 4, (10, 16, 2 * native_kernels.BLOCK), np.int8)
+    tables = map(np.array, (mdp.transitions, mdp.rewards, mdp.start))
+    expected = [oracle.value(mdp, policy) for policy in np.moveaxis(columns, -1, 0)]
+    assert max(expected) > 0
+    np.testing.assert_allclose(native_kernels.make_evaluate(*tables)(columns), expected, rtol=1e-4)
+
+
+def test_a_section_joins_the_json_and_its_rivals_agree(tmp_path):
+    file, script = tmp_path / "benchmark.json", Path(__file__).parents[1] / "scripts/benchmark.py"
+    file.write_text(json.dumps({"format_version": 1, "sections": {"earlier": {}}}))
+    subprocess.run([sys.executable, script, "estall", "--offline", "--out", tmp_path], check=True)
+    sections = json.loads(file.read_text())["sections"]
+    assert list(sections) == ["earlier", "estall"]
+    ours, native = (row["mean result"] for row in sections["estall"]["rows"])
+    assert ours == pytest.approx(native, rel=1e-5)
