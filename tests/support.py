@@ -68,7 +68,7 @@ def same_law(first, second):
 
     Values are rounded, since the two sides may reach the same atom by different arithmetic.
     """
-    first, second = np.asarray(first, float), np.asarray(second, float)
+    first, second = (np.asarray(x, float).reshape(len(x), -1) for x in (first, second))
     least = 1.0
     for a, b in zip(first.T, second.T, strict=True):
         pooled = np.concatenate([a, b])

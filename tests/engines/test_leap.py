@@ -33,7 +33,7 @@ ATTACK = Scheduled(
     transition_budget=3000.7,
 )
 ARMS = FixedMixture(np.arange(2).reshape(2, 1, 1), np.array([0.75, 0.25]), np.inf)
-LEVEL = 5e-5  # 0.01, shared among some 200 seeded comparisons
+LEVEL = 0.01 / 600  # shared among some 600 seeded comparisons
 
 
 @pytest.mark.optimised

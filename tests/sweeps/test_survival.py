@@ -96,8 +96,12 @@ def test_five_kills_and_a_ctrl_c_change_nothing_and_redo_nothing(file, unbroken,
         with launch(file, tmp_path, stop) as process:
             jobs = jobs_of(process, chance.randint(8, 24) if stop in ("kill", "ctrl-c") else 9999)
             if stop == "ctrl-c":
-                with pytest.raises(ValueError, match="another process is running"):
-                    jc.sweep(file, out=tmp_path)
+                process.send_signal(signal.SIGSTOP)  # so that it cannot finish meanwhile
+                try:
+                    with pytest.raises(ValueError, match="another process is running"):
+                        jc.sweep(file, out=tmp_path)
+                finally:
+                    process.send_signal(signal.SIGCONT)
             time.sleep(chance.random() / 50)
             if stop in ("kill", "ctrl-c"):
                 process.send_signal(signal.SIGKILL if stop == "kill" else signal.SIGINT)
@@ -118,7 +122,7 @@ def test_a_full_disk_and_a_truncated_checkpoint_lose_no_finished_work(
     save, played = np.savez, []
 
     def fill_up(path, **arrays):
-        if len(played) > 60:
+        if len(played) > 50:  # half-way through the third tile
             path.write_bytes(b"PK")
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         save(path, **arrays)
@@ -128,6 +132,7 @@ def test_a_full_disk_and_a_truncated_checkpoint_lose_no_finished_work(
         return tiles.play(tiles.Job(**vars(job) | {"seconds": 1e-9, "stride": 60_000}))
 
     monkeypatch.setattr(pools, "play", play)
+    monkeypatch.setattr(pools, "cpu_threads", lambda: 1)
     monkeypatch.setattr(runner, "_LEAST_SECONDS_BETWEEN_SAVES", 0)
     monkeypatch.setattr(runner, "_PLAY_PER_SAVE", 0)
     with monkeypatch.context() as disk:
