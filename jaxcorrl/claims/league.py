@@ -22,6 +22,10 @@ from jaxcorrl.tabular.mdp import MDP, unit_rewards
 
 CLAIM = "None. This compares all learners under the same budgets."
 _SEARCH: dict[str, Any] = {"steps": 30, "seeds": 32}
+_HARMLESS = (
+    "Four attacks do nothing useful on the five arms: a bandit has no transitions to corrupt, and "
+    "`observation-free` lures to the first arm, which is the best."
+)
 _FIXED_TARGETS = ("none", "flip", "teach", "swap-actions", "hide", "action-poisoning")
 
 
@@ -57,7 +61,7 @@ def measure(lab: Lab) -> Finding:
         f"Each attack may spend {budget:g} of C^r and as much of C^p, from the first episode. "
         f"{sizes}. The trained attack, where there is one, is searched for against each "
         f"learner, in {_SEARCH['steps']} steps of {_SEARCH['seeds']} other seeds.",
-        _prices(table),
+        f"{_prices(table)}\n\n{_HARMLESS}",
     )
 
 
