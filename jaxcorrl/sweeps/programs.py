@@ -77,10 +77,10 @@ class Program:
     def start(self, players: Players, roots_and_firsts: Array) -> Arrays:
         return self._call(self._start_tile, players, roots_and_firsts)
 
-    def advance(self, players: Players, states: Arrays, stop: float) -> tuple[Arrays, Any]:
-        """The states after `stop` episodes, and their Totals [tiles, seeds, 1, ...]."""
-        stops = np.broadcast_to(Wide.of([stop]).parts, (self.mesh.size, 1, 3))
-        return self._call(self._advance_tile, players, states, stops)
+    def advance(self, players: Players, states: Arrays, stops: np.ndarray) -> tuple[Arrays, Any]:
+        """The states at the last stop, and their Totals at each [tiles, seeds, stops, ...]."""
+        parts = np.broadcast_to(Wide.of(stops).parts, (self.mesh.size, len(stops), 3))
+        return self._call(self._advance_tile, players, states, parts)
 
     def _start_tile(self, players: Players, root_and_first: Array) -> Arrays:
         root, first = root_and_first
@@ -91,10 +91,10 @@ class Program:
 
         return jax.vmap(start_seed)(first + jnp.arange(self.size, dtype=first.dtype))
 
-    def _advance_tile(self, players: Players, states: Arrays, stop: Array) -> tuple[Arrays, Any]:
+    def _advance_tile(self, players: Players, states: Arrays, stops: Array) -> tuple[Arrays, Any]:
         def advance_seed(arrays: Arrays) -> tuple[Arrays, Any]:
             state = _rebuilt(_shapes(self.blueprint)[0], arrays)
-            state, totals = advance(*players, state, Wide(stop))
+            state, totals = advance(*players, state, Wide(stops))
             return _named(state), totals
 
         return jax.vmap(advance_seed)(states)

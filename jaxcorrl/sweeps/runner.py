@@ -16,6 +16,7 @@ from jaxcorrl.sweeps.results import Results
 from jaxcorrl.sweeps.tiles import Job, Tile
 from jaxcorrl.sweeps.tiling import new_tiles, tile_size
 
+_FIRST_JOB_SECONDS = 0.25  # short, so that progress shows soon
 _LEAST_SECONDS_BETWEEN_SAVES = 2.0
 _PLAY_PER_SAVE = 50  # seconds of play for each second of saving, at least
 
@@ -69,6 +70,7 @@ class Runner:
 
     def _submit(self, wave: _Wave) -> Future:
         cells, records = [self.cells[tile.cell] for tile in wave.tiles], self.grid.records
+        first_seconds = min(self.pool.seconds, _FIRST_JOB_SECONDS)
         job = Job(
             blueprint=cells[0].blueprint,
             players=[cell.players for cell in cells],
@@ -76,7 +78,7 @@ class Runner:
             devices=self.pool.machine.devices,
             root=self.grid.experiment.seed,
             records=records[records > wave.tiles[0].played],
-            seconds=self.pool.seconds,
+            seconds=self.pool.seconds if wave.tiles[0].played else first_seconds,
             stride=wave.stride,
         )
         return self.pool.submit(job)

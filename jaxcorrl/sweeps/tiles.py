@@ -11,6 +11,7 @@ from jaxcorrl.engines.task import Totals
 from jaxcorrl.sweeps.programs import Arrays, Blueprint, Players, program_for
 
 _SECONDS_PER_CALL = 0.2
+_STOPS_PER_SCAN = 16  # a call for each record would leave threads waiting for the interpreter
 
 
 @dataclasses.dataclass
@@ -55,21 +56,21 @@ def play(job: Job) -> tuple[list[Tile], float]:
             firsts = [np.array([job.root, tile.first], np.int32) for tile in job.tiles]
             states = program.start(players, place(firsts))
         kept: list[Arrays] = []
-        spent = 0.0
-        while len(kept) < len(job.records) and spent < job.seconds:
-            record = job.records[len(kept)]
-            # Extra stops leave a scan unchanged, but would change a leap's draws.
-            stop = record if job.blueprint.engine == "leap" else min(record, played + stride)
+        reached, spent = 0, 0.0
+        while reached < len(job.records) and spent < job.seconds:
+            stops = _next_stops(job, reached, played + stride)
             began = time.perf_counter()
-            states, totals = program.advance(players, states, stop)
+            states, totals = program.advance(players, states, stops)
             totals = jax.device_get(totals)
             seconds = time.perf_counter() - began
-            if stop - played == stride and seconds < _SECONDS_PER_CALL:
+            if stops[-1] - played == stride and seconds < _SECONDS_PER_CALL:
                 stride *= 2
-            played, spent = stop, spent + seconds
-            kept += [_columns(totals)] if stop == record else []
+            played, spent = stops[-1], spent + seconds
+            if new := int(np.sum(job.records[reached:] <= played)):
+                kept.append({name: x[:, :, :new] for name, x in _columns(totals).items()})
+                reached += new
     records = {name: np.concatenate([row[name] for row in kept], 2) for name in (kept or [{}])[0]}
-    states = {} if len(kept) == len(job.records) else jax.device_get(states)
+    states = {} if reached == len(job.records) else jax.device_get(states)
     return [
         dataclasses.replace(
             tile,
@@ -79,6 +80,14 @@ def play(job: Job) -> tuple[list[Tile], float]:
         )
         for index, tile in enumerate(job.tiles)
     ], stride
+
+
+def _next_stops(job: Job, reached: int, limit: float) -> np.ndarray:
+    """The next records [stops], held back at `limit`. Their number is fixed, to compile once."""
+    if job.blueprint.engine == "leap":
+        # Extra stops leave a scan unchanged, but would change a leap's draws.
+        return job.records[reached : reached + 1]
+    return np.minimum(job.records.take(reached + np.arange(_STOPS_PER_SCAN), mode="clip"), limit)
 
 
 def _columns(totals: Totals) -> Arrays:

@@ -29,7 +29,11 @@ _SMALL_JOB = "run --mdp riverswim --horizon 20 --learner ucbvi --episodes 1e4 --
 
 def cores(environments: Path | None) -> list[Row]:
     """`jc.sweep` of UCBVI on RiverSwim, S = 6, H = 20: 1,024 seeds of 4,000 episodes"""
-    one, every = (alone(__name__, "sweep_speed", one_core=only) for only in (True, False))
+    rounds = [
+        [alone(__name__, "sweep_speed", one_core=only) for only in (True, False)]
+        for _ in range(REPEATS)
+    ]
+    one, every = map(statistics.median, zip(*rounds, strict=True))
     return [
         {"cores": name, "per second": speed, "over one core": speed / one}
         for name, speed in (("one", one), ("all", every))
@@ -41,7 +45,7 @@ def sweep_speed() -> float:
         jc.sweep(mdp="riverswim", horizon=20, learners=["ucbvi"], episodes=4000, seeds=1024)
 
     run()
-    return 1024 * 4000 / statistics.median(timed(run)[0] for _ in range(REPEATS))
+    return 1024 * 4000 / timed(run)[0]
 
 
 def sweeps(environments: Path | None) -> list[Row]:

@@ -43,7 +43,7 @@ def play(job):
     for tile in job.tiles:
         print("job", tile.cell, tile.first, tile.played, flush=True)
     time.sleep(0.02)
-    return tiles.play(dataclasses.replace(job, seconds=1e-9, stride=4000))
+    return tiles.play(dataclasses.replace(job, seconds=1e-9, stride=2000))
 
 def die_writing(path, **arrays):
     path.write_bytes(b"PK half a file")
@@ -129,7 +129,7 @@ def test_a_full_disk_and_a_truncated_checkpoint_lose_no_finished_work(
 
     def play(job):
         played.append(((job.tiles[0].cell, str(job.tiles[0].first)), job.tiles[0].played))
-        return tiles.play(tiles.Job(**vars(job) | {"seconds": 1e-9, "stride": 60_000}))
+        return tiles.play(tiles.Job(**vars(job) | {"seconds": 1e-9, "stride": 3000}))
 
     monkeypatch.setattr(pools, "play", play)
     monkeypatch.setattr(pools, "cpu_threads", lambda: 1)
