@@ -22,7 +22,7 @@ _LOOPBACK = "127.0.0.1"
 @dataclasses.dataclass(frozen=True)
 class Pool:
     submit: Callable[[Job], Future]
-    capacity: Callable[[], int]  # how many jobs keep it busy
+    capacity: Callable[[], int]  # how many jobs keep it busy, even while a tile is saved
     machine: Machine
     seconds: float  # of a job: long beside moving its state, and short enough for Ctrl-C
 
@@ -34,7 +34,7 @@ def local_pool() -> Iterator[Pool]:
     threads = ThreadPoolExecutor(count)
     try:
         seconds = 1 if machine.backend == "cpu" else 5
-        yield Pool(lambda job: threads.submit(play, job), lambda: count, machine, seconds)
+        yield Pool(lambda job: threads.submit(play, job), lambda: count + 1, machine, seconds)
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
 

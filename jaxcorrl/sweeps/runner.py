@@ -16,7 +16,7 @@ from jaxcorrl.sweeps.results import Results
 from jaxcorrl.sweeps.tiles import Job, Tile
 from jaxcorrl.sweeps.tiling import new_tiles, tile_size
 
-_FIRST_JOB_SECONDS = 0.25  # short, so that progress shows soon
+_FIRST_JOB_SECONDS = 0.05  # jobs start short and double, so that progress shows soon
 _LEAST_SECONDS_BETWEEN_SAVES = 2.0
 _PLAY_PER_SAVE = 50  # seconds of play for each second of saving, at least
 
@@ -46,6 +46,7 @@ class Runner:
         self.grid, self.results, self.pool = grid, results, pool
         self.saved, self.watcher = saved, watcher
         self.cells = {cell.key: cell for cell in grid.cells}
+        self.job_seconds = _FIRST_JOB_SECONDS
 
     def run(self, first_seed: int) -> None:
         """Play the seeds from `first_seed` on. Whatever stops it, what was played is saved."""
@@ -70,7 +71,6 @@ class Runner:
 
     def _submit(self, wave: _Wave) -> Future:
         cells, records = [self.cells[tile.cell] for tile in wave.tiles], self.grid.records
-        first_seconds = min(self.pool.seconds, _FIRST_JOB_SECONDS)
         job = Job(
             blueprint=cells[0].blueprint,
             players=[cell.players for cell in cells],
@@ -78,9 +78,10 @@ class Runner:
             devices=self.pool.machine.devices,
             root=self.grid.experiment.seed,
             records=records[records > wave.tiles[0].played],
-            seconds=self.pool.seconds if wave.tiles[0].played else first_seconds,
+            seconds=self.job_seconds,
             stride=wave.stride,
         )
+        self.job_seconds = min(2 * self.job_seconds, self.pool.seconds)
         return self.pool.submit(job)
 
     def _take_in(self, wave: _Wave, tiles: list[Tile], stride: float) -> None:

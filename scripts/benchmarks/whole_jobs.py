@@ -51,21 +51,30 @@ def sweep_speed() -> float:
 def sweeps(environments: Path | None) -> list[Row]:
     """A grid of 3 learners and 8 budgets, with 2,000 episodes"""
     saving, save = [], checkpoints.Checkpoints.save
-    checkpoints.Checkpoints.save = lambda *given: saving.append(timed(lambda: save(*given))[0])
 
-    def row(name: str, **changes: object) -> Row:
-        seconds, _ = timed(lambda: jc.sweep(**_GRID, **changes))
+    def timed_save(*given: object) -> None:
+        # Processor time, since play goes on while a save waits for the disk.
+        began = time.thread_time()
+        save(*given)
+        saving.append(time.thread_time() - began)
+
+    checkpoints.Checkpoints.save = timed_save
+
+    def row(name: str, repeats: int = 1, **changes: object) -> Row:
+        began = time.process_time()
+        times = [timed(lambda: jc.sweep(**_GRID, **changes))[0] for _ in range(repeats)]
         return {
             "name": name,
-            "seconds": seconds,
-            "of which checkpoints": sum(saving),
+            "seconds": statistics.median(times),
+            "checkpoints' share of processor time": sum(saving) / (time.process_time() - began),
             "peak MB so far": peak_megabytes(),
         }
 
     with tempfile.TemporaryDirectory() as out:
         return [
             row("512 seeds, compiling", seeds=512),
-            row("512 seeds", seeds=512),
+            row("512 seeds", REPEATS, seeds=512),
+            row("5,120 seeds", seeds=5120),
             row("5,120 seeds, into a folder", seeds=5120, out=out),
         ]
 
