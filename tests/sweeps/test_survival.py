@@ -33,6 +33,7 @@ records = 20
 sweep.adversary.reward_budget = [10, 500]
 """
 # The command, noting each short job and saving after it. It can die in the middle of a write.
+# Each note is one system call, so that threads cannot mix theirs.
 HASTY = """
 import dataclasses, os, signal, sys, time
 import numpy as np
@@ -41,7 +42,7 @@ from jaxcorrl.sweeps import pools, runner, tiles
 
 def play(job):
     for tile in job.tiles:
-        print("job", tile.cell, tile.first, tile.played, flush=True)
+        os.write(1, f"job {tile.cell} {tile.first} {tile.played}{os.linesep}".encode())
     time.sleep(0.02)
     return tiles.play(dataclasses.replace(job, seconds=1e-9, stride=2000))
 
