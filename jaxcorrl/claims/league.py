@@ -61,7 +61,7 @@ def measure(lab: Lab) -> Finding:
         f"Each attack may spend {budget:g} of C^r and as much of C^p, from the first episode. "
         f"{sizes}. The trained attack, where there is one, is searched for against each "
         f"learner, in {_SEARCH['steps']} steps of {_SEARCH['seeds']} other seeds.",
-        f"{_prices(table)}\n\n{_HARMLESS}",
+        _prices(table) if lab.quick else f"{_prices(table)}\n\n{_HARMLESS}",
     )
 
 
