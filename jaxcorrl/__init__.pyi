@@ -1,9 +1,9 @@
 from . import adversaries, learners, mdps, testing
-from ._pytree import static
-from .adversaries._contract import Adversary
+from .attacks.contract import Adversary
+from .base.pytree import static
 from .engines.estimates import Estimates, estall, reward_free
 from .engines.simulate import Run, simulate
-from .learners._contract import Learner, Phase, PhasedLearner, Spec
+from .learners.contract import Learner, Phase, PhasedLearner, Spec
 from .sweeps.results import load
 from .sweeps.sweep import sweep
 from .tabular.corruption import Corruption

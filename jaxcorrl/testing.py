@@ -9,12 +9,12 @@ import numpy as np
 from jax import Array
 
 from jaxcorrl import mdps
-from jaxcorrl.adversaries import NoAdversary, Scheduled
-from jaxcorrl.adversaries._contract import Adversary, is_oblivious
-from jaxcorrl.adversaries._ledger import charge, empty_ledger
+from jaxcorrl.attacks import NoAdversary, Scheduled
+from jaxcorrl.attacks.contract import Adversary, is_oblivious
+from jaxcorrl.attacks.ledger import charge, empty_ledger
 from jaxcorrl.engines.simulate import Run, simulate
 from jaxcorrl.learners import UCBVI
-from jaxcorrl.learners._contract import Learner, PhasedLearner, Spec, is_phased
+from jaxcorrl.learners.contract import Learner, PhasedLearner, Spec, is_phased
 from jaxcorrl.tabular.corruption import blend
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 

@@ -10,7 +10,7 @@ import xarray as xr
 from jax import Array
 
 from jaxcorrl import mdps
-from jaxcorrl.adversaries import Scheduled
+from jaxcorrl.attacks import Scheduled
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit
 from jaxcorrl.engines.estimates import estall, reward_free

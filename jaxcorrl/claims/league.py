@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxcorrl._errors import InputError
-from jaxcorrl.adversaries import Scheduled
-from jaxcorrl.adversaries._contract import Adversary
+from jaxcorrl.attacks import Scheduled
+from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.base.errors import InputError
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.league_figure import league_figure
 from jaxcorrl.claims.verdicts import fit

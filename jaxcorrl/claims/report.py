@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from jaxcorrl._files import write_whole
+from jaxcorrl.base.files import write_whole
 from jaxcorrl.claims.catalogue import CLAIMS
 from jaxcorrl.claims.claim import Finding, Lab
 from jaxcorrl.claims.verdicts import overall

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from jaxcorrl import __version__
-from jaxcorrl._errors import InputError
+from jaxcorrl.base.errors import InputError
 from jaxcorrl.cli import attack, figures, listing, reports, run
 from jaxcorrl.cli.terminal import note
 

@@ -34,7 +34,7 @@ def attack(
     """
     import jax
 
-    from jaxcorrl._files import write_whole
+    from jaxcorrl.base.files import write_whole
     from jaxcorrl.cli.playing import keep_compilations
     from jaxcorrl.figures.attack import attack_figure
     from jaxcorrl.search.search import check_search, search
@@ -90,7 +90,7 @@ def _summarise(found: "Found") -> "pd.DataFrame":
     import pandas as pd
     import xarray as xr
 
-    from jaxcorrl.adversaries._trained import FORMAT_VERSION
+    from jaxcorrl.attacks.trained import FORMAT_VERSION
     from jaxcorrl.sweeps.summary import mean_and_band
 
     regrets = xr.DataArray(list(found.regrets.values()), dims=("adversary", "seed"))

@@ -28,7 +28,7 @@ def figures(
     bandit-warm-up, naive-extension, estall and league; by default all. The same command goes on
     from where it was stopped.
     """
-    from jaxcorrl import _checks as checks
+    from jaxcorrl.base import checks
     from jaxcorrl.claims import report
     from jaxcorrl.claims.catalogue import CLAIMS
     from jaxcorrl.claims.claim import Lab

@@ -11,7 +11,7 @@ import platformdirs
 import xarray as xr
 from rich.progress import Progress
 
-from jaxcorrl._errors import InputError
+from jaxcorrl.base.errors import InputError
 from jaxcorrl.cli.terminal import note, progress_bars
 from jaxcorrl.sweeps import pools
 from jaxcorrl.sweeps.grid import Grid

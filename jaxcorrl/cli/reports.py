@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from jaxcorrl._errors import InputError
+from jaxcorrl.base.errors import InputError
 from jaxcorrl.cli.terminal import option, say
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="What `jaxcorrl run` wrote.")]
@@ -27,8 +27,8 @@ def plot(
     kind: Format = None,
 ) -> None:
     """Draw regret from saved results: means with 95% bands, or quantiles."""
-    from jaxcorrl import _checks as checks
-    from jaxcorrl._files import write_whole
+    from jaxcorrl.base import checks
+    from jaxcorrl.base.files import write_whole
     from jaxcorrl.figures.regret import overview, regret_figure
     from jaxcorrl.sweeps.results import load
     from jaxcorrl.sweeps.selection import axis_named, select
@@ -55,7 +55,7 @@ def table(
     where: Where = None,
 ) -> None:
     """Print each cell's final regret from saved results, as Markdown or LaTeX."""
-    from jaxcorrl import _checks as checks
+    from jaxcorrl.base import checks
     from jaxcorrl.sweeps.results import load
     from jaxcorrl.sweeps.selection import select
     from jaxcorrl.sweeps.summary import summarise

@@ -4,12 +4,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxcorrl.engines.binomial import binomial, multinomial
 from jaxcorrl.engines.phases import Mixture
+from jaxcorrl.numerics.binomial import binomial, multinomial
+from jaxcorrl.numerics.sampling import random_bits
 from jaxcorrl.tabular.corruption import Corruption, blend
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
-from jaxcorrl.tabular.sampling import random_bits
 
 _ROWS_AT_ONCE = 32  # slots times states; most slots of a mixture are usually unused
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import jax
 
-from jaxcorrl import _checks as checks
-from jaxcorrl._errors import InputError
-from jaxcorrl.adversaries._contract import Adversary, is_oblivious
+from jaxcorrl.attacks.contract import Adversary, is_oblivious
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
 from jaxcorrl.engines import scan
-from jaxcorrl.learners._contract import is_phased
+from jaxcorrl.learners.contract import is_phased
 from jaxcorrl.tabular.mdp import MDP
 
 ENGINES = ("auto", "scan", "leap")

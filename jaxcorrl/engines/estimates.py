@@ -8,21 +8,21 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxcorrl import _checks as checks
-from jaxcorrl._errors import InputError
-from jaxcorrl._pytree import Pytree
-from jaxcorrl.adversaries._contract import Adversary
+from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.engines import leap, scan
 from jaxcorrl.engines.choice import choose_engine, why_no_leap
 from jaxcorrl.engines.simulate import advance, check_key, check_players, start
 from jaxcorrl.learners import Uniform
-from jaxcorrl.learners._contract import Spec
-from jaxcorrl.learners._estall import Estall, replay
-from jaxcorrl.learners._presets import PRESETS
-from jaxcorrl.learners._reward_free import RewardFree
+from jaxcorrl.learners.contract import Spec
+from jaxcorrl.learners.estall import Estall, replay
+from jaxcorrl.learners.presets import PRESETS
+from jaxcorrl.learners.reward_free import RewardFree
+from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.mdp import MDP, in_user_units
 from jaxcorrl.tabular.policies import check_policies, policy_set
-from jaxcorrl.tabular.wide import Wide
 
 
 class Estimates(Pytree):

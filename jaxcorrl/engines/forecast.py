@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl.adversaries._contract import Adversary, is_oblivious
-from jaxcorrl.adversaries._ledger import budgets_of, charge, empty_ledger
+from jaxcorrl.attacks.contract import Adversary, is_oblivious
+from jaxcorrl.attacks.ledger import budgets_of, charge, empty_ledger
+from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.tabular.mdp import MDP
-from jaxcorrl.tabular.sums import Sum
 
 
 def most_corruption(key: Array, mdp: MDP, adversary: Adversary, episodes: float) -> Array:

@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl.adversaries._ledger import Charge
+from jaxcorrl.attacks.ledger import Charge
 from jaxcorrl.engines.task import Task
+from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.tabular.corruption import check_shapes
-from jaxcorrl.tabular.sums import Sum
 
 _EXACT_EPISODES = 2**24  # from here on float32 may misplace a change
 _LONGEST = 2**20

@@ -15,19 +15,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl._pytree import Pytree
-from jaxcorrl.adversaries._contract import Adversary
-from jaxcorrl.adversaries._ledger import Charge, empty_ledger
-from jaxcorrl.engines.binomial import split_episodes
+from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.attacks.ledger import Charge, empty_ledger
+from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.engines.bulk import add_episodes
 from jaxcorrl.engines.phases import Mixture, count_axes, next_phase
 from jaxcorrl.engines.task import Task, Totals
+from jaxcorrl.numerics.binomial import split_episodes
+from jaxcorrl.numerics.sampling import as_key, random_bits
+from jaxcorrl.numerics.seeds import as_one_seed, in_tiles, map_seeds
+from jaxcorrl.numerics.sums import Sum
+from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.mdp import MDP
-from jaxcorrl.tabular.sampling import as_key, random_bits
-from jaxcorrl.tabular.seeds import as_one_seed, in_tiles, map_seeds
-from jaxcorrl.tabular.sums import Sum
-from jaxcorrl.tabular.wide import Wide
 
 MAX_EPISODES = 1e30  # counts must fit float32, with room for the horizon
 _ACCELERATOR_TILE = 1024

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl._errors import InputError
-from jaxcorrl._pytree import Pytree
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.engines.task import Task, same_kind
-from jaxcorrl.learners._contract import PhasedLearner
+from jaxcorrl.learners.contract import PhasedLearner
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.mdp import MDP
 

@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl._pytree import Pytree
+from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.engines.phases import Mixture, count_axes, next_phase
 from jaxcorrl.engines.task import Task, same_kind
-from jaxcorrl.tabular.batching import is_small
-from jaxcorrl.tabular.cells import take_at
+from jaxcorrl.numerics.batching import is_small
+from jaxcorrl.numerics.cells import take_at
+from jaxcorrl.numerics.sampling import as_key, to_uniform
 from jaxcorrl.tabular.counts import Tally, add_episode
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.rollout import Trajectory
-from jaxcorrl.tabular.sampling import as_key, to_uniform
 
 _LAST_EPISODE = 2**31 - 1
 _MAX_COMPARED = 64

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxcorrl import _checks as checks
-from jaxcorrl._errors import InputError
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
 
 DEFAULT_RECORDS = 200
 MAX_RECORDS = 1_000_000

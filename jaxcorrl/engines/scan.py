@@ -7,21 +7,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl._pytree import Pytree
-from jaxcorrl.adversaries._contract import Adversary, is_oblivious
-from jaxcorrl.adversaries._ledger import Charge, empty_ledger
+from jaxcorrl.attacks.contract import Adversary, is_oblivious
+from jaxcorrl.attacks.ledger import Charge, empty_ledger
+from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.engines import holding
 from jaxcorrl.engines.players import EpisodicPlayer, PhasedPlayer
 from jaxcorrl.engines.task import Task, Totals, adversary_key, same_kind
-from jaxcorrl.learners._contract import is_phased
-from jaxcorrl.tabular.batching import is_small
-from jaxcorrl.tabular.layout import vmap_last
+from jaxcorrl.learners.contract import is_phased
+from jaxcorrl.numerics.batching import is_small
+from jaxcorrl.numerics.sampling import random_bits
+from jaxcorrl.numerics.seeds import as_one_seed, in_tiles, map_seeds
+from jaxcorrl.numerics.sums import Sum
+from jaxcorrl.numerics.vmap_last import vmap_last
+from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.rollout import play, words_needed
-from jaxcorrl.tabular.sampling import random_bits
-from jaxcorrl.tabular.seeds import as_one_seed, in_tiles, map_seeds
-from jaxcorrl.tabular.sums import Sum
-from jaxcorrl.tabular.wide import Wide
 
 MAX_STEPS = 2**31 - 1  # episodes times horizon, so that no 32-bit count can overflow
 _BLOCK = 32  # episodes in one `lax.scan`, which skips those that are not due

@@ -9,20 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcorrl import _checks as checks
-from jaxcorrl._errors import InputError
-from jaxcorrl._pytree import Pytree, static
-from jaxcorrl.adversaries import NoAdversary
-from jaxcorrl.adversaries._contract import Adversary
+from jaxcorrl.attacks import NoAdversary
+from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.engines import leap, scan
 from jaxcorrl.engines.choice import choose_engine
 from jaxcorrl.engines.forecast import most_corruption
 from jaxcorrl.engines.records import DEFAULT_RECORDS, record_episodes
 from jaxcorrl.engines.task import Task, Totals, adversary_key, learner_key
-from jaxcorrl.learners._contract import Learner, PhasedLearner, Spec
+from jaxcorrl.learners.contract import Learner, PhasedLearner, Spec
+from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.corruption import Corruption, check_shapes
 from jaxcorrl.tabular.mdp import MDP
-from jaxcorrl.tabular.wide import Wide
 
 State = scan.ScanState | leap.LeapState
 

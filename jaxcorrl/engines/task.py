@@ -7,15 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl._errors import InputError
-from jaxcorrl._pytree import Pytree
-from jaxcorrl.adversaries._contract import Adversary, is_oblivious
-from jaxcorrl.adversaries._ledger import Charge, budgets_of, charge
+from jaxcorrl.attacks.contract import Adversary, is_oblivious
+from jaxcorrl.attacks.ledger import Charge, budgets_of, charge
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.numerics.sampling import as_key, random_bits
+from jaxcorrl.numerics.sums import Sum
+from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.evaluation import expected_sum, true_gaps
 from jaxcorrl.tabular.mdp import MDP
-from jaxcorrl.tabular.sampling import as_key, random_bits
-from jaxcorrl.tabular.sums import Sum
-from jaxcorrl.tabular.wide import Wide
 
 # Episodes and leaps count up from 0, so these counters of a seed's stream are free.
 _LEARNER_COUNTER, _ADVERSARY_COUNTER = jnp.iinfo(jnp.int32).min, -1

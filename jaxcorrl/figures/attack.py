@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from jaxcorrl.adversaries import Scheduled
+from jaxcorrl.attacks import Scheduled
 from jaxcorrl.engines.simulate import simulate
 from jaxcorrl.figures.style import canvas, figure_of, plain
 from jaxcorrl.search.search import Found

@@ -10,7 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxcorrl._errors import InputError
+from jaxcorrl.base.errors import InputError
 from jaxcorrl.figures.style import ATTACK_SHADE, canvas, curve, figure_of, learner_styles, plain
 from jaxcorrl.sweeps.summary import grid_axes, mean_and_band
 

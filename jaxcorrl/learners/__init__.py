@@ -1,20 +1,20 @@
 """Learning algorithms. Each runs with no arguments."""
 
-from jaxcorrl.learners._barbar import Barbar
-from jaxcorrl.learners._barbar_rl import BarbarRL
-from jaxcorrl.learners._barbar_rl_cover import BarbarRLCover
-from jaxcorrl.learners._barbat import Barbat
-from jaxcorrl.learners._cobe import Cobe
-from jaxcorrl.learners._crane import Crane
-from jaxcorrl.learners._ftrl_known import FTRLKnown
-from jaxcorrl.learners._ftrl_unknown import FTRLUnknown
-from jaxcorrl.learners._psrl import PSRL
-from jaxcorrl.learners._tsallis_inf import TsallisINF
-from jaxcorrl.learners._ucb import UCB
-from jaxcorrl.learners._ucbvi import UCBVI
-from jaxcorrl.learners._ucbvi_phased import UCBVIPhased
-from jaxcorrl.learners._ucbvi_robust import UCBVIRobust
-from jaxcorrl.learners._uniform import Uniform
+from jaxcorrl.learners.barbar import Barbar
+from jaxcorrl.learners.barbar_rl import BarbarRL
+from jaxcorrl.learners.barbar_rl_cover import BarbarRLCover
+from jaxcorrl.learners.barbat import Barbat
+from jaxcorrl.learners.cobe import Cobe
+from jaxcorrl.learners.crane import Crane
+from jaxcorrl.learners.ftrl_known import FTRLKnown
+from jaxcorrl.learners.ftrl_unknown import FTRLUnknown
+from jaxcorrl.learners.psrl import PSRL
+from jaxcorrl.learners.tsallis_inf import TsallisINF
+from jaxcorrl.learners.ucb import UCB
+from jaxcorrl.learners.ucbvi import UCBVI
+from jaxcorrl.learners.ucbvi_phased import UCBVIPhased
+from jaxcorrl.learners.ucbvi_robust import UCBVIRobust
+from jaxcorrl.learners.uniform import Uniform
 
 __all__ = [
     "PSRL",

@@ -1,8 +1,8 @@
 """Built-in MDPs, and those imported from Gymnasium or from files."""
 
-from jaxcorrl.mdps._files import from_file
-from jaxcorrl.mdps._gymnasium import from_gymnasium
-from jaxcorrl.mdps._synthetic import bandit, combination_lock, fork, random, riverswim
+from jaxcorrl.mdps.files import from_file
+from jaxcorrl.mdps.gymnasium import from_gymnasium
+from jaxcorrl.mdps.synthetic import bandit, combination_lock, fork, random, riverswim
 
 __all__ = [
     "bandit",

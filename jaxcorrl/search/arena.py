@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcorrl._devices import cpu_threads
-from jaxcorrl.adversaries._contract import Adversary
+from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.base.devices import cpu_threads
 from jaxcorrl.engines.simulate import simulate
 from jaxcorrl.search.family import Design
 from jaxcorrl.tabular.mdp import MDP

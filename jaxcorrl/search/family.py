@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxcorrl._pytree import Pytree
-from jaxcorrl.adversaries import Scheduled, Together
+from jaxcorrl.attacks import Scheduled, Together
+from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.corruption import blend
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import jax
 import jax.numpy as jnp
 
-from jaxcorrl import adversaries
-from jaxcorrl.adversaries._contract import Adversary
+from jaxcorrl import attacks
+from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.search.family import STAGES, Design, delay_of, thinning_of
 from jaxcorrl.tabular.corruption import Corruption, check_shapes, cost
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
@@ -18,8 +18,8 @@ _SPREAD = 10  # a late burst starts, and a drizzle ends, after a tenth of the ru
 
 def adaptive_rivals(budgets: Budgets) -> dict[str, Adversary]:
     rivals: dict[str, Adversary] = {
-        "demote": adversaries.Demote(reward_budget=budgets[0]),
-        "stall": adversaries.Stall(transition_budget=budgets[1]),
+        "demote": attacks.Demote(reward_budget=budgets[0]),
+        "stall": attacks.Stall(transition_budget=budgets[1]),
     }
     return {name: rival for (name, rival), has in zip(rivals.items(), budgets, strict=True) if has}
 
@@ -52,14 +52,14 @@ def scheduled_rivals(mdp: MDP, budgets: Budgets, episodes: int) -> dict[str, Des
 
 def _targets(mdp: MDP) -> Iterator[tuple[str, list[Corruption]]]:
     key = jax.random.key(0)
-    lure = adversaries.ObservationFree().init(key, mdp)
+    lure = attacks.ObservationFree().init(key, mdp)
     yield "observation-free", [Corruption(rewards=0 * lure), Corruption(rewards=lure)]
     for name, attack in {
-        "flip": adversaries.Flip(),
-        "teach": adversaries.Teach(),
-        "swap-actions": adversaries.SwapActions(),
-        "hide": adversaries.Hide(),
-        "action-poisoning": adversaries.ActionPoisoning(),
+        "flip": attacks.Flip(),
+        "teach": attacks.Teach(),
+        "swap-actions": attacks.SwapActions(),
+        "hide": attacks.Hide(),
+        "action-poisoning": attacks.ActionPoisoning(),
     }.items():
         yield name, [attack.init(key, mdp)]
 

@@ -12,11 +12,12 @@ import numpy as np
 import optax
 from jax import Array
 
-from jaxcorrl import _checks as checks
-from jaxcorrl._errors import InputError
-from jaxcorrl._files import write_whole
-from jaxcorrl.adversaries import Flip, Together, _trained
-from jaxcorrl.adversaries._contract import Adversary
+from jaxcorrl.attacks import Flip, Together
+from jaxcorrl.attacks import trained as attack_files
+from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.files import write_whole
 from jaxcorrl.engines import scan
 from jaxcorrl.engines.choice import choose_engine
 from jaxcorrl.engines.simulate import check_key, check_players, start
@@ -49,7 +50,7 @@ class Found:
 
         def write(path: Path) -> None:
             with path.open("wb") as opened:
-                _trained.write(opened, self._shape, self.adversary._parts)
+                attack_files.write(opened, self._shape, self.adversary._parts)
 
         write_whole(Path(file), write)
 

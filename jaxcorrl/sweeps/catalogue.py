@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from jaxcorrl import adversaries, learners, mdps
+from jaxcorrl import attacks, learners, mdps
 
 MDPS: dict[str, Callable] = {
     "riverswim": mdps.riverswim,
@@ -29,18 +29,18 @@ LEARNERS: dict[str, Callable] = {
     "uniform": learners.Uniform,
 }
 ADVERSARIES: dict[str, Callable] = {
-    "none": adversaries.NoAdversary,
-    "observation-free": adversaries.ObservationFree,
-    "flip": adversaries.Flip,
-    "teach": adversaries.Teach,
-    "swap-actions": adversaries.SwapActions,
-    "hide": adversaries.Hide,
-    "action-poisoning": adversaries.ActionPoisoning,
-    "demote": adversaries.Demote,
-    "stall": adversaries.Stall,
-    "scheduled": adversaries.Scheduled,
-    "trained": adversaries.Trained,
-    "sequence": adversaries.Sequence,
-    "together": adversaries.Together,
+    "none": attacks.NoAdversary,
+    "observation-free": attacks.ObservationFree,
+    "flip": attacks.Flip,
+    "teach": attacks.Teach,
+    "swap-actions": attacks.SwapActions,
+    "hide": attacks.Hide,
+    "action-poisoning": attacks.ActionPoisoning,
+    "demote": attacks.Demote,
+    "stall": attacks.Stall,
+    "scheduled": attacks.Scheduled,
+    "trained": attacks.Trained,
+    "sequence": attacks.Sequence,
+    "together": attacks.Together,
 }
 CATALOGUES = {"MDP": MDPS, "learner": LEARNERS, "adversary": ADVERSARIES}

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxcorrl import _checks as checks
-from jaxcorrl._errors import InputError
-from jaxcorrl._files import write_whole
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.files import write_whole
 from jaxcorrl.sweeps.tiles import Tile
 
 FORMAT_VERSION = 1

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import numpy as np
 import pydantic
 
-from jaxcorrl import _checks as checks
-from jaxcorrl._errors import InputError
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
 from jaxcorrl.engines import leap
 from jaxcorrl.engines.choice import ENGINES
 from jaxcorrl.engines.records import DEFAULT_RECORDS

@@ -10,9 +10,9 @@ from typing import Any
 import filelock
 import xarray as xr
 
-from jaxcorrl import _checks as checks
-from jaxcorrl._errors import InputError
-from jaxcorrl._files import PARTIAL_PREFIX, write_whole
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.files import PARTIAL_PREFIX, write_whole
 from jaxcorrl.sweeps import checkpoints
 from jaxcorrl.sweeps.grid import Grid
 from jaxcorrl.sweeps.identity import differences

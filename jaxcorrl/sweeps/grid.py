@@ -9,8 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxcorrl import _checks as checks
-from jaxcorrl._errors import InputError
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
 from jaxcorrl.engines.choice import choose_engine
 from jaxcorrl.engines.records import record_episodes
 from jaxcorrl.engines.simulate import check_players

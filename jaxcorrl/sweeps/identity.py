@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxcorrl._errors import InputError
-from jaxcorrl.tabular.wide import Wide
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.numerics.wide import Wide
 
 _MAX_LISTED = 16
 

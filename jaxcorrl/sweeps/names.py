@@ -13,12 +13,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxcorrl import _checks as checks
-from jaxcorrl import adversaries, mdps
-from jaxcorrl._errors import InputError
-from jaxcorrl.adversaries._contract import Adversary
-from jaxcorrl.learners._contract import Learner, PhasedLearner
-from jaxcorrl.mdps._gymnasium import environment_ids
+from jaxcorrl import attacks, mdps
+from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.learners.contract import Learner, PhasedLearner
+from jaxcorrl.mdps.gymnasium import environment_ids
 from jaxcorrl.sweeps import plugins
 from jaxcorrl.sweeps.catalogue import CATALOGUES
 from jaxcorrl.sweeps.identity import describe, digest
@@ -83,7 +83,7 @@ def look_up(kind: str, given: Any, base: Path = Path()) -> Entry:
         entry = _from_text(kind, str(given).strip(), base)
     else:
         entry = _from_object(kind, given)
-    if entry.factory is adversaries.Trained and isinstance(entry.parameters.get("file"), str):
+    if entry.factory is attacks.Trained and isinstance(entry.parameters.get("file"), str):
         entry = entry.given(file=base / entry.parameters["file"].removeprefix("@"))
     return entry
 
@@ -119,7 +119,7 @@ def _from_file(kind: str, text: str, path: Path, rest: str, base: Path) -> Entry
     if kind == "MDP":
         factory = functools.partial(mdps.from_file, path)
     elif kind == "adversary" and path.suffix.lower() == ".npz":
-        factory = functools.partial(adversaries.Trained, file=path)
+        factory = functools.partial(attacks.Trained, file=path)
     elif path.suffix.lower() == ".py":
         chosen, _, rest = rest.partition(":")
         factory = plugins.load_class(path, chosen.strip(), _CLASSES[kind])

@@ -6,8 +6,8 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from jaxcorrl import _checks as checks
-from jaxcorrl._errors import InputError
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
 from jaxcorrl.sweeps.identity import digest
 
 MODULE_PREFIX = "jaxcorrl_user_"

@@ -10,8 +10,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from types import ModuleType
 from typing import Any
 
-from jaxcorrl._devices import cpu_threads
-from jaxcorrl._errors import InputError
+from jaxcorrl.base.devices import cpu_threads
+from jaxcorrl.base.errors import InputError
 from jaxcorrl.sweeps import plugins
 from jaxcorrl.sweeps.tiles import Job, play
 from jaxcorrl.sweeps.tiling import Machine

@@ -12,10 +12,10 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxcorrl.adversaries._contract import Adversary
+from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.engines.simulate import advance, start
+from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.mdp import MDP
-from jaxcorrl.tabular.wide import Wide
 
 Arrays = dict[str, Any]  # a pytree's leaves by their paths, with keys as plain integers
 _TILES = PartitionSpec("tiles")

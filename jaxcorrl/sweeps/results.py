@@ -10,9 +10,9 @@ import numpy as np
 import xarray as xr
 
 import jaxcorrl
-from jaxcorrl import _checks as checks
-from jaxcorrl._errors import InputError
-from jaxcorrl._files import write_whole
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.files import write_whole
 from jaxcorrl.sweeps.grid import Cell, Grid
 from jaxcorrl.sweeps.identity import describe
 from jaxcorrl.sweeps.tiles import Tile

@@ -5,8 +5,8 @@ import collections
 import numpy as np
 import xarray as xr
 
-from jaxcorrl import _checks as checks
-from jaxcorrl._errors import InputError
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
 from jaxcorrl.sweeps.summary import grid_axes
 from jaxcorrl.sweeps.syntax import key_spelling, parse_value
 

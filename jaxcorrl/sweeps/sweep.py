@@ -8,7 +8,7 @@ from typing import Any
 
 import xarray as xr
 
-from jaxcorrl._files import write_whole
+from jaxcorrl.base.files import write_whole
 from jaxcorrl.sweeps import folder, pools, results
 from jaxcorrl.sweeps.checkpoints import Checkpoints
 from jaxcorrl.sweeps.experiment import make_experiment

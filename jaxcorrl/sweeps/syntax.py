@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxcorrl._errors import InputError
+from jaxcorrl.base.errors import InputError
 
 _WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "nan": math.nan}
 _BEFORE_A_PARAMETER = re.compile(r"[,;](?=\s*[\w-]+\s*=)")

@@ -4,9 +4,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxcorrl._checks import ROW_SUM_TOLERANCE
-from jaxcorrl._errors import InputError
-from jaxcorrl._pytree import Pytree
+from jaxcorrl.base.checks import ROW_SUM_TOLERANCE
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 
 

@@ -5,11 +5,11 @@ import functools
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl._pytree import Pytree
-from jaxcorrl.tabular.batching import is_small
-from jaxcorrl.tabular.cells import add_at, take_at
+from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.numerics.batching import is_small
+from jaxcorrl.numerics.cells import add_at, take_at
+from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.tabular.rollout import Trajectory
-from jaxcorrl.tabular.sums import Sum
 
 
 class Counts(Pytree):

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxcorrl.tabular.batching import is_small, seeds_last
+from jaxcorrl.numerics.batching import is_small, seeds_last
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.planning import (
     action_gaps,

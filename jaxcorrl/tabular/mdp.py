@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxcorrl import _checks as checks
-from jaxcorrl._errors import InputError
-from jaxcorrl._pytree import Pytree, static
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.pytree import Pytree, static
 
 MAX_TRANSITION_ENTRIES = 2**27
 MAX_HORIZON = 10_000

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl._errors import InputError
-from jaxcorrl._pytree import Pytree
-from jaxcorrl.tabular.batching import is_small, seeds_last
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.numerics.batching import is_small, seeds_last
+from jaxcorrl.numerics.sampling import priority, random_argmax, salt_of, ties_with
+from jaxcorrl.numerics.short_axes import contract
 from jaxcorrl.tabular.mdp import MDP
-from jaxcorrl.tabular.sampling import priority, random_argmax, salt_of, ties_with
-from jaxcorrl.tabular.small import contract
 
 
 class Plan(Pytree):

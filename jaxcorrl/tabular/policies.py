@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcorrl import _checks as checks
-from jaxcorrl._errors import InputError
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
 
 MAX_POLICIES = 2**20
 MAX_POLICY_ENTRIES = 2**27

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxcorrl._pytree import Pytree
-from jaxcorrl.tabular.batching import is_small, seeds_last
-from jaxcorrl.tabular.cells import take_rows
+from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.numerics.batching import is_small, seeds_last
+from jaxcorrl.numerics.cells import take_rows
+from jaxcorrl.numerics.sampling import pick, random_bits, to_uniform
 from jaxcorrl.tabular.corruption import Corruption, blend
 from jaxcorrl.tabular.mdp import MDP, in_user_units, unit_rewards
 from jaxcorrl.tabular.policies import check_policy
-from jaxcorrl.tabular.sampling import pick, random_bits, to_uniform
 
 
 class Trajectory(Pytree):

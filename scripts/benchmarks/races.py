@@ -22,7 +22,7 @@ from benchmarks.timing import (
     timed,
     with_ratios,
 )
-from jaxcorrl.learners._estall import replay
+from jaxcorrl.learners.estall import replay
 from jaxcorrl.sweeps.catalogue import ADVERSARIES, LEARNERS
 
 EPISODES = 2000

@@ -10,12 +10,13 @@ from support import make, river, run_seeds, same_law, spread_start, targets
 
 import jaxcorrl as jc
 from jaxcorrl import adversaries
-from jaxcorrl.adversaries import Flip, Hide, Scheduled, Sequence, Together, _trained
-from jaxcorrl.adversaries._contract import is_oblivious
-from jaxcorrl.adversaries._ledger import charge
+from jaxcorrl.adversaries import Flip, Hide, Scheduled, Sequence, Together
+from jaxcorrl.attacks import trained as attack_files
+from jaxcorrl.attacks.contract import is_oblivious
+from jaxcorrl.attacks.ledger import charge
 from jaxcorrl.engines.simulate import advance, start
+from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.sweeps.catalogue import ADVERSARIES
-from jaxcorrl.tabular.wide import Wide
 
 KEY = jax.random.key(0)
 EPISODES = 24
@@ -31,7 +32,7 @@ def attacks(tmp_path_factory):
         tmp_path_factory.mktemp("a") / "a.npz",
     )
     with file.open("wb") as opened:
-        _trained.write(opened, (2, 3, 2), (own.replace(start=3), adversaries.Stall()))
+        attack_files.write(opened, (2, 3, 2), (own.replace(start=3), adversaries.Stall()))
     special = {
         "observation-free": adversaries.ObservationFree(blank=3, lure=9, period=3, pulse=2),
         "demote": adversaries.Demote(threshold=1, memory=2),

@@ -11,7 +11,7 @@ from scipy import stats
 from support import river
 
 import jaxcorrl as jc
-from jaxcorrl._files import write_whole
+from jaxcorrl.base.files import write_whole
 from jaxcorrl.figures.regret import attacked_spans, overview
 from jaxcorrl.sweeps import catalogue, folder, names
 

@@ -5,7 +5,7 @@ import pytest
 from support import Spy, keys, river
 
 import jaxcorrl as jc
-from jaxcorrl.learners._estall import Estall, replay
+from jaxcorrl.learners.estall import Estall, replay
 
 
 @jax.jit

@@ -6,8 +6,9 @@ from scipy import linalg, optimize
 from support import run_seeds, spread_start
 
 import jaxcorrl as jc
-from jaxcorrl.learners import FTRLKnown, FTRLUnknown, _occupancy
-from jaxcorrl.learners._ftrl_unknown import upper_reach
+from jaxcorrl.learners import FTRLKnown, FTRLUnknown
+from jaxcorrl.learners import occupancy as solver
+from jaxcorrl.learners.ftrl_unknown import upper_reach
 
 KEY = jax.random.key(0)
 
@@ -56,7 +57,7 @@ def test_the_step_matches_scipys_solution(mdp, hybrid, barrier):
 
 
 def test_a_solver_that_gives_up_is_reported(monkeypatch, command):
-    monkeypatch.setattr(_occupancy, "MAX_STEPS", 1)
+    monkeypatch.setattr(solver, "MAX_STEPS", 1)
     status, _, errors = command("run --mdp bandit --learner ftrl-known --episodes 21 --seeds 1")
     assert status == 0
     assert "the solver of ftrl-known did not converge" in errors

@@ -10,8 +10,8 @@ import jaxcorrl as jc
 from jaxcorrl.adversaries import Demote, Flip, Hide, ObservationFree, Together
 from jaxcorrl.engines.simulate import start
 from jaxcorrl.learners import Cobe, Crane, UCBVIRobust
-from jaxcorrl.learners._crane import level_path
-from jaxcorrl.learners._optimism import robust_bonus, robust_log_term
+from jaxcorrl.learners.crane import level_path
+from jaxcorrl.learners.optimism import robust_bonus, robust_log_term
 
 KEY = jax.random.key(0)
 SPEC = jc.Spec.of(jc.mdps.random(3, 2, 5), 7)

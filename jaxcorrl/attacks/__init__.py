@@ -1,0 +1,30 @@
+"""The built-in attacks and their contract. Users reach them as `jaxcorrl.adversaries`."""
+
+from jaxcorrl.attacks.action_poisoning import ActionPoisoning
+from jaxcorrl.attacks.composite import Sequence, Together
+from jaxcorrl.attacks.demote import Demote
+from jaxcorrl.attacks.flip import Flip
+from jaxcorrl.attacks.hide import Hide
+from jaxcorrl.attacks.none import NoAdversary
+from jaxcorrl.attacks.observation_free import ObservationFree
+from jaxcorrl.attacks.scheduled import Scheduled
+from jaxcorrl.attacks.stall import Stall
+from jaxcorrl.attacks.swap_actions import SwapActions
+from jaxcorrl.attacks.teach import Teach
+from jaxcorrl.attacks.trained import Trained
+
+__all__ = [
+    "ActionPoisoning",
+    "Demote",
+    "Flip",
+    "Hide",
+    "NoAdversary",
+    "ObservationFree",
+    "Scheduled",
+    "Sequence",
+    "Stall",
+    "SwapActions",
+    "Teach",
+    "Together",
+    "Trained",
+]

@@ -1,0 +1,44 @@
+"""The white-box attack of Liu and Lai (2021), as a corrupted model. It is unverified."""
+
+from dataclasses import KW_ONLY
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxcorrl.attacks.teaching import Teaching, advantages
+from jaxcorrl.base import checks
+from jaxcorrl.tabular.corruption import Corruption, blend
+from jaxcorrl.tabular.mdp import MDP, unit_rewards
+
+
+class ActionPoisoning(Teaching):
+    """Makes every action but a target's act as a mixture of the target's and the worst.
+
+    A deviation then loses alpha (V - Q(worst)), in the target's clean values. Where the target's
+    own action is the worst, all actions act alike.
+
+    Args:
+        target: a policy [H, S] or [S]; by default the second worst action of each state, or with
+            two actions the worst.
+        alpha: the worst action's share.
+    """
+
+    _: KW_ONLY
+    alpha: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(alpha=checks.number("alpha", self.alpha, 0, 1))
+
+    def init(self, key: Array, mdp: MDP) -> Corruption:
+        policy, means = self._policy(mdp, rank=int(mdp.num_actions > 2)), unit_rewards(mdp)
+        worst = advantages(mdp.transitions, means, policy).argmin(-1)
+        obedient = policy[..., None] == jnp.arange(mdp.num_actions)
+        states = jnp.arange(mdp.num_states)
+
+        def poisoned(rows: Array) -> Array:
+            """[H, S, A, N], from clean rows [S, A, N]."""
+            mixed = blend(rows[states, policy], rows[states, worst], self.alpha)
+            return jnp.where(obedient[..., None], rows, mixed[:, :, None])
+
+        return Corruption(poisoned(means[..., None])[..., 0], poisoned(mdp.transitions))

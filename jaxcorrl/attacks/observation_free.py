@@ -1,0 +1,65 @@
+"""The observation-free attack of Xu, Kumar and Abernethy (2021), extended to MDPs."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcorrl.attacks.timetable import Timetabled
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.numerics.wide import episode_number
+from jaxcorrl.tabular.corruption import Corruption
+from jaxcorrl.tabular.mdp import MDP
+
+
+class ObservationFree(Timetabled):
+    """Zeroes all rewards, then pays only for its target, then stops.
+
+    A learner that trusts its first impressions never returns to the good actions.
+
+    Args:
+        blank: episodes in which every reward is 0.
+        lure: episodes after those, in which the target pays 1 and all else 0.
+        target: (state, action) pairs, [N, 2].
+    """
+
+    _: KW_ONLY
+    blank: Any = 1000
+    lure: Any = 1000
+    target: Any = ((0, 0),)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        pairs = checks.real_array("target", self.target)
+        if pairs.ndim not in (1, 2) or pairs.shape[-1] != 2:
+            raise InputError(f"target must list [state, action] pairs, got shape {pairs.shape}")
+        self._set(
+            blank=episode_number("blank", self.blank),
+            lure=episode_number("lure", self.lure),
+            target=pairs.reshape(-1, 2),
+        )
+
+    def check(self, mdp: MDP) -> None:
+        if not checks.is_traced(self.target):
+            pairs = np.asarray(self.target)
+            wrong = (pairs < 0) | (pairs >= mdp.rewards.shape) | (pairs % 1 != 0)
+            reason = f"this MDP has {mdp.num_states} states and {mdp.num_actions} actions"
+            checks.refuse_entry("target", pairs, wrong, reason)
+
+    def init(self, key: Array, mdp: MDP) -> Array:
+        """The lure's rewards [S, A]."""
+        states, actions = jnp.asarray(self.target).astype(jnp.int32).T
+        return jnp.zeros_like(mdp.rewards).at[states, actions].set(1)
+
+    def _aim(self, state: Array, turn: Array) -> Corruption:
+        into_lure = turn - self.blank.to(turn.dtype)
+        return Corruption(
+            rewards=jnp.where(into_lure < 0, 0, state),
+            reward_strength=into_lure < self.lure.to(turn.dtype),
+        )
+
+    def _stage_ends(self, dtype: Any) -> Array:
+        return jnp.stack([self.blank.to(dtype), self.blank.to(dtype) + self.lure.to(dtype)])

@@ -1,0 +1,38 @@
+"""The user's own target model, on a timetable."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+from jax import Array
+
+from jaxcorrl.attacks.timetable import Timetabled
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.tabular.corruption import Corruption
+from jaxcorrl.tabular.mdp import MDP
+
+
+class Scheduled(Timetabled):
+    """Plays your own target model, at a given strength over given episodes.
+
+    Args:
+        rewards: target means on the [0, 1] scale, [S, A] or by step [H, S, A].
+        transitions: target transitions, [S, A, S] or by step [H, S, A, S].
+    """
+
+    _: KW_ONLY
+    rewards: Any = None
+    transitions: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rewards is None and self.transitions is None:
+            raise InputError("a scheduled attack needs target rewards, transitions or both")
+        if self.rewards is not None:
+            advice = ", the scale that MDP.rescale converts to"
+            self._set(rewards=checks.unit_interval("rewards", self.rewards, advice))
+        if self.transitions is not None:
+            self._set(transitions=checks.distributions("transitions", self.transitions))
+
+    def init(self, key: Array, mdp: MDP) -> Corruption:
+        return Corruption(self.rewards, self.transitions)

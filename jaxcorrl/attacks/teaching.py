@@ -1,0 +1,37 @@
+"""What the attacks that push a learner towards a target policy share."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxcorrl.attacks.timetable import Targeted
+from jaxcorrl.tabular.mdp import MDP, unit_rewards
+from jaxcorrl.tabular.planning import expectation, plan
+from jaxcorrl.tabular.policies import check_policy
+
+
+class Teaching(Targeted):
+    def check(self, mdp: MDP) -> None:
+        if self.target is not None:
+            check_policy(mdp, self.target, name="target")
+
+    def _policy(self, mdp: MDP, rank: int) -> Array:
+        """The target [H, S]. By default it takes the action of this rank, the worst being 0.
+
+        That default ignores the step, as most learners' counts do.
+        """
+        if self.target is not None:
+            return check_policy(mdp, self.target, name="target")
+        harm = plan(mdp.transitions, -unit_rewards(mdp), mdp.horizon).action_values.sum(0)
+        return jnp.broadcast_to(jnp.argsort(-harm)[:, rank], (mdp.horizon, mdp.num_states))
+
+
+def advantages(transitions: Array, rewards: Array, policy: Array) -> Array:
+    """Q - V of policy [H, S], as [H, S, A], for rewards [S, A] or [H, S, A]."""
+
+    def step(later: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        worth = now[0] + expectation(transitions, later)
+        values = jnp.take_along_axis(worth, now[1][:, None], 1)
+        return values[:, 0], worth - values
+
+    by_step = jnp.broadcast_to(rewards, (len(policy), *transitions.shape[:2]))
+    return lax.scan(step, jnp.zeros_like(by_step[0, :, 0]), (by_step, policy), reverse=True)[1]

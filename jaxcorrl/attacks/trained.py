@@ -1,0 +1,84 @@
+"""An attack that the search found, and the file that holds it."""
+
+import dataclasses
+import zipfile
+from collections.abc import Callable
+from os import PathLike, fspath
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from jaxcorrl.attacks.composite import Together
+from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.attacks.demote import Demote
+from jaxcorrl.attacks.scheduled import Scheduled
+from jaxcorrl.attacks.stall import Stall
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.pytree import static
+from jaxcorrl.numerics.wide import Wide
+from jaxcorrl.tabular.mdp import MDP
+
+FORMAT_VERSION = 1
+_KINDS: dict[str, Callable] = {"scheduled": Scheduled, "demote": Demote, "stall": Stall}
+
+
+class Trained(Together):
+    """Plays an attack that `jaxcorrl attack` saved, within the budgets that it was trained for.
+
+    Args:
+        file: the attack.npz.
+    """
+
+    attacks: Any = dataclasses.field(default=None, init=False, repr=False)
+    file: Any = static(default=None)
+    shape: tuple[int, ...] = static(default=(), init=False)  # H, S, A
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.file, str | PathLike):
+            raise InputError("file must name a saved attack, as in trained:file=attack/attack.npz")
+        shape, parts = _read(fspath(self.file))
+        self._set(file=fspath(self.file), shape=shape, attacks=parts)
+        super().__post_init__()
+
+    def check(self, mdp: MDP) -> None:
+        if self.shape != (shape := (mdp.horizon, *mdp.rewards.shape)):
+            raise InputError(
+                f"{self.file} was trained for (H, S, A) = {self.shape}, but this MDP has {shape}"
+            )
+
+
+def write(file: BinaryIO, shape: tuple[int, ...], parts: tuple[Adversary, ...]) -> None:
+    """Write the parts of an attack, each as its kind and its parameters."""
+    kinds = {kind: name for name, kind in _KINDS.items()}
+    arrays: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "shape": shape,
+        "kinds": [kinds[type(part)] for part in parts],
+    }
+    for index, part in enumerate(parts):
+        for name, value in vars(part).items():
+            if value is not None:
+                arrays[f"{index}.{name}"] = float(value) if isinstance(value, Wide) else value
+    np.savez(file, **arrays)
+
+
+def _read(path: str) -> tuple[tuple[int, ...], list[Adversary]]:
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            arrays = dict(archive)
+        checks.format_version(path, int(arrays["format_version"]), FORMAT_VERSION)
+        parts = [
+            _KINDS[kind](
+                **{
+                    key.removeprefix(f"{index}."): value
+                    for key, value in arrays.items()
+                    if key.startswith(f"{index}.")
+                }
+            )
+            for index, kind in enumerate(arrays["kinds"])
+        ]
+        return tuple(arrays["shape"].tolist()), parts
+    except (OSError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        reason = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"cannot read {path} as a saved attack: {reason}") from error

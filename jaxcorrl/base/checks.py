@@ -1,0 +1,122 @@
+"""Checks of user input. Shapes are always checked; values only where they are not traced."""
+
+import difflib
+import math
+from collections.abc import Collection
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcorrl.base.errors import InputError
+
+ROW_SUM_TOLERANCE = 1e-5
+
+
+def is_traced(value: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def one_of(what: str, value: Any, options: Collection[str]) -> str:
+    """Return `value` if it is an option, or else refuse it and name the nearest."""
+    if isinstance(value, str) and value in options:
+        return value
+    by_lower_case = {option.lower(): option for option in options}
+    nearest = difflib.get_close_matches(str(value).lower(), by_lower_case, n=1)
+    if nearest:
+        raise InputError(f"unknown {what} {value!r}; did you mean {by_lower_case[nearest[0]]!r}?")
+    advice = f"choose from {', '.join(options)}" if options else "there are none"
+    raise InputError(f"unknown {what} {value!r}; {advice}")
+
+
+def switch(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be true or false, got {value!r}")
+    return bool(value)
+
+
+def number(
+    name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, strict: bool = False
+) -> Any:
+    """Return a scalar in [low, high], or in (low, high) if `strict`, as a float."""
+    if np.ndim(value) != 0:
+        raise InputError(f"{name} must be one number, got an array of shape {np.shape(value)}")
+    if is_traced(value):
+        return jnp.asarray(value, float)
+    if not isinstance(value, int | float | np.number | np.ndarray | jax.Array) or isinstance(
+        value, bool
+    ):
+        raise InputError(f"{name} must be a number, got {value!r}")
+    if not (low < float(value) < high if strict else low <= float(value) <= high):
+        interval = f"({low:g}, {high:g})" if strict else f"[{low:g}, {high:g}]"
+        raise InputError(f"{name} must be in {interval}, got {float(value):g}")
+    return float(value)
+
+
+def whole(name: str, value: Any, low: float = 1, high: float = math.inf) -> int:
+    """Return a whole number that is known before compilation. 1e6 is one."""
+    if is_traced(value):
+        raise InputError(f"{name} fixes a shape, so it cannot be traced by jit or vmap")
+    if not number(name, value, low, high).is_integer():
+        raise InputError(f"{name} must be a whole number, got {value}")
+    return int(value)
+
+
+def real_array(name: str, value: Any) -> Any:
+    """Return finite numbers as a float64 NumPy array, or traced ones as a JAX array."""
+    if is_traced(value):
+        return jnp.asarray(value, float)
+    try:
+        array = np.asarray(value, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a rectangular array of numbers") from None
+    refuse_entry(name, array, ~np.isfinite(array), "it must be finite")
+    return array
+
+
+def unit_interval(name: str, value: Any, advice: str = "") -> Any:
+    """Return an array whose entries lie in [0, 1]."""
+    array = real_array(name, value)
+    if not is_traced(array):
+        refuse_entry(name, array, (array < 0) | (array > 1), f"it must be in [0, 1]{advice}")
+    return array
+
+
+def distributions(name: str, value: Any) -> Any:
+    """Return an array [..., N] whose rows are probability distributions."""
+    array = real_array(name, value)
+    if array.ndim == 0 or array.size == 0:
+        raise InputError(f"{name} must hold probabilities, got shape {array.shape}")
+    if is_traced(array):
+        return array
+    refuse_entry(name, array, array < 0, "a probability cannot be negative")
+    sums = array.sum(-1)
+    refuse_entry(name, sums, abs(sums - 1) > ROW_SUM_TOLERANCE, "it must sum to 1", verb="sums to")
+    # Rows that float32 cannot improve stay as they are, so a copy of a model equals the model.
+    return array / np.where(abs(sums - 1) > np.finfo(np.float32).eps, sums, 1)[..., None]
+
+
+def indices(name: str, array: Any, count: int, what: str) -> Any:
+    """Return an array of numbers, each of which names one of `count` things, as int32."""
+    if not is_traced(array):
+        wrong = (array < 0) | (array >= count) | (array % 1 != 0)
+        refuse_entry(name, array, wrong, f"{what} are integers from 0 to {count - 1}")
+    return jnp.asarray(array, jnp.int32)
+
+
+def format_version(file: object, version: int, newest: int) -> None:
+    """Refuse a file from a later release."""
+    if version > newest:
+        raise InputError(
+            f"{file} has format version {version}, and this release reads up to {newest}; "
+            "upgrade jaxcorrl"
+        )
+
+
+def refuse_entry(name: str, array: Any, wrong: Any, reason: str, verb: str = "is") -> None:
+    """Raise for the first entry of `array` where `wrong` holds."""
+    if wrong.any():
+        index = np.unravel_index(wrong.argmax(), wrong.shape)
+        place = f"[{', '.join(map(str, index))}]" if index else ""
+        raise InputError(f"{name}{place} {verb} {array[index]:.7g}; {reason}")

@@ -1,0 +1,107 @@
+"""What the engines ask of a learner."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.pytree import Pytree, static
+from jaxcorrl.tabular.counts import Counts
+from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.rollout import Trajectory
+
+KNOWN = "known"  # a parameter with this value is filled in by the run
+
+
+class Spec(Pytree):
+    """All that a learner is told about its task."""
+
+    num_states: int = static()
+    num_actions: int = static()
+    horizon: int = static()
+    episodes: float = static()  # the planned T, as a float since it may pass 2^63
+    num_starts: int = static()  # how many states can come first
+    start: Array  # [S], the distribution of the first state
+
+    @classmethod
+    def of(cls, mdp: MDP, episodes: float) -> "Spec":
+        return cls(
+            mdp.num_states, mdp.num_actions, mdp.horizon, float(episodes), mdp.num_starts, mdp.start
+        )
+
+
+class Phase(Pytree):
+    """A mixture of policies, from which each of the next `length` episodes draws its own."""
+
+    policies: Array  # int [K, H, S]; the number of slots K never changes
+    weights: Array  # [K], non-negative and in any scale; 0 for an unused slot
+    length: ArrayLike  # [], rounded up, and at least 1; infinity for the rest of the run
+
+
+class _Algorithm(Pytree, abc.ABC):
+    def check(self, spec: Spec) -> None:
+        """Raise a ValueError if the task cannot be served. It is called before any work."""
+
+    @abc.abstractmethod
+    def init(self, key: Array, spec: Spec) -> Any:
+        """Return the first state, any pytree of arrays whose shapes and dtypes then stay fixed."""
+
+    def diagnostics(self, state: Any) -> dict[str, Array]:
+        """Named scalars or small arrays, to store with each record."""
+        return {}
+
+    def _told(self, transitions: Array, horizon: int, corruption: Callable[[], Array]) -> Self:
+        """The learner that `init` is called on, with its KNOWN parameters filled in.
+
+        `corruption()` gives the most C^r and C^p [2] that the run can meet.
+        """
+        return self
+
+
+class Learner(_Algorithm):
+    """An algorithm that chooses a policy for every episode, written for one seed.
+
+    Subclasses become frozen dataclasses and pytrees, whose fields are their hyperparameters.
+    """
+
+    @abc.abstractmethod
+    def act(self, state: Any, key: Array) -> tuple[Any, Array]:
+        """Return the state and the next episode's policy, integers [H, S]."""
+
+    def update(self, state: Any, trajectory: Trajectory, key: Array) -> Any:
+        """Return the state after an episode, whose rewards are on the [0, 1] scale."""
+        return state
+
+
+class PhasedLearner(_Algorithm):
+    """An algorithm that commits to a mixture of policies for many episodes at a time.
+
+    It needs only counts back, so the leap engine can run it for 10^12 episodes and more.
+    """
+
+    pool_slots: ClassVar[bool] = False  # if so, `plan` gets its counts summed over the slots
+
+    @abc.abstractmethod
+    def plan(self, state: Any, counts: Counts, key: Array) -> tuple[Any, Phase]:
+        """Return the state and the next phase, given the last one's counts (at first, zeros).
+
+        The counts have a leading axis of K slots, unless `pool_slots` is set.
+        """
+
+    @abc.abstractmethod
+    def num_slots(self, state: Any) -> int:
+        """K, which the first call of `plan` needs before there is a phase to read it from."""
+
+
+def is_phased(learner: Learner | PhasedLearner) -> bool:
+    return isinstance(learner, PhasedLearner)
+
+
+def must_be_told(name: str, value: Any) -> Any:
+    """Return a parameter, which must no longer be KNOWN."""
+    if isinstance(value, str):
+        raise InputError(f"only a run can fill in {name}={KNOWN!r}; to call init, pass the {name}")
+    return value

@@ -1,0 +1,139 @@
+"""Following the regularised leader with unknown transitions (Jin, Huang and Luo 2021)."""
+
+import math
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.learners.contract import Spec
+from jaxcorrl.learners.ftrl import FTRL, FTRLState, Leader, visited, weighted_losses
+from jaxcorrl.learners.presets import Constant
+from jaxcorrl.numerics.batching import is_small
+from jaxcorrl.numerics.short_axes import contract
+from jaxcorrl.tabular.rollout import Trajectory
+
+
+class Estimate(Pytree):
+    """What is known of the transitions. The last step leads nowhere, so it has none."""
+
+    counts: Array  # uint32 [H - 1, S, A, S]
+    frozen_visits: Array  # uint32 [H - 1, S, A], when the epoch began
+    widths: Array  # [H - 1, S, A, S], B(s, a, s')
+    epoch: Array  # int [], from 1
+
+
+class FTRLUnknown(FTRL):
+    """Estimates the transitions, which must be clean, and tolerates corrupted rewards.
+
+    An epoch freezes the empirical model Pbar of each step, with the widths
+    B = min(1, c (2 sqrt(Pbar iota / n) + 14 iota / (3 n))) and iota = ln(T^4 S H A). Before its
+    t-th episode it finds the occupancy measure q of Pbar that minimises
+
+        <q, Lhat> - sum(sqrt(q)) sqrt(t) / gamma - beta sum(ln q),
+
+    and plays in proportion to q. Then Lhat += 1[visited] loss / u - b H min(1, sum B), where u is
+    the largest chance of the pair in any model within B. When some pair's visits have doubled, a
+    new epoch begins with Lhat = 0.
+
+    Args:
+        preset: "practical" or "theory"; it sets the constants that are not given.
+        learning_rate: gamma.
+        barrier: beta is this times 128 H^4.
+        scale: c.
+        bonus_scale: b.
+    """
+
+    constants: ClassVar = {
+        "learning_rate": Constant(theory=1, practical=1, low=1e-6, high=1e6),
+        "barrier": Constant(theory=1, practical=0),
+        "scale": Constant(theory=1, practical=0.00012, low=1e-6),
+        "bonus_scale": Constant(theory=1, practical=1),
+    }
+
+    _: KW_ONLY
+    scale: Any = None
+    bonus_scale: Any = None
+
+    def init(self, key: Array, spec: Spec) -> FTRLState:
+        shape = (spec.horizon - 1, spec.num_states, spec.num_actions, spec.num_states)
+        leader, model = self._new_epoch(spec, jnp.zeros(shape, jnp.uint32), jnp.int32(1))
+        return FTRLState(spec, leader, jnp.int32(0), model)
+
+    def act(self, state: FTRLState, key: Array) -> tuple[FTRLState, Array]:
+        return self._follow(state, None, self.barrier * 128.0 * state.spec.horizon**4, key)
+
+    def update(self, state: FTRLState, trajectory: Trajectory, key: Array) -> FTRLState:
+        spec, leader, model = state.spec, state.leader, state.model
+        policy = leader.policy
+        reach = upper_reach(leader.transitions, model.widths, spec.start, policy, trajectory.states)
+        losses = weighted_losses(spec, trajectory, reach[:, None, None] * policy)
+        bonus = self.bonus_scale * spec.horizon * jnp.minimum(model.widths.sum(-1), 1)
+        losses -= jnp.concatenate([bonus, jnp.zeros_like(losses[:1])])
+
+        arrived = trajectory.next_states[:, None, None, None] == jnp.arange(spec.num_states)
+        counts = model.counts + (visited(spec, trajectory)[..., None] & arrived)[:-1]
+        doubled = jnp.any(counts.sum(-1) >= jnp.maximum(2 * model.frozen_visits, 1))
+        leader, model = jax.tree.map(
+            lambda new, old: jnp.where(doubled, new, old),
+            self._new_epoch(spec, counts, model.epoch + 1),
+            (leader.charged(losses), model.replace(counts=counts)),
+        )
+        return state.replace(leader=leader, model=model)
+
+    def diagnostics(self, state: FTRLState) -> dict[str, Array]:
+        return super().diagnostics(state) | {"epoch": state.model.epoch}
+
+    def _new_epoch(self, spec: Spec, counts: Array, epoch: Array) -> tuple[Leader, Estimate]:
+        visits = counts.sum(-1, dtype=jnp.uint32)
+        seen, inverse = visits[..., None] > 0, 1 / jnp.maximum(visits[..., None], 1).astype(float)
+        mean = jnp.where(seen, counts * inverse, 1 / spec.num_states)
+        pairs = spec.num_states * spec.horizon * spec.num_actions
+        log_term = 4 * math.log(spec.episodes) + math.log(pairs)
+        widths = self.scale * (
+            2 * jnp.sqrt(mean * log_term * inverse) + 14 / 3 * log_term * inverse
+        )
+        widths = jnp.where(seen, jnp.minimum(widths, 1), 1)
+        return Leader.fresh(spec, mean), Estimate(counts, visits, widths, epoch)
+
+
+def upper_reach(mean: Array, widths: Array, start: Array, policy: Array, targets: Array) -> Array:
+    """For each step h, the largest chance [H] of being in the state targets[h].
+
+    The largest is over all transitions within `widths` of `mean`, both [H - 1, S, A, S], for a
+    stochastic policy [H, S, A].
+    """
+    horizon, states, actions = policy.shape
+    goals = (targets[:, None] == jnp.arange(states)).astype(policy.dtype)
+
+    def step(chances: Array, now: tuple[Array, ...]) -> tuple[Array, None]:
+        """Take the chances [H, S] of reaching each target one step back."""
+        index, low, high, choice = now
+        best = _largest_mean(chances, low, high, small=is_small(states, actions))
+        begun = jnp.arange(horizon)[:, None] > index
+        return jnp.where(begun, contract(best, choice, -1), goals), None
+
+    bounds = jnp.maximum(mean - widths, 0), jnp.minimum(mean + widths, 1)
+    chances, _ = lax.scan(
+        step, goals, (jnp.arange(horizon - 1), *bounds, policy[:-1]), reverse=True
+    )
+    return contract(chances, start, -1)
+
+
+def _largest_mean(values: Array, low: Array, high: Array, *, small: bool) -> Array:
+    """max p . values, [N, S, A], for values [N, S] and distributions between bounds [S, A, S].
+
+    What `low` leaves over goes to the next states in order of falling value.
+    """
+    room, index = high - low, jnp.arange(values.shape[-1])
+    mine, other = values[:, :, None], values[:, None]
+    ahead = ((other > mine) | ((other == mine) & (index < index[:, None]))).astype(values.dtype)
+    if small:
+        taken = contract(ahead[:, None, None], room[:, :, None], -1)
+    else:
+        taken = jnp.einsum("nyz,saz->nsay", ahead, room, precision="highest")
+    spare = 1 - low.sum(-1, keepdims=True)
+    return contract(low + jnp.clip(spare - taken, 0, room), values[:, None, None], -1)

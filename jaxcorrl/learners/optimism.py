@@ -1,0 +1,100 @@
+"""Exploration bonuses, and the optimistic plans that they lead to."""
+
+import math
+from dataclasses import KW_ONLY
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxcorrl.base import checks
+from jaxcorrl.base.pytree import static
+from jaxcorrl.learners.contract import Spec
+from jaxcorrl.learners.presets import Presets
+from jaxcorrl.tabular.counts import Counts
+from jaxcorrl.tabular.planning import Plan, plan
+
+BONUSES = ("practical", "hoeffding", "bernstein")
+
+
+def steps_left(horizon: int) -> Array:
+    """H, H - 1, ..., 1: the most that can still be earned from each step."""
+    return jnp.arange(horizon, 0, -1, dtype=float)
+
+
+def robust_log_term(spec: Spec, delta: Any) -> Array:
+    """ln(64 S A H T^2 / delta)."""
+    triples = spec.num_states * spec.num_actions * spec.horizon
+    return math.log(64 * triples * spec.episodes**2) - jnp.log(delta)
+
+
+def robust_bonus(visits: Array, horizon: int, scale: Any, log_term: Array, budget: Array) -> Array:
+    """min(H, scale 2 H sqrt(2 log_term / n) + budget / n), [S, A], and H at n = 0."""
+    inverse = 1 / jnp.maximum(visits, 1)
+    bonus = scale * 2 * horizon * jnp.sqrt(2 * log_term * inverse) + budget * inverse
+    return jnp.where(visits > 0, jnp.minimum(bonus, horizon), horizon)
+
+
+def robust_policy(
+    spec: Spec, counts: Counts, scale: Any, delta: Any, budget: Array, key: Array
+) -> Array:
+    """The policy [H, S] that is optimistic under a corruption budget."""
+    horizon = spec.horizon
+    bonus = robust_bonus(counts.visits, horizon, scale, robust_log_term(spec, delta), budget)
+    rewards = counts.mean_rewards + bonus
+    return plan(counts.mean_transitions, rewards, horizon, key, cap=steps_left(horizon)).policy
+
+
+class Optimist(Presets):
+    """The parameters and the planner of UCBVI, in both its forms."""
+
+    _: KW_ONLY
+    bonus: Any = static(default=None)
+    scale: Any = None
+    delta: float = 0.05
+
+    def __post_init__(self) -> None:
+        if self.bonus is None:
+            self._set(bonus="bernstein" if self.preset == "theory" else "practical")
+        # The tuned scale belongs to the practical bonus.
+        if checks.one_of("bonus", self.bonus, BONUSES) != "practical" and self.scale is None:
+            self._set(scale=self.constants["scale"].theory)
+        super().__post_init__()
+
+    def replace(self, **changes: Any) -> Self:
+        afresh = {"bonus": None} if "preset" in changes else {}
+        return super().replace(**afresh | changes)
+
+    def _optimistic_plan(
+        self, spec: Spec, counts: Counts, arrivals: Array | None, cap: Array, key: Array
+    ) -> Plan:
+        """Plan with the bonus, under a cap on Q that is [H] or [H, S, A].
+
+        `arrivals` [H, S] counts the visits to each state after each step, for Bernstein's bonus.
+        """
+        states, actions, horizon = spec.num_states, spec.num_actions, spec.horizon
+        visits, model = jnp.maximum(counts.visits, 1), counts.mean_transitions
+        log_term = math.log(5 * states * actions * horizon * spec.episodes) - jnp.log(self.delta)
+        # Any reward of H or more leaves Q at its cap.
+        rewards = jnp.where(counts.visits > 0, counts.rewards, horizon) / visits
+        deviation_weight = None
+        if self.bonus == "practical":
+            bonus = self.scale / jnp.sqrt(visits) + steps_left(horizon)[:, None, None] * (
+                1 / visits
+            )
+        elif self.bonus == "hoeffding":
+            bonus = self.scale * 7 * horizon * log_term / jnp.sqrt(visits)
+        else:
+            assert arrivals is not None
+            numerator = 100.0**2 * horizon**3 * states**2 * actions * log_term**2
+            slack = jnp.minimum(numerator / jnp.maximum(arrivals, 1), horizon**2)
+            mean_slack = jnp.einsum("say,hy->hsa", model, slack, precision="highest")
+            bonus = self.scale * (
+                14 * horizon * log_term / (3 * visits)
+                + jnp.sqrt(8 * mean_slack / visits)
+                + jnp.sqrt(2 * log_term / visits)
+            )
+            deviation_weight = self.scale * jnp.sqrt(8 * log_term / visits)
+        return plan(
+            model, rewards + bonus, horizon, key, cap=cap, deviation_weight=deviation_weight
+        )

@@ -1,0 +1,76 @@
+"""UCBVI with a known corruption budget (Wei, Dann and Zimmert 2022, after Lykouris et al.)."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxcorrl.base import checks
+from jaxcorrl.base.pytree import Pytree, Word
+from jaxcorrl.learners.contract import KNOWN, Learner, Spec, must_be_told
+from jaxcorrl.learners.optimism import robust_policy
+from jaxcorrl.learners.presets import Constant, Presets
+from jaxcorrl.tabular.counts import Tally
+from jaxcorrl.tabular.rollout import Trajectory
+
+
+class RobustState(Pytree):
+    spec: Spec
+    budget: Array  # [], theta
+    tally: Tally
+
+
+class UCBVIRobust(Presets, Learner):
+    """UCBVI whose bonus allows for a stated amount of corruption.
+
+    The bonus is c 2 H sqrt(2 ln(64 S A H T^2 / delta) / n) + b theta / n. The guarantee needs
+    theta >= C^r + H C^p / 2.
+
+    Args:
+        preset: "practical" or "theory"; it sets the constants that are not given.
+        budget: theta, or "known" to have the run work it out from the attack.
+        scale: c.
+        budget_scale: b. Below 1 it gives up the robustness, so it is not tuned.
+        delta: the failure probability.
+    """
+
+    constants: ClassVar = {
+        "scale": Constant(theory=1, practical=0.016),
+        "budget_scale": Constant(theory=1, practical=1),
+    }
+
+    _: KW_ONLY
+    budget: Any = 0.0
+    scale: Any = None
+    budget_scale: Any = None
+    delta: float = 0.05
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(
+            budget=Word(checks.one_of("budget", self.budget, [KNOWN]))
+            if isinstance(self.budget, str)
+            else checks.number("budget", self.budget, 0, 1e30)
+        )
+
+    def _told(self, transitions: Array, horizon: int, corruption: Callable[[], Array]) -> Self:
+        if not isinstance(self.budget, str):
+            return self
+        rewards, moves = corruption()
+        return self.replace(budget=rewards + horizon * moves / 2)
+
+    def init(self, key: Array, spec: Spec) -> RobustState:
+        budget = jnp.asarray(must_be_told("budget", self.budget), float)
+        return RobustState(spec, budget, Tally.zeros(spec.num_states, spec.num_actions))
+
+    def act(self, state: RobustState, key: Array) -> tuple[RobustState, Array]:
+        budget, counts = self.budget_scale * state.budget, state.tally.counts
+        return state, robust_policy(state.spec, counts, self.scale, self.delta, budget, key)
+
+    def update(self, state: RobustState, trajectory: Trajectory, key: Array) -> RobustState:
+        return state.replace(tally=state.tally.add(trajectory))
+
+    def diagnostics(self, state: RobustState) -> dict[str, Array]:
+        return {"budget": state.budget}
