@@ -4,7 +4,7 @@ from .base.pytree import static
 from .engines.estimates import Estimates, estall, reward_free
 from .engines.simulate import Run, simulate
 from .learners.contract import Learner, Phase, PhasedLearner, Spec
-from .sweeps.results import load
+from .results.storage import load
 from .sweeps.sweep import sweep
 from .tabular.corruption import Corruption
 from .tabular.counts import Counts, Tally

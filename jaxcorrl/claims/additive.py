@@ -6,7 +6,7 @@ import xarray as xr
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit, ratio
 from jaxcorrl.figures.style import canvas, curve, figure_of, look, power_of_ten
-from jaxcorrl.sweeps.summary import mean_and_band
+from jaxcorrl.results.summary import mean_and_band
 
 CLAIM = (
     "Corruption adds a term to BARBAR-RL's regret that does not grow with T. In the bound of "

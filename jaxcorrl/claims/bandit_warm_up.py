@@ -9,7 +9,7 @@ from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit
 from jaxcorrl.figures.regret import attacked_spans
 from jaxcorrl.figures.style import ATTACK_SHADE, canvas, curve, figure_of, look
-from jaxcorrl.sweeps.summary import mean_and_band
+from jaxcorrl.results.summary import mean_and_band
 
 CLAIM = "After an attack, BARBAR's estimates of the gaps recover, and it returns to the best arm."
 _ARM_STYLES = list(

@@ -12,8 +12,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from jaxcorrl.claims.verdicts import Fit
+from jaxcorrl.results.summary import mean_and_band
 from jaxcorrl.sweeps.grid import Grid
-from jaxcorrl.sweeps.summary import mean_and_band
 from jaxcorrl.sweeps.sweep import prepare
 
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, exponent, fit
 from jaxcorrl.figures.style import canvas, curve, figure_of, look
-from jaxcorrl.sweeps.summary import mean_and_band
+from jaxcorrl.results.summary import mean_and_band
 
 CLAIM = "Without corruption, BARBAR-RL's regret is at most min(√T, PolicyGap), up to logarithms."
 _FITTED_SPAN = 1e4

@@ -15,7 +15,7 @@ from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit
 from jaxcorrl.engines.estimates import estall, reward_free
 from jaxcorrl.figures.style import canvas, curve, figure_of, look
-from jaxcorrl.sweeps.summary import mean_and_band
+from jaxcorrl.results.summary import mean_and_band
 from jaxcorrl.tabular.evaluation import evaluate
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.policies import policy_set

@@ -14,10 +14,10 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.league_figure import league_figure
 from jaxcorrl.claims.verdicts import fit
+from jaxcorrl.results.tables import Table, number
 from jaxcorrl.search.search import search
 from jaxcorrl.sweeps.names import look_up
 from jaxcorrl.sweeps.sweep import prepare
-from jaxcorrl.sweeps.tables import Table, number
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 
 CLAIM = "None. This compares all learners under the same budgets."

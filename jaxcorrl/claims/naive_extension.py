@@ -6,7 +6,7 @@ import xarray as xr
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, exponent, fit
 from jaxcorrl.figures.style import canvas, curve, figure_of, look, power_of_ten
-from jaxcorrl.sweeps.summary import mean_and_band
+from jaxcorrl.results.summary import mean_and_band
 
 CLAIM = (
     "BARBAR with every policy as an arm has a regret that grows with the number of policies. "

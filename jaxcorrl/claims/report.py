@@ -7,8 +7,8 @@ from jaxcorrl.base.files import write_whole
 from jaxcorrl.claims.catalogue import CLAIMS
 from jaxcorrl.claims.claim import Finding, Lab
 from jaxcorrl.claims.verdicts import overall
-from jaxcorrl.sweeps.summary import as_csv
-from jaxcorrl.sweeps.tables import Table, number
+from jaxcorrl.results.summary import as_csv
+from jaxcorrl.results.tables import Table, number
 
 FORMAT_VERSION = 1
 REPORT, WORK = "report.md", "sweeps"

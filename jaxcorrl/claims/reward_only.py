@@ -6,7 +6,7 @@ import xarray as xr
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit
 from jaxcorrl.figures.style import canvas, curve, figure_of, look
-from jaxcorrl.sweeps.summary import mean_and_band
+from jaxcorrl.results.summary import mean_and_band
 
 CLAIM = (
     "The FTRL methods tolerate corrupted rewards. They are not promised to tolerate corrupted "

@@ -5,7 +5,7 @@ import xarray as xr
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, exponent, fit
 from jaxcorrl.figures.style import canvas, curve, figure_of, look, power_of_ten
-from jaxcorrl.sweeps.summary import mean_and_band
+from jaxcorrl.results.summary import mean_and_band
 
 CLAIM = "Corruption costs BARBAR-RL at most (1 + C^p)(C^p + C^r), up to logarithms."
 _NAMES = {"rewards": "$C^r$", "transitions": "$C^p$"}

@@ -37,10 +37,10 @@ def attack(
     from jaxcorrl.base.files import write_whole
     from jaxcorrl.cli.playing import keep_compilations
     from jaxcorrl.figures.attack import attack_figure
+    from jaxcorrl.results.summary import as_csv
     from jaxcorrl.search.search import check_search, search
     from jaxcorrl.sweeps import folder
     from jaxcorrl.sweeps.experiment import DEMONSTRATION
-    from jaxcorrl.sweeps.summary import as_csv
     from jaxcorrl.sweeps.sweep import prepare
     from jaxcorrl.sweeps.syntax import parse_value
 
@@ -91,7 +91,7 @@ def _summarise(found: "Found") -> "pd.DataFrame":
     import xarray as xr
 
     from jaxcorrl.attacks.trained import FORMAT_VERSION
-    from jaxcorrl.sweeps.summary import mean_and_band
+    from jaxcorrl.results.summary import mean_and_band
 
     regrets = xr.DataArray(list(found.regrets.values()), dims=("adversary", "seed"))
     mean, low, high = mean_and_band(regrets)
@@ -103,7 +103,7 @@ def _summarise(found: "Found") -> "pd.DataFrame":
 
 
 def _print_summary(summary: "pd.DataFrame", found: "Found") -> None:
-    from jaxcorrl.sweeps.tables import number
+    from jaxcorrl.results.tables import number
 
     rows = [
         (row.adversary, number(row.regret_mean), number(row.regret_high - row.regret_mean))

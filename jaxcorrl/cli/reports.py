@@ -30,7 +30,7 @@ def plot(
     from jaxcorrl.base import checks
     from jaxcorrl.base.files import write_whole
     from jaxcorrl.figures.regret import overview, regret_figure
-    from jaxcorrl.sweeps.results import load
+    from jaxcorrl.results.storage import load
     from jaxcorrl.sweeps.selection import axis_named, select
 
     suffix = out.suffix[1:] if out else "png"
@@ -56,10 +56,10 @@ def table(
 ) -> None:
     """Print each cell's final regret from saved results, as Markdown or LaTeX."""
     from jaxcorrl.base import checks
-    from jaxcorrl.sweeps.results import load
+    from jaxcorrl.results.storage import load
+    from jaxcorrl.results.summary import summarise
+    from jaxcorrl.results.tables import readable
     from jaxcorrl.sweeps.selection import select
-    from jaxcorrl.sweeps.summary import summarise
-    from jaxcorrl.sweeps.tables import readable
 
     latex = checks.one_of("format", kind.lower(), ("markdown", "latex")) == "latex"
     rows = readable(summarise(select(load(folder), where or [])))

@@ -102,7 +102,7 @@ def _print_plan(grid: "Grid") -> None:
 
     from rich.filesize import decimal
 
-    from jaxcorrl.sweeps import results, tiling
+    from jaxcorrl.sweeps import gathering, tiling
 
     machine, rows, most = tiling.Machine.here(), [], 0
     for point, cell in zip(itertools.product(*grid.axes.values()), grid.points, strict=True):
@@ -114,14 +114,14 @@ def _print_plan(grid: "Grid") -> None:
     print_table([*grid.axes, "engine", "seeds a tile", "memory"], rows, len(grid.axes) + 1)
     say(
         f"Cells: {len(grid.cells):,}. Compilations: {len({c.blueprint for c in grid.cells})}. "
-        f"Memory: {decimal(results.result_bytes(grid, results.layout(grid)))} for the results, and "
+        f"Memory: {decimal(gathering.result_bytes(grid, gathering.layout(grid)))} for the results, and "
         f"about {decimal(most)} on each core or device, beside some 600 MB for JAX."
     )
 
 
 def _print_summary(dataset: "xr.Dataset", out: Path) -> None:
-    from jaxcorrl.sweeps.summary import cautions, summarise
-    from jaxcorrl.sweeps.tables import readable
+    from jaxcorrl.results.summary import cautions, summarise
+    from jaxcorrl.results.tables import readable
 
     summary = summarise(dataset)
     table = readable(summary)

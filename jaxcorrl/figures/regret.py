@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.figures.style import ATTACK_SHADE, canvas, curve, figure_of, learner_styles, plain
-from jaxcorrl.sweeps.summary import grid_axes, mean_and_band
+from jaxcorrl.results.summary import grid_axes, mean_and_band
 
 MAX_PANELS = 24
 

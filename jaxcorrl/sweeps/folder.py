@@ -13,10 +13,10 @@ import xarray as xr
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.files import PARTIAL_PREFIX, write_whole
+from jaxcorrl.results.storage import RESULTS, load
 from jaxcorrl.sweeps import checkpoints
 from jaxcorrl.sweeps.grid import Grid
 from jaxcorrl.sweeps.identity import differences
-from jaxcorrl.sweeps.results import RESULTS, load
 
 SUMMARY, PLOT, CHECKPOINT = "summary.csv", "regret.png", "checkpoint"
 FILES = (RESULTS, SUMMARY, PLOT)

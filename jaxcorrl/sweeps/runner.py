@@ -10,9 +10,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 import numpy as np
 
 from jaxcorrl.sweeps.checkpoints import Checkpoints
+from jaxcorrl.sweeps.gathering import Results
 from jaxcorrl.sweeps.grid import Cell, Grid
 from jaxcorrl.sweeps.pools import Pool
-from jaxcorrl.sweeps.results import Results
 from jaxcorrl.sweeps.tiles import Job, Tile
 from jaxcorrl.sweeps.tiling import new_tiles, tile_size
 

@@ -7,7 +7,7 @@ import xarray as xr
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.sweeps.summary import grid_axes
+from jaxcorrl.results.summary import grid_axes
 from jaxcorrl.sweeps.syntax import key_spelling, parse_value
 
 

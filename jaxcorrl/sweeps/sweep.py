@@ -9,12 +9,13 @@ from typing import Any
 import xarray as xr
 
 from jaxcorrl.base.files import write_whole
-from jaxcorrl.sweeps import folder, pools, results
+from jaxcorrl.results import storage
+from jaxcorrl.results.summary import as_csv, summarise
+from jaxcorrl.sweeps import folder, gathering, pools
 from jaxcorrl.sweeps.checkpoints import Checkpoints
 from jaxcorrl.sweeps.experiment import make_experiment
 from jaxcorrl.sweeps.grid import Grid, make_grid
 from jaxcorrl.sweeps.runner import Runner, Watcher
-from jaxcorrl.sweeps.summary import as_csv, summarise
 
 OpenPool = Callable[[], AbstractContextManager[pools.Pool]]
 
@@ -61,7 +62,7 @@ def prepare(file: Path | None, fields: dict[str, Any]) -> Grid:
         for role, key in (("mdp",) * 2, ("learner", "learners"), ("adversary",) * 2, ("sweep",) * 2)
     }
     grid = make_grid(experiment, bases)
-    results.layout(grid)
+    gathering.layout(grid)
     return grid
 
 
@@ -80,7 +81,7 @@ def complete(
         # In this order, a stop at any moment leaves nothing that disagrees with the results.
         for name in (folder.SUMMARY, folder.PLOT):
             (out / name).unlink(missing_ok=True)
-        results.save(dataset, out)
+        storage.save(dataset, out)
     folder.clear_checkpoint(out)
     if not (out / folder.SUMMARY).exists():
         text = as_csv(summarise(dataset))
@@ -99,7 +100,7 @@ def _play(
     open_pool: OpenPool,
     watcher: Watcher,
 ) -> xr.Dataset:
-    gathered = results.Results(grid, earlier)
+    gathered = gathering.Results(grid, earlier)
     with open_pool() as pool:
         first_seed = 0 if earlier is None else earlier.sizes["seed"]
         Runner(grid, gathered, pool, saved, watcher).run(first_seed)

@@ -1,8 +1,6 @@
-"""An experiment's records as a dataset, and the file that holds it."""
+"""Gathering an experiment's records into a dataset."""
 
 import json
-import os
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -10,9 +8,8 @@ import numpy as np
 import xarray as xr
 
 import jaxcorrl
-from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.base.files import write_whole
+from jaxcorrl.results.storage import FORMAT_VERSION
 from jaxcorrl.sweeps.grid import Cell, Grid
 from jaxcorrl.sweeps.identity import describe
 from jaxcorrl.sweeps.tiles import Tile
@@ -20,35 +17,11 @@ from jaxcorrl.tabular.evaluation import policy_gaps
 from jaxcorrl.tabular.planning import optimal_value
 from jaxcorrl.tabular.policies import policy_set
 
-FORMAT_VERSION = 1
-RESULTS = "results.nc"
 MAX_BYTES = 2**34
 _MEASURES = ("regret", "reward_corruption", "transition_corruption", "corrupted_episodes")
 _RESERVED = (*_MEASURES, "engine", "optimal_value", "policy_set_gap", "seed", "episode")
 
 Layout = dict[str, tuple[tuple[int, ...], Any]]  # each variable's shape in one record, and type
-
-
-def load(folder: str | os.PathLike) -> xr.Dataset:
-    """Open the results of a sweep, from its folder or its results.nc."""
-    path = Path(folder) / RESULTS if Path(folder).is_dir() else Path(folder)
-    if not path.exists():
-        raise InputError(f"there is no {path}; an unfinished sweep goes on if it is run again")
-    try:
-        dataset = xr.load_dataset(path, engine="h5netcdf")
-        version = int(dataset.attrs["format_version"])
-    except (KeyError, OSError, ValueError) as error:
-        raise InputError(f"{path} is damaged, or is not the result of a sweep") from error
-    checks.format_version(path, version, FORMAT_VERSION)
-    return dataset
-
-
-def save(dataset: xr.Dataset, folder: Path) -> None:
-    packed = {"zlib": True, "complevel": 1, "shuffle": True}
-    encoding = {name: packed for name, values in dataset.items() if "seed" in values.dims}
-    # In memory first, since HDF5 does not recover from a full disk.
-    content = dataset.to_netcdf(engine="h5netcdf", encoding=encoding)
-    write_whole(folder / RESULTS, lambda path: path.write_bytes(content))
 
 
 def layout(grid: Grid) -> Layout:

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from jaxcorrl.sweeps.results import FORMAT_VERSION
+from jaxcorrl.results.storage import FORMAT_VERSION
 
 _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 

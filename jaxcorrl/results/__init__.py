@@ -1,0 +1,1 @@
+"""A sweep's dataset: its file, its summary and its tables."""
