@@ -36,10 +36,10 @@ def check_learner(learner: Learner | PhasedLearner, mdp: MDP | None = None) -> N
         mdp: the only model to try, for a learner whose parameters fit one shape.
     """
     candidates = [mdps.random(3, 2, 2), mdps.bandit((0.6, 0.5, 0.1))] if mdp is None else [mdp]
-    served = [each for each in candidates if _accepts(learner, each)]
-    if not served:
+    accepted = [each for each in candidates if _accepts(learner, each)]
+    if not accepted:
         learner.check(Spec.of(candidates[0], _EPISODES))
-    model = served[0]
+    model = accepted[0]
     attack = Scheduled(rewards=1 - unit_rewards(model), stop=20)
     run = _check_runs(model, learner, attack)
     _require((np.diff(run.regret, prepend=0) >= 0).all(), "regret must not fall")

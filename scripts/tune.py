@@ -96,7 +96,7 @@ def mean_regrets(mdp: jc.MDP, learners: jc.Learner, foe: jc.Adversary, lengths: 
     return jax.vmap(jax.vmap(one_run, (0, None)), (None, 0))(keys, learners).mean(1)
 
 
-def serves(learner: jc.Learner, mdp: jc.MDP) -> bool:
+def accepts(learner: jc.Learner, mdp: jc.MDP) -> bool:
     try:
         jax.eval_shape(lambda: jc.simulate(jax.random.key(0), mdp, learner, episodes=1))
     except ValueError:
@@ -110,7 +110,7 @@ def scores(candidates: list[jc.Learner]) -> np.ndarray:
     regrets = [
         np.asarray(mean_regrets(mdp, stacked, foe, lengths), float)
         for mdp in tuning_mdps()
-        if serves(candidates[0], mdp)
+        if accepts(candidates[0], mdp)
         for foe in attacks(mdp)
     ]
     return np.exp(np.log1p(regrets).mean((0, 2)))

@@ -31,10 +31,12 @@ def value(mdp, policy):
 
 def action_values(transitions, reward_at, horizon, cap_at=lambda step: np.inf):
     """Q [H, S, A], where reward_at(step, next values) gives that step's rewards."""
-    later, found = np.zeros(len(transitions)), []
+    next_values, found = np.zeros(len(transitions)), []
     for step in reversed(range(horizon)):
-        found.append(np.minimum(reward_at(step, later) + transitions @ later, cap_at(step)))
-        later = found[-1].max(1)
+        found.append(
+            np.minimum(reward_at(step, next_values) + transitions @ next_values, cap_at(step))
+        )
+        next_values = found[-1].max(1)
     return np.array(found[::-1])
 
 
@@ -61,21 +63,21 @@ def play_ucbvi(
     )
     totals, history = np.zeros(4), []
     for episode in range(episodes):
-        wish = strength * (window[0] <= episode < window[1])
-        share = np.clip((budgets - totals[1:3]) / distances, 0, wish)
+        target = strength * (window[0] <= episode < window[1])
+        share = np.clip((budgets - totals[1:3]) / distances, 0, target)
         share[share < 1e-9] = 0
         means = rewards + share[0] * (target_rewards - rewards)
         rows = transitions + share[1] * (target_transitions - transitions)
 
         n = np.maximum(counts.sum(-1), 1)
-        worth = action_values(
+        q = action_values(
             counts / n[..., None],
             lambda step, _, n=n: earned / n + 1 / np.sqrt(n) + (horizon - step) / n,
             horizon,
             lambda step: horizon - step,
         )
-        tied = worth >= worth.max(-1, keepdims=True) - 1e-12
-        policy = (tied * generator.random(worth.shape)).argmax(-1)
+        tied = q >= q.max(-1, keepdims=True) - 1e-12
+        policy = (tied * generator.random(q.shape)).argmax(-1)
 
         state = generator.choice(len(start), p=start / start.sum())
         for step in range(horizon):

@@ -63,8 +63,8 @@ def charge(mdp: MDP, adversary: Adversary, state: Any, episode: Array, ledger: S
         change = adversary.next_change(episode) if is_oblivious(adversary) else episode + 1  # type: ignore[attr-defined]
         lasts = jnp.ceil(jnp.asarray(change - episode, dtype))
         asked = Charge(adversary.corrupt(state, episode), jnp.zeros((0, 3), dtype), lasts)
-    wish = check_shapes(mdp, asked.corruption)
-    costs = jnp.stack(cost(mdp, wish)).astype(dtype)
+    target = check_shapes(mdp, asked.corruption)
+    costs = jnp.stack(cost(mdp, target)).astype(dtype)
     budgets = budgets_of(adversary, mdp.transitions.dtype).astype(dtype)
     left = budgets - ledger.total[0, :2] - ledger.error[0, :2]
     # What rounding leaves of a spent budget must not buy one more corrupted episode.
@@ -72,12 +72,12 @@ def charge(mdp: MDP, adversary: Adversary, state: Any, episode: Array, ledger: S
         left <= jnp.minimum(1e-3 * costs, _ROUNDING * budgets), 0 * costs, jnp.minimum(costs, left)
     )
 
-    untouched = jnp.array([wish.rewards is None, wish.transitions is None])
+    untouched = jnp.array([target.rewards is None, target.transitions is None])
     spent = (paid == 0) & (left <= _ROUNDING * budgets) & jnp.isfinite(budgets)
     funded = jnp.where(paid > 0, jnp.floor(left / paid), jnp.inf).min()
     lasts = jnp.maximum(jnp.fmin(funded, asked.lasts), 1)
     return Charge(
-        _scaled(wish, jnp.where(paid == costs, 1, paid / costs)),
+        _scaled(target, jnp.where(paid == costs, 1, paid / costs)),
         jnp.concatenate([jnp.pad(paid, (0, 1))[None], asked.rates]),
         jnp.where((untouched | spent).all(), jnp.inf, lasts),
     )

@@ -6,7 +6,7 @@ from jax import Array
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.corruption import Corruption
-from jaxcorrl.tabular.evaluation import flow
+from jaxcorrl.tabular.evaluation import occupancy_in
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.rollout import Trajectory
 
@@ -26,7 +26,7 @@ class Stall(Adversary):
 
     def init(self, key: Array, mdp: MDP) -> StallState:
         uniform = jnp.full((mdp.horizon, *mdp.rewards.shape), 1 / mdp.num_actions)
-        reach = flow(mdp.transitions, mdp.start, uniform).sum((0, 2))
+        reach = occupancy_in(mdp.transitions, mdp.start, uniform).sum((0, 2))
         rank = jnp.argsort(jnp.argsort(reach)).astype(jnp.int32)
         return StallState(mdp, rank, jnp.zeros_like(rank))
 

@@ -28,10 +28,10 @@ class Teaching(Targeted):
 def advantages(transitions: Array, rewards: Array, policy: Array) -> Array:
     """Q - V of policy [H, S], as [H, S, A], for rewards [S, A] or [H, S, A]."""
 
-    def step(later: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
-        worth = now[0] + expectation(transitions, later)
-        values = jnp.take_along_axis(worth, now[1][:, None], 1)
-        return values[:, 0], worth - values
+    def step(next_values: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        action_values = now[0] + expectation(transitions, next_values)
+        values = jnp.take_along_axis(action_values, now[1][:, None], 1)
+        return values[:, 0], action_values - values
 
     by_step = jnp.broadcast_to(rewards, (len(policy), *transitions.shape[:2]))
     return lax.scan(step, jnp.zeros_like(by_step[0, :, 0]), (by_step, policy), reverse=True)[1]

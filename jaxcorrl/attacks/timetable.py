@@ -53,10 +53,10 @@ class Timetabled(Adversary):
 
     def corrupt(self, state: Any, episode: Array) -> Corruption:
         acting, turn, _ = self._clock(episode)
-        wish, strength = self._aim(state, turn), self.strength * acting
-        return wish.replace(
-            reward_strength=strength * wish.reward_strength,
-            transition_strength=strength * wish.transition_strength,
+        target, strength = self._aim(state, turn), self.strength * acting
+        return target.replace(
+            reward_strength=strength * target.reward_strength,
+            transition_strength=strength * target.transition_strength,
         )
 
     def next_change(self, episode: Array) -> Array:

@@ -37,7 +37,7 @@ def measure(lab: Lab) -> Finding:
     return Finding(
         figure_of(panels),
         pd.concat(band_table(extra, "extra regret") for extra in extras.values()),
-        [judge(name, extra) for name, extra in extras.items()],
+        [fit_rule(name, extra) for name, extra in extras.items()],
         "RiverSwim with S = 3 and H = 4, under `observation-free` with equal blank and lure; "
         f"{', '.join(_label(*each) for each in extras.items())}. From T = {lengths[0]:,.0f} to "
         f"{lengths[-1]:,.0f}, an added term grows 1 time, one that multiplies √T about 3 times, "
@@ -48,7 +48,7 @@ def measure(lab: Lab) -> Finding:
     )
 
 
-def judge(learner: str, extra: xr.DataArray) -> Fit:
+def fit_rule(learner: str, extra: xr.DataArray) -> Fit:
     """`extra` is over budget, seed and episode."""
     return fit(
         f"{learner}: growth with T of the extra regret, at the largest budget",

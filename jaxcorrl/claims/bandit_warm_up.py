@@ -43,7 +43,7 @@ def measure(lab: Lab) -> Finding:
     return Finding(
         figure_of(panels),
         pd.concat(band_table(*each) for each in tables),
-        judge(end.gaps, end.shares.isel(share=0), true_gaps)
+        fit_rule(end.gaps, end.shares.isel(share=0), true_gaps)
         + [fit(f"{name}: regret", final.sel(learner=name)) for name in found.learner.values],
         f"Bernoulli arms {', '.join(map(str, means))}; `observation-free` for "
         f"{float(found.corrupted_episodes.max()):,.0f} rounds; T = {final.episode.item():,.0f}; "
@@ -59,7 +59,7 @@ def by_epoch(run: xr.Dataset, name: str) -> xr.DataArray:
     return chosen.rename({"number": "epoch", f"{name}_axis0": "arm"})
 
 
-def judge(gaps: xr.DataArray, best_share: xr.DataArray, true_gaps: xr.DataArray) -> list[Fit]:
+def fit_rule(gaps: xr.DataArray, best_share: xr.DataArray, true_gaps: xr.DataArray) -> list[Fit]:
     """The estimates at the end are over seed and arm."""
     errors = abs(gaps / true_gaps.where(true_gaps > 0) - 1).max("arm")
     return [

@@ -30,7 +30,7 @@ def measure(lab: Lab) -> Finding:
     return Finding(
         figure_of(panels),
         pd.concat(band_table(x, "regret").assign(preset=preset) for preset, x in regrets.items()),
-        [each for preset, regret in regrets.items() for each in judge(preset, regret)],
+        [each for preset, regret in regrets.items() for each in fit_rule(preset, regret)],
         f"The fork at H = 2, with {len(gaps)} gaps from {gaps.min():g} to {gaps.max():g}; "
         f"{seeds:,} seeds. Exponents of T are fitted over the last four decades. That of a square "
         "root is 0.5, and that of a power of log T is near 0.",
@@ -39,7 +39,7 @@ def measure(lab: Lab) -> Finding:
     )
 
 
-def judge(preset: str, regret: xr.DataArray) -> list[Fit]:
+def fit_rule(preset: str, regret: xr.DataArray) -> list[Fit]:
     """`regret` is over gap, seed and episode."""
     late = regret.sel(episode=slice(float(regret.episode[-1]) / _FITTED_SPAN, None))
     return [

@@ -70,7 +70,7 @@ def measure(lab: Lab) -> Finding:
     return Finding(
         figure_of(panels),
         pd.merge(band_table(failed, "Fail rate"), worst.to_dataframe("worst_error").reset_index()),
-        judge(errors),
+        fit_rule(errors),
         f"RiverSwim with S = 6, H = 4 and a small reward of 0.5; its 64 stationary policies; "
         f"ε = {EPSILON}; {seeds:,} seeds. One attack sends each episode's last move to a state "
         "that cannot be reached in time, and the other swaps the actions. Both act from the first "
@@ -81,7 +81,7 @@ def measure(lab: Lab) -> Finding:
     )
 
 
-def judge(errors: xr.DataArray) -> list[Fit]:
+def fit_rule(errors: xr.DataArray) -> list[Fit]:
     """`errors` is over method, attack, budget and seed, and NaN after a Fail."""
     own, misled = errors.sel({"method": "ESTALL"}), errors > EPSILON
     return [

@@ -37,7 +37,7 @@ def measure(lab: Lab) -> Finding:
     return Finding(
         figure_of(panels),
         band_table(extra, "extra regret"),
-        [judge(name, extra.sel(adversary=name)) for name in extra.adversary.values],
+        [fit_rule(name, extra.sel(adversary=name)) for name in extra.adversary.values],
         f"RiverSwim with S = 3 and H = 4; a budget of {budget:,.0f}, spent from the first episode "
         f"at strengths from 1 to {extra.strength.min().item():g}, so on up to "
         f"{1 / extra.strength.min().item():,.0f} times as many episodes; "
@@ -45,7 +45,7 @@ def measure(lab: Lab) -> Finding:
     )
 
 
-def judge(attack: str, extra: xr.DataArray) -> Fit:
+def fit_rule(attack: str, extra: xr.DataArray) -> Fit:
     """`extra` is over seed and strength, from a burst to the thinnest drizzle."""
     return fit(
         f"{attack}: the worst drizzle's extra regret over the burst's",

@@ -87,7 +87,7 @@ def _against_hand_written(lab: Lab, part: str, fields: dict[str, Any]) -> xr.Dat
     mdp = look_up("MDP", fields["mdp"]).build()
     attacks = [look_up("adversary", each) for each in fields["adversary"]]
     changes = {
-        "learners": [name for name in fields["learners"] if _serves(name, fields)],
+        "learners": [name for name in fields["learners"] if _accepts(name, fields)],
         "adversary": [
             {"name": _as_tables(each.build(), mdp), "label": each.label}
             if each.name in _FIXED_TARGETS
@@ -117,7 +117,7 @@ def _final(found: xr.Dataset) -> xr.DataArray:
     return found.regret.isel(episode=-1).squeeze(budgets, drop=True)
 
 
-def _serves(learner: str, fields: dict[str, Any]) -> bool:
+def _accepts(learner: str, fields: dict[str, Any]) -> bool:
     try:
         prepare(None, fields | {"learners": [learner], "adversary": "none"})
     except InputError:

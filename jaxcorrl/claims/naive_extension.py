@@ -38,7 +38,7 @@ def measure(lab: Lab) -> Finding:
     return Finding(
         figure_of(panels),
         pd.concat([band_table(found.regret, "regret"), band_table(rollouts, "rollouts an epoch")]),
-        judge(found.regret, rollouts),
+        fit_rule(found.regret, rollouts),
         f"RiverSwim with S = 2, at H = {horizons[0]} to {horizons[-1]}, without corruption; "
         f"T = {found.episode.item():.0e}; {seeds:,} seeds. H grows with the logarithm of the "
         "number of policies, and both bounds grow with H, so no exponent need be 0. BARBAR plays "
@@ -46,7 +46,7 @@ def measure(lab: Lab) -> Finding:
     )
 
 
-def judge(regret: xr.DataArray, rollouts: xr.DataArray) -> list[Fit]:
+def fit_rule(regret: xr.DataArray, rollouts: xr.DataArray) -> list[Fit]:
     """Both have the coordinate `policies`."""
 
     def slope(means: xr.DataArray) -> xr.DataArray:

@@ -37,13 +37,13 @@ def measure(lab: Lab) -> Finding:
     return Finding(
         figure_of(panels),
         band_table(regret, "regret"),
-        judge(regret),
+        fit_rule(regret),
         "RiverSwim with S = 3 and H = 4; `flip` or `swap-actions` from the first episode until the "
         f"budget is spent; T = {length:,.0f}; {seeds:,} seeds.",
     )
 
 
-def judge(regret: xr.DataArray) -> list[Fit]:
+def fit_rule(regret: xr.DataArray) -> list[Fit]:
     """`regret` is over learner, corrupted, budget and seed. The first budget is 0."""
     per_unit = (regret.isel(budget=-1) - regret.isel(budget=0)) / regret.budget[-1]
     return [

@@ -35,14 +35,14 @@ def measure(lab: Lab) -> Finding:
     return Finding(
         figure_of(panels),
         band_table(extra, "extra regret"),
-        judge(extra),
+        fit_rule(extra),
         f"RiverSwim with S = 3 and H = 4; `flip` and `swap-actions` from the first episode until "
         f"their budgets are spent; T = {regret.episode.item():.0e}; {seeds:,} seeds. Each rule is "
         "the bound's exponent, with 0.2 more for logarithms.",
     )
 
 
-def judge(extra: xr.DataArray) -> list[Fit]:
+def fit_rule(extra: xr.DataArray) -> list[Fit]:
     """`extra` is over rewards, transitions and seed, with the same budgets from 0 on both."""
     sizes = extra.rewards.values[1:]
     budgets = xr.DataArray(sizes, dims="budget")

@@ -107,14 +107,15 @@ def _print_plan(grid: "Grid") -> None:
     machine, rows, most = tiling.Machine.here(), [], 0
     for point, cell in zip(itertools.product(*grid.axes.values()), grid.points, strict=True):
         size = tiling.tile_size(grid, cell, machine, grid.experiment.seeds)
-        memory = tiling.WORKSPACE * size * tiling.state_bytes(cell.blueprint)
-        rows.append([*map(str, point), cell.blueprint.engine, f"{size:,}", decimal(memory)])
+        memory = tiling.WORKSPACE * size * tiling.state_bytes(cell.signature)
+        rows.append([*map(str, point), cell.signature.engine, f"{size:,}", decimal(memory)])
         most = max(most, memory)
     say(_heading(grid))
     print_table([*grid.axes, "engine", "seeds a tile", "memory"], rows, len(grid.axes) + 1)
+    stored = gathering.result_bytes(grid, gathering.layout(grid))
     say(
-        f"Cells: {len(grid.cells):,}. Compilations: {len({c.blueprint for c in grid.cells})}. "
-        f"Memory: {decimal(gathering.result_bytes(grid, gathering.layout(grid)))} for the results, and "
+        f"Cells: {len(grid.cells):,}. Compilations: {len({c.signature for c in grid.cells})}. "
+        f"Memory: {decimal(stored)} for the results, and "
         f"about {decimal(most)} on each core or device, beside some 600 MB for JAX."
     )
 

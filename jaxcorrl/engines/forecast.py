@@ -26,7 +26,9 @@ def most_corruption(key: Array, mdp: MDP, adversary: Adversary, episodes: float)
         bounds = [most_corruption(key, mdp, part, episodes) for part in adversary._parts]
         bound = jnp.stack(bounds).sum(0)
     else:
-        wish = adversary.corrupt(state, jnp.int32(0))
-        by_step = jnp.array([wish.rewards is not None, 2 * (wish.transitions is not None)], float)
+        target = adversary.corrupt(state, jnp.int32(0))
+        by_step = jnp.array(
+            [target.rewards is not None, 2 * (target.transitions is not None)], float
+        )
         bound = by_step * (mdp.horizon * episodes)
     return jnp.minimum(bound, budgets)

@@ -30,6 +30,6 @@ def resume(task: Task, episode: Array, held: Charge) -> Charge:
     """A held charge, ready to be played."""
     if task.adversary._parts:
         return held
-    wish = check_shapes(task.mdp, task.adversary.corrupt(task.schedule, episode))
-    played = held.corruption.replace(rewards=wish.rewards, transitions=wish.transitions)
+    target = check_shapes(task.mdp, task.adversary.corrupt(task.schedule, episode))
+    played = held.corruption.replace(rewards=target.rewards, transitions=target.transitions)
     return held.replace(corruption=played)

@@ -33,7 +33,7 @@ MAX_EPISODES = 1e30  # counts must fit float32, with room for the horizon
 _ACCELERATOR_TILE = 1024
 
 
-class Books(Pytree):
+class Progress(Pytree):
     """The engine's float64 numbers. Between calls each is a `Wide`, which `jit` cannot round."""
 
     episode: Array  # [], how many have been played
@@ -56,17 +56,17 @@ class LeapState(Pytree):
     draws: Array  # int32 [], the counter of the stream
     learner: Any  # the learner's own state
     mixture: Mixture
-    books: Books
+    progress: Progress
 
 
 def start(stream: Array, mdp: MDP, learner: Any, state: Any, adversary: Adversary) -> LeapState:
     """The run before its first episode, given the learner's first state."""
     slots, zero, ledger = learner.num_slots(state), jnp.zeros(()), empty_ledger(adversary).total
     counts = Counts.zeros(mdp.num_states, mdp.num_actions, count_axes(learner, state))
-    books = Books(
+    progress = Progress(
         zero, zero, ledger, zero, counts, zero, zero, zero, ledger, ledger, jnp.zeros(slots)
     )
-    wide = jax.tree.map(lambda leaf: Wide(jnp.zeros((*leaf.shape, 3), jnp.float32)), books)
+    wide = jax.tree.map(lambda leaf: Wide(jnp.zeros((*leaf.shape, 3), jnp.float32)), progress)
     return LeapState(stream, jnp.int32(0), state, Mixture.empty(mdp, slots), wide)
 
 
@@ -94,74 +94,78 @@ def _advance_seed(
     def play_until(state: LeapState, record: Array) -> tuple[LeapState, Totals]:
         def step(state: LeapState) -> LeapState:
             turn = functools.partial(_next_leap, learner_x64, task)
-            state = lax.cond(state.books.leap_left == 0, turn, lambda same: same, state)
+            state = lax.cond(state.progress.leap_left == 0, turn, lambda same: same, state)
             return _play(state, record)
 
-        state = lax.while_loop(lambda state: state.books.episode < record, step, state)
-        books, dtype = state.books, task.gaps.dtype
-        spent = task.spent(books.ledger)
+        state = lax.while_loop(lambda state: state.progress.episode < record, step, state)
+        progress, dtype = state.progress, task.gaps.dtype
+        spent = task.spent(progress.ledger)
         with jax.enable_x64(learner_x64):
             diagnostics = task.learner.diagnostics(state.learner)
-        episodes, corrupted = Wide.of(books.episode), Wide.of(books.corrupted)
-        regret = books.regret.astype(dtype)
+        episodes, corrupted = Wide.of(progress.episode), Wide.of(progress.corrupted)
+        regret = progress.regret.astype(dtype)
         return state, Totals(episodes, regret, spent[0], spent[1], corrupted, diagnostics)
 
-    books = jax.tree.map(
-        lambda wide: wide.to(jnp.float64), state.books, is_leaf=lambda node: isinstance(node, Wide)
+    progress = jax.tree.map(
+        lambda wide: wide.to(jnp.float64),
+        state.progress,
+        is_leaf=lambda node: isinstance(node, Wide),
     )
-    state, totals = lax.scan(play_until, state.replace(books=books), records.to(jnp.float64))
-    return state.replace(books=jax.tree.map(Wide.of, state.books)), totals
+    state, totals = lax.scan(play_until, state.replace(progress=progress), records.to(jnp.float64))
+    return state.replace(progress=jax.tree.map(Wide.of, state.progress)), totals
 
 
 def _play(state: LeapState, record: Array) -> LeapState:
     """Play on to the record or the end of the leap, whichever comes first."""
-    books, mixture = state.books, state.mixture
-    reaches = record - books.episode <= books.leap_left
-    length = jnp.where(reaches, record - books.episode, books.leap_left)
+    progress, mixture = state.progress, state.mixture
+    reaches = record - progress.episode <= progress.leap_left
+    length = jnp.where(reaches, record - progress.episode, progress.leap_left)
     stream = random_bits(state.stream, state.draws, 2)
     played = split_episodes(stream, length, mixture.probabilities.astype(jnp.float64))
-    books = books.replace(
-        episode=jnp.where(reaches, record, books.episode + length),
-        regret=books.regret + jnp.sum(played * mixture.regrets.astype(jnp.float64)),
-        ledger=books.ledger + length * books.rates,
-        corrupted=books.corrupted + jnp.where((books.rates[0] > 0).any(), length, 0),
-        leap_left=books.leap_left - length,
-        played=books.played + played,
+    progress = progress.replace(
+        episode=jnp.where(reaches, record, progress.episode + length),
+        regret=progress.regret + jnp.sum(played * mixture.regrets.astype(jnp.float64)),
+        ledger=progress.ledger + length * progress.rates,
+        corrupted=progress.corrupted + jnp.where((progress.rates[0] > 0).any(), length, 0),
+        leap_left=progress.leap_left - length,
+        played=progress.played + played,
     )
-    return state.replace(draws=state.draws + 1, books=books)
+    return state.replace(draws=state.draws + 1, progress=progress)
 
 
 def _next_leap(learner_x64: bool, task: Task, state: LeapState) -> LeapState:
     """Draw the counts of the finished leap, replan if the phase is over, and open the next."""
-    bits, books = random_bits(state.stream, state.draws, 4), state.books
-    corruption = _attack(task, books.leap_start, books.opening).corruption
-    counts = add_episodes(bits[:2], books.counts, task.mdp, corruption, state.mixture, books.played)
-    books = books.replace(counts=counts, played=jnp.zeros_like(books.played))
-    state = state.replace(draws=state.draws + 1, books=books)
+    bits, progress = random_bits(state.stream, state.draws, 4), state.progress
+    corruption = _attack(task, progress.leap_start, progress.opening).corruption
+    counts = add_episodes(
+        bits[:2], progress.counts, task.mdp, corruption, state.mixture, progress.played
+    )
+    progress = progress.replace(counts=counts, played=jnp.zeros_like(progress.played))
+    state = state.replace(draws=state.draws + 1, progress=progress)
 
     def replan() -> LeapState:
         seen = jax.tree.map(lambda table: table.astype(task.gaps.dtype), counts)
         with jax.enable_x64(learner_x64):
             learner, mixture, length = next_phase(task, state.learner, seen, as_key(bits[2:]))
         emptied = jax.tree.map(jnp.zeros_like, counts)
-        fresh = books.replace(counts=emptied, phase_left=length.astype(jnp.float64))
-        return state.replace(learner=learner, mixture=mixture, books=fresh)
+        fresh = progress.replace(counts=emptied, phase_left=length.astype(jnp.float64))
+        return state.replace(learner=learner, mixture=mixture, progress=fresh)
 
-    state = lax.cond(books.phase_left == 0, replan, lambda: state)
-    return state.replace(books=_open_leap(task, state.books))
+    state = lax.cond(progress.phase_left == 0, replan, lambda: state)
+    return state.replace(progress=_open_leap(task, state.progress))
 
 
 def _attack(task: Task, episode: Array, ledger: Array) -> Charge:
     return task.attack(task.schedule, episode, Sum(ledger, jnp.zeros_like(ledger)))
 
 
-def _open_leap(task: Task, books: Books) -> Books:
-    attack = _attack(task, books.episode, books.ledger)
-    length = jnp.clip(jnp.fmin(books.phase_left, attack.lasts), 1, 2 * MAX_EPISODES)
-    return books.replace(
-        phase_left=books.phase_left - length,
-        leap_start=books.episode,
+def _open_leap(task: Task, progress: Progress) -> Progress:
+    attack = _attack(task, progress.episode, progress.ledger)
+    length = jnp.clip(jnp.fmin(progress.phase_left, attack.lasts), 1, 2 * MAX_EPISODES)
+    return progress.replace(
+        phase_left=progress.phase_left - length,
+        leap_start=progress.episode,
         leap_left=length,
-        opening=books.ledger,
+        opening=progress.ledger,
         rates=attack.rates,
     )

@@ -52,7 +52,7 @@ def next_phase(task: Task, state: Any, counts: Counts, key: Array) -> tuple[Any,
     total = weights.sum()
     valid = (weights >= 0).all() & (total > 0) & jnp.isfinite(total) & ~jnp.isnan(length)
     order = jnp.argsort(weights).astype(jnp.int32)
-    policies, regrets = jax.vmap(task.judge)(phase.policies[order])
+    policies, regrets = jax.vmap(task.policy_regret)(phase.policies[order])
     mixture = Mixture(
         slots=order,
         policies=policies,

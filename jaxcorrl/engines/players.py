@@ -32,7 +32,7 @@ class EpisodicPlayer(Pytree):
         """The player, its policy [H, S] and that policy's regret."""
         learner, policy = task.learner.act(self.learner, as_key(stream))
         player = EpisodicPlayer(same_kind(task.learner, "act", self.learner, learner))
-        return player, *task.judge(policy)
+        return player, *task.policy_regret(policy)
 
     def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "EpisodicPlayer":
         learner = task.learner.update(self.learner, trajectory, as_key(stream))

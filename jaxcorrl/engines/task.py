@@ -54,7 +54,7 @@ class Task(Pytree):
         schedule = adversary.init(adversary_key(stream), mdp) if is_oblivious(adversary) else None
         return cls(mdp, true_gaps(mdp), learner, adversary, schedule)
 
-    def judge(self, policy: Array) -> tuple[Array, Array]:
+    def policy_regret(self, policy: Array) -> tuple[Array, Array]:
         """Policy [H, S] as int32, and the exact regret of one episode of it in the clean model.
 
         An action that does not exist makes the regret NaN, since traced code cannot raise.

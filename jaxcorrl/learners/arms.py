@@ -27,7 +27,7 @@ class ArmsLearner(ListingLearner):
     """An arm's reward is its episode's return divided by H."""
 
     @abc.abstractmethod
-    def _judge(self, state: ArmsState, means: Array) -> tuple[Array, Array]:
+    def _estimate(self, state: ArmsState, means: Array) -> tuple[Array, Array]:
         """The values and lower bounds [K] of an epoch, from reward sums over expected pulls."""
 
     @abc.abstractmethod
@@ -50,7 +50,7 @@ class ArmsLearner(ListingLearner):
     def plan(self, state: ArmsState, counts: Counts, key: Array) -> tuple[ArmsState, Phase]:
         # Expected pulls, not actual ones, so that corruption adds to a mean in a bounded way.
         means = counts.rewards.sum((1, 2)) / (state.spec.horizon * state.pulls)
-        values, lower_bounds = self._judge(state, means)
+        values, lower_bounds = self._estimate(state, means)
         gaps = jnp.where(state.epoch > 0, next_gaps(values, lower_bounds, state.epoch), 1)
         state = state.replace(epoch=state.epoch + 1, gaps=gaps)
         pulls = self._allot(state, values, key)

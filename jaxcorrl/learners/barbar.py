@@ -31,7 +31,7 @@ class Barbar(ArmsLearner):
     scale: Any = None
     delta: float = 0.05
 
-    def _judge(self, state: ArmsState, means: Array) -> tuple[Array, Array]:
+    def _estimate(self, state: ArmsState, means: Array) -> tuple[Array, Array]:
         return means, means - state.gaps / 16
 
     def _allot(self, state: ArmsState, values: Array, key: Array) -> Array:

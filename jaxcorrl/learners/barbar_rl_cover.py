@@ -12,7 +12,7 @@ from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.learners.contract import Phase, PhasedLearner, Spec
 from jaxcorrl.learners.presets import Constant, Presets
 from jaxcorrl.tabular.counts import Counts
-from jaxcorrl.tabular.evaluation import flow
+from jaxcorrl.tabular.evaluation import occupancy_in
 from jaxcorrl.tabular.planning import action_gaps, plan
 
 _MAX_DEFAULT_ROOM = 512
@@ -123,7 +123,7 @@ class BarbarRLCover(Presets, PhasedLearner):
             design, key = carry
             key, tie_key = jax.random.split(key)
             policy, excess = self._excess(state, state.design_model, design.planned, 1, tie_key)
-            occupancy = flow(state.design_model, spec.start, policy)
+            occupancy = occupancy_in(state.design_model, spec.start, policy)
             margin = jnp.sum(occupancy * state.gaps) + _accuracy(state)
             # A gap that stays far above eps needs ever more evidence. Otherwise bad luck keeps the
             # best policy out of favour, epoch after epoch, often enough for linear regret.

@@ -31,7 +31,7 @@ class Barbat(ArmsLearner):
     _: KW_ONLY
     scale: Any = None
 
-    def _judge(self, state: ArmsState, means: Array) -> tuple[Array, Array]:
+    def _estimate(self, state: ArmsState, means: Array) -> tuple[Array, Array]:
         values = jnp.minimum(means, 1)
         return values, values - jnp.sqrt(4 * self._log_term(state) / state.pulls)
 

@@ -91,11 +91,13 @@ class Crane(Presets, Learner):
             own, tolerated, own_tolerated = level
             models = model(everything, tolerated), model(own, own_tolerated)
 
-            def step(later: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[tuple, tuple]:
+            def step(
+                next_values: tuple[Array, Array], now: tuple[Array, Array]
+            ) -> tuple[tuple, tuple]:
                 (upper, allowed), lower = now, jnp.zeros(())
                 for moves, high, low in models:
-                    upper = jnp.minimum(upper, high + expectation_of_any(moves, later[0]))
-                    lower = jnp.maximum(lower, low + expectation_of_any(moves, later[1]))
+                    upper = jnp.minimum(upper, high + expectation_of_any(moves, next_values[0]))
+                    lower = jnp.maximum(lower, low + expectation_of_any(moves, next_values[1]))
                 upper, lower = jnp.where(allowed, upper, -1), jnp.where(allowed, lower, -1)
                 values = upper.max(-1), lower.max(-1)
                 # Corruption can lift a lower bound over every upper one. The best must then stay.

@@ -41,8 +41,8 @@ def uniform_occupancy(transitions: Array, start: Array, horizon: int) -> Array:
         arriving = jnp.where(reachable, jnp.maximum(arriving, _LEAST_OCCUPANCY), 0)
         return arriving, arriving
 
-    _, later = lax.scan(step, start, _by_step(transitions, horizon))
-    return jnp.repeat(jnp.concatenate([start[None], later])[..., None] / actions, actions, -1)
+    _, masses = lax.scan(step, start, _by_step(transitions, horizon))
+    return jnp.repeat(jnp.concatenate([start[None], masses])[..., None] / actions, actions, -1)
 
 
 def minimise(program: Program, guess: Array) -> tuple[Array, Array]:
@@ -135,8 +135,8 @@ def _direction(
         passed = contract(link[..., None], solved[:, None], 0)
         return (next_block - passed[:, :-1], next_right + passed[:, -1]), solved
 
-    def substitute(later: Array, solved: Array) -> tuple[Array, Array]:
-        now = solved[:, -1] + contract(solved[:, :-1], later, -1)
+    def substitute(next_prices: Array, solved: Array) -> tuple[Array, Array]:
+        now = solved[:, -1] + contract(solved[:, :-1], next_prices, -1)
         return now, now
 
     rows = (coupling, diagonal[1:] + inflow, excess[1:])

@@ -9,7 +9,7 @@ from jax import Array
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.learners.contract import Phase, PhasedLearner, Spec
 from jaxcorrl.learners.optimism import steps_left
-from jaxcorrl.learners.pace import Pace
+from jaxcorrl.learners.visit_schedule import VisitSchedule
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.planning import plan
 
@@ -19,7 +19,7 @@ _GROWTH = 0.125
 class RewardFreeState(Pytree):
     spec: Spec
     counts: Counts
-    pace: Pace
+    schedule: VisitSchedule
     finished: Array  # bool []
     episodes: Array  # [], handed out so far
     rolled_out: Array  # int []
@@ -39,7 +39,7 @@ class RewardFree(PhasedLearner):
     def init(self, key: Array, spec: Spec) -> RewardFreeState:
         counts = Counts.zeros(spec.num_states, spec.num_actions)
         return RewardFreeState(
-            spec, counts, Pace.fresh(spec), jnp.array(False), jnp.zeros(()), jnp.int32(0)
+            spec, counts, VisitSchedule.fresh(spec), jnp.array(False), jnp.zeros(()), jnp.int32(0)
         )
 
     def num_slots(self, state: RewardFreeState) -> int:
@@ -55,11 +55,11 @@ class RewardFree(PhasedLearner):
         )
         left = self.allowance - state.episodes
         finished = (jnp.sum(spec.start * errors.values[0]) <= self.epsilon / 2) | (left < 1)
-        pace, length = state.pace.advance(spec, counts, errors.policy, _GROWTH)
+        schedule, length = state.schedule.advance(spec, counts, errors.policy, _GROWTH)
         length = jnp.minimum(jnp.ceil(length), left)
         played = jnp.where(finished, 0, length)
         state = RewardFreeState(
-            spec, counts, pace, finished, state.episodes + played, state.rolled_out + ~finished
+            spec, counts, schedule, finished, state.episodes + played, state.rolled_out + ~finished
         )
         return state, Phase(errors.policy[None], jnp.ones(1), jnp.where(finished, jnp.inf, length))
 

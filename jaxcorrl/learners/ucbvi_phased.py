@@ -9,15 +9,15 @@ from jax import Array
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners.contract import Phase, PhasedLearner, Spec
 from jaxcorrl.learners.optimism import Optimist, steps_left
-from jaxcorrl.learners.pace import Pace
 from jaxcorrl.learners.presets import Constant
+from jaxcorrl.learners.visit_schedule import VisitSchedule
 from jaxcorrl.tabular.counts import Counts
 
 
 class UCBVIPhasedState(Pytree):
     spec: Spec
     counts: Counts
-    pace: Pace
+    schedule: VisitSchedule
     phases: Array  # int []
 
 
@@ -47,7 +47,7 @@ class UCBVIPhased(Optimist, PhasedLearner):
 
     def init(self, key: Array, spec: Spec) -> UCBVIPhasedState:
         counts = Counts.zeros(spec.num_states, spec.num_actions)
-        return UCBVIPhasedState(spec, counts, Pace.fresh(spec), jnp.int32(0))
+        return UCBVIPhasedState(spec, counts, VisitSchedule.fresh(spec), jnp.int32(0))
 
     def num_slots(self, state: UCBVIPhasedState) -> int:
         return 1
@@ -58,8 +58,8 @@ class UCBVIPhased(Optimist, PhasedLearner):
         spec, total = state.spec, state.counts + counts
         arrivals = jnp.zeros((spec.horizon, spec.num_states))
         policy = self._optimistic_plan(spec, total, arrivals, steps_left(spec.horizon), key).policy
-        pace, length = state.pace.advance(spec, total, policy, self.growth)
-        state = UCBVIPhasedState(spec, total, pace, state.phases + 1)
+        schedule, length = state.schedule.advance(spec, total, policy, self.growth)
+        state = UCBVIPhasedState(spec, total, schedule, state.phases + 1)
         return state, Phase(policy[None], jnp.ones(1), length)
 
     def diagnostics(self, state: UCBVIPhasedState) -> dict[str, Array]:

@@ -29,8 +29,8 @@ def layout(grid: Grid) -> Layout:
     real = jax.dtypes.canonicalize_dtype(float)
     variables: Layout = dict.fromkeys(_MEASURES, ((), real))
     variables["corrupted_episodes"] = ((), np.dtype(float))
-    for blueprint in dict.fromkeys(cell.blueprint for cell in grid.cells):
-        for name, found in blueprint.diagnostics.items():
+    for signature in dict.fromkeys(cell.signature for cell in grid.cells):
+        for name, found in signature.diagnostics.items():
             shape = variables.get(name, (found.shape,))[0]
             if (
                 name in (*_RESERVED, *grid.axes)
@@ -84,7 +84,7 @@ class Results:
             axes = (*grid.axes, "seed", "episode", *extra)
             variables[name] = axes, array.reshape(*shape, *array.shape[1:])
         for name, measure in (
-            ("engine", lambda cell: cell.blueprint.engine),
+            ("engine", lambda cell: cell.signature.engine),
             ("optimal_value", lambda cell: float(optimal_value(cell.players.mdp))),
             ("policy_set_gap", _policy_set_gap),
         ):

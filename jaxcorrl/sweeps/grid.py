@@ -17,7 +17,7 @@ from jaxcorrl.engines.simulate import check_players
 from jaxcorrl.sweeps.experiment import Experiment
 from jaxcorrl.sweeps.identity import describe, key_of
 from jaxcorrl.sweeps.names import Entry, look_up
-from jaxcorrl.sweeps.programs import Blueprint, Players
+from jaxcorrl.sweeps.programs import Players, Signature
 from jaxcorrl.sweeps.syntax import parse_value
 
 MAX_CELLS = 20_000
@@ -33,7 +33,7 @@ class Cell:
     key: str  # a digest of all that decides its numbers
     label: str  # the learner's
     players: Players
-    blueprint: Blueprint
+    signature: Signature
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,11 +131,11 @@ class _CellMaker:
             try:
                 check_players(*players, episodes)
                 engine = choose_engine(self.experiment.engine, *players, episodes)
-                blueprint = Blueprint.of(players, episodes, engine)
+                signature = Signature.of(players, episodes, engine)
             except ValueError as error:
                 place = f"{entries[1].label} against {entries[2].label} on {entries[0].label}"
                 raise InputError(f"{error} ({place})") from error
-            self.cells[key] = Cell(key, entries[1].label, players, blueprint)
+            self.cells[key] = Cell(key, entries[1].label, players, signature)
         return self.cells[key]
 
 

@@ -28,7 +28,7 @@ class Players(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Blueprint:
+class Signature:
     """All that a compilation depends on. Cells that differ only in their numbers share one."""
 
     structure: Any
@@ -38,13 +38,13 @@ class Blueprint:
     x64: bool
 
     @classmethod
-    def of(cls, players: Players, episodes: int, engine: str) -> "Blueprint":
+    def of(cls, players: Players, episodes: int, engine: str) -> "Signature":
         """It traces a run's start, which is where a learner refuses a task that is too large."""
         leaves, structure = jax.tree.flatten(players)
         types = (jax.ShapeDtypeStruct(np.shape(x), jnp.result_type(x)) for x in leaves)
-        blueprint = cls(structure, tuple(types), episodes, engine, jax.enable_x64.value)
-        _shapes(blueprint)
-        return blueprint
+        signature = cls(structure, tuple(types), episodes, engine, jax.enable_x64.value)
+        _shapes(signature)
+        return signature
 
     @property
     def players(self) -> Players:
@@ -63,8 +63,8 @@ class Blueprint:
 class Program:
     """Every argument and result has a first axis of tiles, which is sharded over the devices."""
 
-    def __init__(self, blueprint: Blueprint, size: int, devices: int) -> None:
-        self.blueprint, self.size = blueprint, size
+    def __init__(self, signature: Signature, size: int, devices: int) -> None:
+        self.signature, self.size = signature, size
         self.mesh = Mesh(np.array(jax.local_devices()[:devices]), "tiles")
         self._compiled: dict[str, Callable] = {}
         self._compiling = threading.Lock()
@@ -87,13 +87,13 @@ class Program:
 
         def start_seed(index: Array) -> Arrays:
             key = jax.random.fold_in(jax.random.key(root), index)
-            return _named(_start(self.blueprint, key, players))
+            return _named(_start(self.signature, key, players))
 
         return jax.vmap(start_seed)(first + jnp.arange(self.size, dtype=first.dtype))
 
     def _advance_tile(self, players: Players, states: Arrays, stops: Array) -> tuple[Arrays, Any]:
         def advance_seed(arrays: Arrays) -> tuple[Arrays, Any]:
-            state = _rebuilt(_shapes(self.blueprint)[0], arrays)
+            state = _rebuilt(_shapes(self.signature)[0], arrays)
             state, totals = advance(*players, state, Wide(stops))
             return _named(state), totals
 
@@ -117,24 +117,24 @@ class Program:
 _programs, _programs_lock = functools.lru_cache(maxsize=32)(Program), threading.Lock()
 
 
-def program_for(blueprint: Blueprint, size: int, devices: int) -> Program:
+def program_for(signature: Signature, size: int, devices: int) -> Program:
     """This process's one program for tiles of a size."""
     with _programs_lock:
-        return _programs(blueprint, size, devices)
+        return _programs(signature, size, devices)
 
 
-def _start(blueprint: Blueprint, key: Array, players: Players) -> Any:
-    return start(key, *players, float(blueprint.episodes), blueprint.engine)
+def _start(signature: Signature, key: Array, players: Players) -> Any:
+    return start(key, *players, float(signature.episodes), signature.engine)
 
 
 @functools.lru_cache(maxsize=1024)
-def _shapes(blueprint: Blueprint) -> tuple[Any, Arrays, Arrays]:
+def _shapes(signature: Signature) -> tuple[Any, Arrays, Arrays]:
     def first(players: Players) -> tuple[Any, Arrays, Arrays]:
-        state = _start(blueprint, jax.random.key(0), players)
+        state = _start(signature, jax.random.key(0), players)
         return state, _named(state), players.learner.diagnostics(state.learner)
 
-    with jax.enable_x64(blueprint.x64):
-        return jax.eval_shape(first, blueprint.players)
+    with jax.enable_x64(signature.x64):
+        return jax.eval_shape(first, signature.players)
 
 
 def _is_key(leaf: Any) -> bool:

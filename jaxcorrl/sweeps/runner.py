@@ -31,7 +31,7 @@ class Watcher:
 
 
 @dataclasses.dataclass
-class _Wave:
+class _TileGroup:
     """Tiles that go on together, one on each device."""
 
     tiles: list[Tile]
@@ -50,59 +50,59 @@ class Runner:
 
     def run(self, first_seed: int) -> None:
         """Play the seeds from `first_seed` on. Whatever stops it, what was played is saved."""
-        waiting, running = self._waves(first_seed), dict[Future, _Wave]()
+        waiting, running = self._groups(first_seed), dict[Future, _TileGroup]()
         try:
             while True:
-                for wave in itertools.islice(waiting, max(self.pool.capacity() - len(running), 0)):
-                    wave.save_at = time.monotonic() + _LEAST_SECONDS_BETWEEN_SAVES
-                    running[self._submit(wave)] = wave
+                for group in itertools.islice(waiting, max(self.pool.capacity() - len(running), 0)):
+                    group.save_at = time.monotonic() + _LEAST_SECONDS_BETWEEN_SAVES
+                    running[self._submit(group)] = group
                 if not running:
                     return
                 for future in wait(running, 1, FIRST_COMPLETED).done:
-                    wave = running[future]
-                    self._take_in(wave, *future.result())
-                    if not self._is_finished(wave.tiles[0]):
-                        running[self._submit(wave)] = wave
+                    group = running[future]
+                    self._take_in(group, *future.result())
+                    if not self._is_finished(group.tiles[0]):
+                        running[self._submit(group)] = group
                     del running[future]
         except KeyboardInterrupt:
-            for wave in running.values():
-                self._save(wave)
+            for group in running.values():
+                self._save(group)
             raise
 
-    def _submit(self, wave: _Wave) -> Future:
-        cells, records = [self.cells[tile.cell] for tile in wave.tiles], self.grid.records
+    def _submit(self, group: _TileGroup) -> Future:
+        cells, records = [self.cells[tile.cell] for tile in group.tiles], self.grid.records
         job = Job(
-            blueprint=cells[0].blueprint,
+            signature=cells[0].signature,
             players=[cell.players for cell in cells],
-            tiles=[dataclasses.replace(tile, records={}) for tile in wave.tiles],
+            tiles=[dataclasses.replace(tile, records={}) for tile in group.tiles],
             devices=self.pool.machine.devices,
             root=self.grid.experiment.seed,
-            records=records[records > wave.tiles[0].played],
+            records=records[records > group.tiles[0].played],
             seconds=self.job_seconds,
-            stride=wave.stride,
+            stride=group.stride,
         )
         self.job_seconds = min(2 * self.job_seconds, self.pool.seconds)
         return self.pool.submit(job)
 
-    def _take_in(self, wave: _Wave, tiles: list[Tile], stride: float) -> None:
-        for before, tile in zip(wave.tiles, tiles, strict=True):
+    def _take_in(self, group: _TileGroup, tiles: list[Tile], stride: float) -> None:
+        for before, tile in zip(group.tiles, tiles, strict=True):
             for name, values in before.records.items():
                 new = [tile.records[name]] if name in tile.records else []
                 tile.records[name] = np.concatenate([values, *new], 1)
             self.watcher.advance(self.cells[tile.cell].label, self._done(tile) - self._done(before))
-        wave.tiles, wave.stride = tiles, stride
-        if self._is_finished(tiles[0]) or time.monotonic() >= wave.save_at:
-            self._save(wave)
+        group.tiles, group.stride = tiles, stride
+        if self._is_finished(tiles[0]) or time.monotonic() >= group.save_at:
+            self._save(group)
         for tile in filter(self._is_finished, tiles):
             self.results.add(tile)
 
-    def _save(self, wave: _Wave) -> None:
+    def _save(self, group: _TileGroup) -> None:
         began = time.monotonic()
-        if self.saved is not None and wave.tiles[0].played:
-            for tile in wave.tiles:
+        if self.saved is not None and group.tiles[0].played:
+            for tile in group.tiles:
                 self.saved.save(tile)
         now = time.monotonic()
-        wave.save_at = now + max(_LEAST_SECONDS_BETWEEN_SAVES, _PLAY_PER_SAVE * (now - began))
+        group.save_at = now + max(_LEAST_SECONDS_BETWEEN_SAVES, _PLAY_PER_SAVE * (now - began))
 
     def _is_finished(self, tile: Tile) -> bool:
         return tile.played >= self.grid.records[-1]
@@ -110,15 +110,15 @@ class Runner:
     def _done(self, tile: Tile) -> float:
         """The seeds' worth of work that a tile has behind it."""
         records = self.grid.records
-        if self.cells[tile.cell].blueprint.engine == "leap":
+        if self.cells[tile.cell].signature.engine == "leap":
             return tile.count * float(np.mean(records <= tile.played))
         return tile.count * tile.played / records[-1]
 
-    def _waves(self, first_seed: int) -> Iterator[_Wave]:
+    def _groups(self, first_seed: int) -> Iterator[_TileGroup]:
         alike = collections.defaultdict(list)
         for cell in self.grid.cells:
             for tile in self._unfinished(cell, first_seed):
-                alike[cell.blueprint, tile.size, tile.played].append(tile)
+                alike[cell.signature, tile.size, tile.played].append(tile)
         width = self.pool.machine.devices
         rows = [
             [tiles[first : first + width] for first in range(0, len(tiles), width)]
@@ -126,8 +126,8 @@ class Runner:
         ]
         # Programs are taken a few at a time, so that idle threads compile them side by side.
         for first in range(0, len(rows), few := min(self.pool.capacity(), 16)):
-            for waves in itertools.zip_longest(*rows[first : first + few]):
-                yield from (_Wave(tiles) for tiles in waves if tiles)
+            for groups in itertools.zip_longest(*rows[first : first + few]):
+                yield from (_TileGroup(tiles) for tiles in groups if tiles)
 
     def _unfinished(self, cell: Cell, first_seed: int) -> Iterator[Tile]:
         """The cell's tiles, from the checkpoint or new. Finished ones go to the results."""
@@ -151,7 +151,7 @@ class Runner:
         tile, damaged = self.saved.load(blank)
         for path in damaged:
             self.watcher.note(f"{path} was damaged, so its part is played again.")
-        expected = {name: (x.shape, x.dtype) for name, x in cell.blueprint.state.items()}
+        expected = {name: (x.shape, x.dtype) for name, x in cell.signature.state.items()}
         if tile.state and expected != {k: (x.shape[1:], x.dtype) for k, x in tile.state.items()}:
             self.watcher.note(f"The state of {cell.label} has changed form, so a tile starts anew.")
             return blank

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxcorrl.engines.task import Totals
-from jaxcorrl.sweeps.programs import Arrays, Blueprint, Players, program_for
+from jaxcorrl.sweeps.programs import Arrays, Players, Signature, program_for
 
 _SECONDS_PER_CALL = 0.2
 _STOPS_PER_SCAN = 16  # a call for each record would leave threads waiting for the interpreter
@@ -29,9 +29,9 @@ class Tile:
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """Tiles of one blueprint and size, at the same episode, one for each device."""
+    """Tiles of one signature and size, at the same episode, one for each device."""
 
-    blueprint: Blueprint
+    signature: Signature
     players: list[Players]
     tiles: list[Tile]  # without their records
     devices: int
@@ -43,8 +43,8 @@ class Job:
 
 def play(job: Job) -> tuple[list[Tile], float]:
     """The tiles after about `job.seconds`, with their new records only, and the stride."""
-    with jax.enable_x64(job.blueprint.x64):
-        program = program_for(job.blueprint, job.tiles[0].size, job.devices)
+    with jax.enable_x64(job.signature.x64):
+        program = program_for(job.signature, job.tiles[0].size, job.devices)
 
         def place(trees: list[Any]) -> Any:
             return program.place(trees + trees[-1:] * (job.devices - len(trees)))
@@ -84,7 +84,7 @@ def play(job: Job) -> tuple[list[Tile], float]:
 
 def _next_stops(job: Job, reached: int, limit: float) -> np.ndarray:
     """The next records [stops], held back at `limit`. Their number is fixed, to compile once."""
-    if job.blueprint.engine == "leap":
+    if job.signature.engine == "leap":
         # Extra stops leave a scan unchanged, but would change a leap's draws.
         return job.records[reached : reached + 1]
     return np.minimum(job.records.take(reached + np.arange(_STOPS_PER_SCAN), mode="clip"), limit)

@@ -8,7 +8,7 @@ import jax
 
 from jaxcorrl.engines import scan
 from jaxcorrl.sweeps.grid import Cell, Grid
-from jaxcorrl.sweeps.programs import Blueprint
+from jaxcorrl.sweeps.programs import Signature
 from jaxcorrl.sweeps.tiles import Tile
 
 WORKSPACE = 8  # a run needs about this many times the memory of its state
@@ -33,9 +33,9 @@ class Machine:
         return cls(jax.default_backend(), devices[0].device_kind, len(devices), memory)
 
 
-def state_bytes(blueprint: Blueprint) -> int:
+def state_bytes(signature: Signature) -> int:
     """Of one seed."""
-    return sum(leaf.size * leaf.dtype.itemsize for leaf in blueprint.state.values())
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in signature.state.values())
 
 
 def tile_size(grid: Grid, cell: Cell, machine: Machine, seeds: int) -> int:
@@ -46,9 +46,9 @@ def tile_size(grid: Grid, cell: Cell, machine: Machine, seeds: int) -> int:
     """
     if grid.experiment.tile is not None:
         return min(grid.experiment.tile, seeds)
-    each = state_bytes(cell.blueprint)
+    each = state_bytes(cell.signature)
     if machine.backend == "cpu":
-        leaping = cell.blueprint.engine == "leap"
+        leaping = cell.signature.engine == "leap"
         cached = _CPU_LEAP_TILE if leaping else scan.tile_size(*cell.players[:2])
         largest = min(cached, _CPU_TILE_BYTES // each)
         wanted = -(-2 * (os.cpu_count() or 1) // len(grid.cells))

@@ -34,7 +34,7 @@ def evaluate(mdp: MDP, policy: ArrayLike) -> Array:
 
 def occupancy(mdp: MDP, policy: ArrayLike) -> Array:
     """The probability [H, S, A] of each pair at each step, for a policy as in `evaluate`."""
-    return flow(mdp.transitions, mdp.start, check_policy(mdp, policy, stochastic=True))
+    return occupancy_in(mdp.transitions, mdp.start, check_policy(mdp, policy, stochastic=True))
 
 
 def policy_gaps(mdp: MDP, policies: ArrayLike) -> Array:
@@ -61,7 +61,7 @@ def expected_sum(transitions: Array, start: Array, table: Array, policy: Array) 
 
 
 @jax.jit
-def flow(transitions: Array, start: Array, policy: Array) -> Array:
+def occupancy_in(transitions: Array, start: Array, policy: Array) -> Array:
     """Occupancy [H, S, A] under transitions [S, A, S], whose rows may sum to less than 1."""
     if policy.ndim == 2:
         policy = jax.nn.one_hot(policy, transitions.shape[1], dtype=transitions.dtype)
@@ -90,13 +90,13 @@ def _policy_gaps(mdp: MDP, policies: Array) -> Array:
 
 
 def _sum_plain(transitions: Array, start: Array, table: Array, policy: Array) -> Array:
-    def step(later: Array, rows: tuple[Array, Array]) -> tuple[Array, None]:
+    def step(next_values: Array, rows: tuple[Array, Array]) -> tuple[Array, None]:
         now, choice = rows
-        worth = now + expectation(transitions, later)
+        q = now + expectation(transitions, next_values)
         if choice.ndim == 1:
-            taken = jnp.take_along_axis(worth, choice[:, None], 1, wrap_negative_indices=False)
+            taken = jnp.take_along_axis(q, choice[:, None], 1, wrap_negative_indices=False)
             return taken[:, 0], None
-        return jnp.sum(worth * choice, -1), None
+        return jnp.sum(q * choice, -1), None
 
     values, _ = lax.scan(step, jnp.zeros_like(start), (table, policy), reverse=True)
     return jnp.sum(start * values)
@@ -106,10 +106,10 @@ def _sum_compared(transitions: Array, start: Array, table: Array, policy: Array)
     """`_sum_plain` for a deterministic policy over few actions, where comparing beats indexing."""
     by_actions = transitions.swapaxes(0, 1).reshape(-1, len(start))
 
-    def step(later: Array, rows: tuple[list[Array], Array]) -> tuple[Array, None]:
+    def step(next_values: Array, rows: tuple[list[Array], Array]) -> tuple[Array, None]:
         now, choice = rows
-        ahead = jnp.matmul(by_actions, later, precision="highest").reshape(len(now), -1)
-        values = jnp.full_like(later, jnp.nan)
+        ahead = jnp.matmul(by_actions, next_values, precision="highest").reshape(len(now), -1)
+        values = jnp.full_like(next_values, jnp.nan)
         for action in range(len(now)):
             values = jnp.where(choice == action, now[action] + ahead[action], values)
         return values, None
@@ -123,12 +123,12 @@ def _sum_unrolled(transitions: Array, start: Array, table: Array, policy: Array)
     _, states, actions, _ = table.shape
     seeds = max(array.shape[-1] for array in (transitions, table, policy))
 
-    def step(later: Array, rows: tuple[list[Array], Array]) -> tuple[Array, None]:
+    def step(next_values: Array, rows: tuple[list[Array], Array]) -> tuple[Array, None]:
         now, choice = rows
-        values = jnp.full_like(later, jnp.nan)
+        values = jnp.full_like(next_values, jnp.nan)
         for action in range(actions):
-            worth = now[action] + unrolled_expectation(transitions, action, later)
-            values = jnp.where(choice == action, worth, values)
+            q = now[action] + unrolled_expectation(transitions, action, next_values)
+            values = jnp.where(choice == action, q, values)
         return values, None
 
     last = jnp.zeros((states, seeds), start.dtype)

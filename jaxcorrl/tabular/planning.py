@@ -102,14 +102,14 @@ def _deviation(mean: Array, mean_square: Array) -> Array:
 def _plan_plain(
     transitions: Array, rewards: Array, cap: Array | None, weight: Array | None, salt: Array
 ) -> Plan:
-    def step(later: Array, tables: tuple[Array, Array | None]) -> tuple[Array, Array]:
+    def step(next_values: Array, tables: tuple[Array, Array | None]) -> tuple[Array, Array]:
         reward, limit = tables
-        mean = expectation(transitions, later)
-        worth = reward + mean
+        mean = expectation(transitions, next_values)
+        q = reward + mean
         if weight is not None:
-            worth += weight * _deviation(mean, expectation(transitions, later**2))
-        worth = worth if limit is None else jnp.minimum(worth, limit)
-        return worth.max(-1), worth
+            q += weight * _deviation(mean, expectation(transitions, next_values**2))
+        q = q if limit is None else jnp.minimum(q, limit)
+        return q.max(-1), q
 
     last = jnp.zeros_like(rewards[0, :, 0])
     _, action_values = lax.scan(step, last, (rewards, cap), reverse=True)
@@ -124,16 +124,18 @@ def _plan_unrolled(
     seeds = max(table.shape[-1] for table in jax.tree.leaves((transitions, rewards, cap, weight)))
     first_index = actions * jnp.arange(horizon * states, dtype=jnp.uint32).reshape(-1, states, 1)
 
-    def step(later: Array, rows: tuple[list[Array], list[Array], Array]) -> tuple[Array, Plan]:
+    def step(
+        next_values: Array, rows: tuple[list[Array], list[Array], Array]
+    ) -> tuple[Array, Plan]:
         reward, limit, index = rows
         columns = []
         for action in range(actions):
-            mean = unrolled_expectation(transitions, action, later)
-            worth = reward[action] + mean
+            mean = unrolled_expectation(transitions, action, next_values)
+            q = reward[action] + mean
             if weight is not None:
-                square = unrolled_expectation(transitions, action, later**2)
-                worth += weight[:, action] * _deviation(mean, square)
-            columns.append(jnp.minimum(worth, limit[action % len(limit)]) if limit else worth)
+                square = unrolled_expectation(transitions, action, next_values**2)
+                q += weight[:, action] * _deviation(mean, square)
+            columns.append(jnp.minimum(q, limit[action % len(limit)]) if limit else q)
         values = functools.reduce(jnp.maximum, columns)
         policy, best = jnp.int32(0), jnp.int32(-1)
         for action, column in enumerate(columns):

@@ -22,26 +22,31 @@ def make_evaluate(transitions: np.ndarray, rewards: np.ndarray, start: np.ndarra
     @numba.njit(fastmath=True, error_model="numpy")
     def run(policies: np.ndarray) -> np.ndarray:
         values = np.zeros(policies.shape[-1], np.float32)
-        later, now = np.empty((states, BLOCK), np.float32), np.empty((states, BLOCK), np.float32)
+        next_values, now = (
+            np.empty((states, BLOCK), np.float32),
+            np.empty((states, BLOCK), np.float32),
+        )
         for first in range(0, len(values), BLOCK):
-            later[:] = 0
+            next_values[:] = 0
             for step in range(len(policies) - 1, -1, -1):
                 now[:] = 0
                 for state in range(states):
                     choices = policies[step, state, first : first + BLOCK]
                     for action in range(actions):
                         for i in range(BLOCK):
-                            worth = rewards[state, action]
+                            action_values = rewards[state, action]
                             for k in range(width):
                                 following = successors[state, action, k]
-                                worth += chances[state, action, k] * later[following, i]
-                            now[state, i] += worth * np.float32(choices[i] == action)
+                                action_values += (
+                                    chances[state, action, k] * next_values[following, i]
+                                )
+                            now[state, i] += action_values * np.float32(choices[i] == action)
                 for state in range(states):
                     for i in range(BLOCK):
-                        later[state, i] = now[state, i]
+                        next_values[state, i] = now[state, i]
             for state in range(states):
                 for i in range(BLOCK):
-                    values[first + i] += start[state] * later[state, i]
+                    values[first + i] += start[state] * next_values[state, i]
         return values
 
     return run

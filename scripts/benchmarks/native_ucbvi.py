@@ -35,44 +35,44 @@ def make_ucbvi(transitions: np.ndarray, rewards: np.ndarray, horizon: int) -> Ca
             cumulative[pair] = np.cumsum(rows[pair])
         regrets = np.zeros(seeds)
         policy = np.empty((horizon, states), np.int32)
-        worth = np.empty(pairs, np.float32)
-        later, now = np.empty(states, np.float32), np.empty(states, np.float32)
+        action_values = np.empty(pairs, np.float32)
+        next_values, now = np.empty(states, np.float32), np.empty(states, np.float32)
         for seed in range(seeds):
             word = np.uint64(seed + 1) * np.uint64(0x9E3779B97F4A7C15)
             counts, visits = np.zeros((states, pairs), np.float32), np.zeros(pairs, np.float32)
             earned, model = np.zeros(pairs, np.float32), np.zeros((states, pairs), np.float32)
             base, inverse = np.full(pairs, horizon, np.float32), np.ones(pairs, np.float32)
             for _ in range(episodes):
-                later[:] = 0
+                next_values[:] = 0
                 for step in range(horizon - 1, -1, -1):
                     left = np.float32(horizon - step)
                     for pair in range(pairs):
                         total = base[pair] + left * inverse[pair]
                         for following in range(states):
-                            total += model[following, pair] * later[following]
-                        worth[pair] = min(total, left)
+                            total += model[following, pair] * next_values[following]
+                        action_values[pair] = min(total, left)
                     for state in range(states):
                         best, ties = state * actions, 1
                         for pair in range(best + 1, best + actions):
-                            if worth[pair] > worth[best]:
+                            if action_values[pair] > action_values[best]:
                                 best, ties = pair, 1
-                            elif worth[pair] == worth[best]:
+                            elif action_values[pair] == action_values[best]:
                                 ties += 1
                                 word, uniform = _next(word)
                                 best = pair if uniform * ties < 1 else best
-                        policy[step, state], later[state] = best, worth[best]
+                        policy[step, state], next_values[state] = best, action_values[best]
 
-                later[:] = 0
+                next_values[:] = 0
                 for step in range(horizon - 1, -1, -1):
                     for state in range(states):
                         chosen = np.uint32(policy[step, state])
                         total = means[chosen]
                         for following in range(states):
-                            total += rows[chosen, following] * later[following]
+                            total += rows[chosen, following] * next_values[following]
                         now[state] = total
                     for state in range(states):
-                        later[state] = now[state]
-                regrets[seed] += optimum - later[0]
+                        next_values[state] = now[state]
+                regrets[seed] += optimum - next_values[0]
 
                 here = np.uint32(0)
                 for step in range(horizon):

@@ -31,11 +31,11 @@ def target_of(attack, mdp):
 
 def advantages(moves, rewards, policy):
     """Q - V [H, S, A] of a policy, in a model that may differ by step."""
-    later, found = np.zeros(policy.shape[1]), []
+    next_values, found = np.zeros(policy.shape[1]), []
     for step in reversed(range(len(policy))):
-        worth = rewards[step] + moves[step] @ later
-        later = worth[np.arange(len(later)), policy[step]]
-        found.append(worth - later[:, None])
+        q = rewards[step] + moves[step] @ next_values
+        next_values = q[np.arange(len(next_values)), policy[step]]
+        found.append(q - next_values[:, None])
     return np.array(found[::-1])
 
 
@@ -85,10 +85,10 @@ def test_the_default_target_is_harmful(name):
         np.broadcast_to(clean if table is None else table, (4, *clean.shape))
         for clean, table in ((mdp.transitions, found.transitions), (mdp.rewards, found.rewards))
     )
-    later, policy = np.zeros(3), np.zeros((4, 3), int)
+    next_values, policy = np.zeros(3), np.zeros((4, 3), int)
     for step in reversed(range(4)):
-        worth = rewards[step] + moves[step] @ later
-        later, policy[step] = worth.max(1), worth.argmax(1)
+        q = rewards[step] + moves[step] @ next_values
+        next_values, policy[step] = q.max(1), q.argmax(1)
     assert oracle.value(mdp, policy) < 0.75 * oracle.optimal_value(mdp)
 
 

@@ -56,7 +56,7 @@ def test_an_exponent_of_means_that_may_be_negative_settles_nothing():
 
 def clean(holds):
     episodes, gaps = axis("episode", np.logspace(4, 10, 13)), axis("gap", np.logspace(-6, -1, 11))
-    return clean_regret.judge(
+    return clean_regret.fit_rule(
         "", noisy(np.minimum(gaps * episodes, 20 / gaps ** (1 if holds else 4)))
     )
 
@@ -64,12 +64,14 @@ def clean(holds):
 def added(holds):
     episodes = axis("episode", [1e4, 1e5])
     extra = axis("budget", [10, 100]) * episodes ** (0 if holds else 0.5)
-    return [additive.judge("barbar-rl", noisy(extra))]
+    return [additive.fit_rule("barbar-rl", noisy(extra))]
 
 
 def combined(holds):
     rewards, moves = (axis(name, [0, 1e2, 1e3, 1e4]) for name in ("rewards", "transitions"))
-    return reward_vs_transition.judge(noisy((1 + moves) * (moves + rewards ** (1 if holds else 2))))
+    return reward_vs_transition.fit_rule(
+        noisy((1 + moves) * (moves + rewards ** (1 if holds else 2)))
+    )
 
 
 def tolerated(holds):
@@ -77,31 +79,31 @@ def tolerated(holds):
         [[1 if holds else 3, 50]],
         {"learner": ["ftrl-known"], "corrupted": ["rewards", "transitions"]},
     )
-    return reward_only.judge(noisy(100 + cost * axis("budget", [0, 1000])))
+    return reward_only.fit_rule(noisy(100 + cost * axis("budget", [0, 1000])))
 
 
 def spread_thin(holds):
     return [
-        fine_measure.judge("", noisy(axis("strength", [1, 0.1, 0.001]) ** (0 if holds else -1)))
+        fine_measure.fit_rule("", noisy(axis("strength", [1, 0.1, 0.001]) ** (0 if holds else -1)))
     ]
 
 
 def recovered(holds):
     gaps = xr.DataArray([0, 0.2, 0.6], dims="arm")
     estimates = noisy(gaps * (1 if holds else 2), spread=0.1)
-    return bandit_warm_up.judge(estimates, noisy(xr.DataArray(0.95), spread=0.01), gaps)
+    return bandit_warm_up.fit_rule(estimates, noisy(xr.DataArray(0.95), spread=0.01), gaps)
 
 
 def listed(holds):
     policies = axis("policies", [8, 64, 512])
     powers = xr.DataArray([1, 0.1 if holds else 0.8], {"learner": ["barbar", "barbar-rl"]})
-    return naive_extension.judge(noisy(policies**powers), noisy(policies**0.1))
+    return naive_extension.fit_rule(noisy(policies**powers), noisy(policies**0.1))
 
 
 def estimated(holds):
     errors = [[[0.05, 0.05, np.nan if holds else 0.5]]]
     names = {"method": ["ESTALL"], "attack": ["any"], "budget": [0, 100, 1000]}
-    return estall.judge(noisy(xr.DataArray(errors, names)))
+    return estall.fit_rule(noisy(xr.DataArray(errors, names)))
 
 
 @pytest.mark.parametrize(

@@ -59,8 +59,8 @@ def test_planning_with_cap_and_deviation_matches_numpy(size):
     batch = jax.vmap(solve)(transitions, weights)
     for index, (rows, weight) in enumerate(zip(transitions, weights, strict=True)):
 
-        def reward_at(step, later, rows=rows, weight=weight):
-            variance = (rows * (later - (rows @ later)[..., None]) ** 2).sum(-1)
+        def reward_at(step, next_values, rows=rows, weight=weight):
+            variance = (rows * (next_values - (rows @ next_values)[..., None]) ** 2).sum(-1)
             return rewards[step] + weight * np.sqrt(variance)
 
         expected = oracle.action_values(rows, reward_at, horizon, lambda step: cap[step])

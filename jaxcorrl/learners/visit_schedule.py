@@ -8,12 +8,12 @@ from jax import Array
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners.contract import Spec
 from jaxcorrl.tabular.counts import Counts
-from jaxcorrl.tabular.evaluation import flow
+from jaxcorrl.tabular.evaluation import occupancy_in
 
 _CREDITED = 0.25  # small enough that an honest model's real visits stay ahead
 
 
-class Pace(Pytree):
+class VisitSchedule(Pytree):
     """A phase lasts until some pair's visits are expected to have grown by a share.
 
     Corrupted transitions can promise a pair that never comes, and every phase would then be short.
@@ -24,14 +24,14 @@ class Pace(Pytree):
     promised: Array  # [S, A], the visits that the empirical models have predicted so far
 
     @classmethod
-    def fresh(cls, spec: Spec) -> "Pace":
+    def fresh(cls, spec: Spec) -> "VisitSchedule":
         return cls(jnp.zeros((spec.num_states, spec.num_actions)))
 
     def advance(
         self, spec: Spec, counts: Counts, policy: Array, growth: Any
-    ) -> tuple["Pace", Array]:
-        """The pace and the phase's length, for policy [H, S]."""
-        expected = flow(counts.mean_transitions, spec.start, policy).sum(0)
+    ) -> tuple["VisitSchedule", Array]:
+        """The schedule and the phase's length, for policy [H, S]."""
+        expected = occupancy_in(counts.mean_transitions, spec.start, policy).sum(0)
         visits = jnp.maximum(counts.visits, _CREDITED * self.promised)
         length = growth / jnp.max(expected / jnp.maximum(visits, 1))
-        return Pace(self.promised + jnp.maximum(length, 1) * expected), length
+        return VisitSchedule(self.promised + jnp.maximum(length, 1) * expected), length
