@@ -1,6 +1,7 @@
 from . import adversaries, learners, mdps, testing
 from .attacks.contract import Adversary
-from .base.pytree import static
+from .base.errors import InputError
+from .base.pytree import Pytree, static
 from .engines.estimates import Estimates, estall, reward_free
 from .engines.simulate import Run, simulate
 from .learners.contract import Learner, Phase, PhasedLearner, Spec
@@ -22,10 +23,12 @@ __all__ = [
     "Corruption",
     "Counts",
     "Estimates",
+    "InputError",
     "Learner",
     "Phase",
     "PhasedLearner",
     "Plan",
+    "Pytree",
     "Run",
     "Spec",
     "Tally",

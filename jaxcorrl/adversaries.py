@@ -19,6 +19,7 @@ from jaxcorrl.attacks import (
     Together,
     Trained,
 )
+from jaxcorrl.attacks.timetable import Timetabled
 from jaxcorrl.search.search import search
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "Stall",
     "SwapActions",
     "Teach",
+    "Timetabled",
     "Together",
     "Trained",
     "search",

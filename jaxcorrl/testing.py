@@ -10,8 +10,8 @@ from jax import Array
 
 from jaxcorrl import mdps
 from jaxcorrl.attacks import NoAdversary, Scheduled
+from jaxcorrl.attacks.budget import cap, empty_ledger
 from jaxcorrl.attacks.contract import Adversary, is_oblivious
-from jaxcorrl.attacks.ledger import charge, empty_ledger
 from jaxcorrl.engines.simulate import Run, simulate
 from jaxcorrl.learners import UCBVI
 from jaxcorrl.learners.contract import Learner, PhasedLearner, Spec, is_phased
@@ -141,7 +141,7 @@ def _keeps_its_word(mdp: MDP, adversary: Adversary) -> Array:
     state, ledger = adversary.init(jax.random.key(0), mdp), empty_ledger(adversary)
 
     def model(episode: Array) -> tuple[Array, Array]:
-        now = charge(mdp, adversary, state, episode, ledger)
+        now = cap(mdp, adversary, state, episode, ledger)
         played = now.corruption
         tables = [
             blend(clean, clean if target is None else target, strength).ravel()

@@ -3,11 +3,13 @@
 import abc
 import math
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, ClassVar
 
+import jax
 from jax import Array
 
 from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.mdp import MDP
@@ -53,18 +55,45 @@ class Adversary(Pytree, abc.ABC):
         """Return the state after an episode of policy [H, S]."""
         return state
 
-    @property
-    def _parts(self) -> tuple["Adversary", ...]:
-        """The attacks that this one is made of, each with budgets of its own."""
-        return ()
 
-    def _pulses(self, episodes: float) -> float:
-        """About how many separate bursts a run meets, for the choice of an engine."""
-        return 0
+CompositeState = tuple[MDP, tuple[Any, ...]]
+
+
+class Composite(Adversary):
+    """Each part keeps to its own budgets, and the whole to the composite's."""
+
+    attacks: Any
+    in_turn: ClassVar[bool] = False  # whether each part waits until those before it are over
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parts = self.attacks if isinstance(self.attacks, list | tuple) else ()
+        if not parts or not all(isinstance(part, Adversary) for part in parts):
+            raise InputError(f"attacks must be a list of adversaries, got {self.attacks!r:.80}")
+        self._set(attacks=tuple(parts))
+
+    def check(self, mdp: MDP) -> None:
+        for part in self.attacks:
+            part.check(mdp)
+
+    def init(self, key: Array, mdp: MDP) -> CompositeState:
+        keys = jax.random.split(key, len(self.attacks))
+        return mdp, tuple(part.init(own, mdp) for part, own in zip(self.attacks, keys, strict=True))
+
+    def update(
+        self, state: CompositeState, policy: Array, trajectory: Trajectory
+    ) -> CompositeState:
+        pairs = zip(self.attacks, state[1], strict=True)
+        return state[0], tuple(part.update(own, policy, trajectory) for part, own in pairs)
+
+
+def parts_of(adversary: Adversary) -> tuple[Adversary, ...]:
+    """The attacks that a composite is made of, or none."""
+    return adversary.attacks if isinstance(adversary, Composite) else ()
 
 
 def is_oblivious(adversary: Adversary) -> bool:
     """Whether the adversary's schedule is fixed in advance."""
-    if adversary._parts:
-        return all(is_oblivious(part) for part in adversary._parts)
+    if parts := parts_of(adversary):
+        return all(is_oblivious(part) for part in parts)
     return hasattr(adversary, "next_change")

@@ -54,12 +54,12 @@ class ObservationFree(Timetabled):
         states, actions = jnp.asarray(self.target).astype(jnp.int32).T
         return jnp.zeros_like(mdp.rewards).at[states, actions].set(1)
 
-    def _aim(self, state: Array, turn: Array) -> Corruption:
+    def target_at(self, state: Array, turn: Array) -> Corruption:
         into_lure = turn - self.blank.to(turn.dtype)
         return Corruption(
             rewards=jnp.where(into_lure < 0, 0, state),
             reward_strength=into_lure < self.lure.to(turn.dtype),
         )
 
-    def _stage_ends(self, dtype: Any) -> Array:
+    def stage_ends(self, dtype: Any) -> Array:
         return jnp.stack([self.blank.to(dtype), self.blank.to(dtype) + self.lure.to(dtype)])

@@ -17,7 +17,8 @@ from jaxcorrl.tabular.corruption import Corruption
 class Timetabled(Adversary):
     """Acts from `start` to just before `stop`, in the first `pulse` episodes of each `period`.
 
-    A subclass's `init` returns its target as a `Corruption`, which is played at `strength`.
+    A subclass's `init` returns its target as a `Corruption`, which is played at `strength`. For a
+    target that changes, it also overrides `target_at` and `stage_ends`.
     """
 
     _: KW_ONLY
@@ -43,17 +44,17 @@ class Timetabled(Adversary):
         ):
             raise InputError(f"pulse is {self.pulse}, longer than period, which is {self.period}")
 
-    def _aim(self, state: Any, turn: Array) -> Corruption:
-        """The target, after the attack has acted in `turn` episodes."""
+    def target_at(self, state: Any, turn: Array) -> Corruption:
+        """Return the target, once the attack has acted in `turn` episodes."""
         return state
 
-    def _stage_ends(self, dtype: Any) -> Array:
-        """The rising turns at which the target changes. At the last, the attack is over."""
+    def stage_ends(self, dtype: Any) -> Array:
+        """Return the rising turns [N] at which the target changes. The last ends the attack."""
         return jnp.full(1, jnp.inf, dtype)
 
     def corrupt(self, state: Any, episode: Array) -> Corruption:
         acting, turn, _ = self._clock(episode)
-        target, strength = self._aim(state, turn), self.strength * acting
+        target, strength = self.target_at(state, turn), self.strength * acting
         return target.replace(
             reward_strength=strength * target.reward_strength,
             transition_strength=strength * target.transition_strength,
@@ -63,7 +64,7 @@ class Timetabled(Adversary):
         episode = episode.astype(jnp.result_type(episode, float))
         acting, turn, to_edge = self._clock(episode)
         start, stop = self.start.to(episode.dtype), self.stop.to(episode.dtype)
-        to_stage = self._stage_ends(episode.dtype) - turn
+        to_stage = self.stage_ends(episode.dtype) - turn
         wait = jnp.minimum(
             jnp.where(
                 self.pulse.to(episode.dtype) < self.period.to(episode.dtype), to_edge, jnp.inf
@@ -73,14 +74,6 @@ class Timetabled(Adversary):
         change = jnp.where(episode < start, start, jnp.minimum(episode + wait, stop))
         over = (episode >= stop) | (to_stage[-1] <= 0) | (self.strength == 0)
         return jnp.where(over, jnp.inf, change)
-
-    def _pulses(self, episodes: float) -> float:
-        if checks.is_traced(self) or float(self.period) == float(self.pulse):
-            return 0
-        budget = min(self.reward_budget, self.transition_budget) or math.inf
-        # An episode at full strength seldom costs under a tenth.
-        funded = 10 * budget / (max(self.strength, 1e-30) * float(self.pulse))
-        return min(min(episodes, float(self.stop)) / float(self.period), funded)
 
     def _clock(self, episode: Array) -> tuple[Array, Array, Array]:
         """Whether it acts, how often it has, and the episodes until a pulse begins or ends."""

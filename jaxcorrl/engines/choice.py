@@ -3,33 +3,30 @@
 import math
 from typing import Any
 
-import jax
-
-from jaxcorrl.attacks.contract import Adversary, is_oblivious
+from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.engines import scan
-from jaxcorrl.learners.contract import is_phased
+from jaxcorrl.engines.interface import Engine
+from jaxcorrl.engines.leap import LeapEngine
+from jaxcorrl.engines.pulses import count_pulses
+from jaxcorrl.engines.scan import ScanEngine
 from jaxcorrl.tabular.mdp import MDP
 
-ENGINES = ("auto", "scan", "leap")
+SCAN, LEAP = ScanEngine(), LeapEngine()
+_BY_NAME: dict[str, Engine] = {engine.name: engine for engine in (SCAN, LEAP)}
+ENGINES = ("auto", *_BY_NAME)
 
 
-def why_no_leap(learner: Any, adversary: Adversary) -> str | None:
-    """Why the leap engine cannot serve, or None if it can."""
-    if not is_phased(learner):
-        return (
-            f"{type(learner).__name__} chooses a policy in every episode, and the leap engine "
-            "needs a phased learner, such as ucbvi-phased or barbar-rl-cover"
-        )
-    if not is_oblivious(adversary):
-        return (
-            f"{type(adversary).__name__} may adapt to history, and the leap engine needs an "
-            "adversary with a fixed schedule, one that defines next_change"
-        )
-    if jax.default_backend() == "tpu":
-        return "the leap engine needs float64, which a TPU lacks; run it with JAX_PLATFORMS=cpu"
-    return None
+def engine_named(name: str) -> Engine:
+    return _BY_NAME[name]
+
+
+def engine_of(state: Any) -> Engine:
+    """The engine that made a run's state."""
+    for engine in _BY_NAME.values():
+        if isinstance(state, engine.state_type):
+            return engine
+    raise InputError(f"resume must be a Run or its state, got {type(state).__name__}")
 
 
 def choose_engine(engine: str, mdp: MDP, learner: Any, adversary: Adversary, episodes: int) -> str:
@@ -37,20 +34,19 @@ def choose_engine(engine: str, mdp: MDP, learner: Any, adversary: Adversary, epi
 
     The choice never depends on the number of seeds, so a seed can be replayed alone.
     """
-    obstacle = why_no_leap(learner, adversary)
+    no_leap = LEAP.obstacle(learner, adversary)
     if checks.one_of("engine", engine, ENGINES) == "auto":
-        engine = (
-            "leap" if obstacle is None and _leap_is_cheaper(mdp, adversary, episodes) else "scan"
-        )
-    if engine == "leap" and obstacle:
+        chosen = LEAP if no_leap is None and _leap_is_cheaper(mdp, adversary, episodes) else SCAN
+    else:
+        chosen = engine_named(engine)
+    if obstacle := chosen.obstacle(learner, adversary):
         raise InputError(obstacle)
-    if engine == "scan" and episodes * mdp.horizon > scan.MAX_STEPS:
-        advice = obstacle or "use the leap engine"
+    if episodes > (limit := chosen.max_episodes(mdp.horizon)):
         raise InputError(
-            f"episodes is {episodes:.4g}, over the scan engine's limit of "
-            f"{scan.MAX_STEPS // mdp.horizon:,} at this horizon; {advice}"
+            f"episodes is {episodes:.4g}, over the {chosen.name} engine's limit of {limit:,} at "
+            f"this horizon; {no_leap or 'use the leap engine'}"
         )
-    return engine
+    return chosen.name
 
 
 def _leap_is_cheaper(mdp: MDP, adversary: Adversary, episodes: int) -> bool:
@@ -59,7 +55,7 @@ def _leap_is_cheaper(mdp: MDP, adversary: Adversary, episodes: int) -> bool:
     A run has about two leaps for each doubling of its length and for each pulse of the attack.
     One leap costs as much as a few thousand scanned episodes, more in a larger model.
     """
-    leaps = 2 * (math.log2(episodes + 1) + adversary._pulses(episodes))
-    return (
-        episodes > leaps * (2000 + 200 * mdp.num_states) or episodes * mdp.horizon > scan.MAX_STEPS
+    leaps = 2 * (math.log2(episodes + 1) + count_pulses(adversary, episodes))
+    return episodes > leaps * (2000 + 200 * mdp.num_states) or episodes > SCAN.max_episodes(
+        mdp.horizon
     )

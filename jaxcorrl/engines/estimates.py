@@ -12,8 +12,8 @@ from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.engines import leap, scan
-from jaxcorrl.engines.choice import choose_engine, why_no_leap
+from jaxcorrl.engines import leap
+from jaxcorrl.engines.choice import LEAP, choose_engine, engine_named
 from jaxcorrl.engines.simulate import advance, check_key, check_players, start
 from jaxcorrl.learners import Uniform
 from jaxcorrl.learners.contract import Spec
@@ -103,7 +103,9 @@ def reward_free(
     """
     adversary, columns, epsilon, delta = _checked(mdp, policies, epsilon, adversary, delta, preset)
     engine = _engine_for(engine, mdp, RewardFree(epsilon, delta, 1, 1, preset), adversary, episodes)
-    most = leap.MAX_EPISODES if engine == "leap" else 0.999 * scan.MAX_STEPS // mdp.horizon
+    most = engine_named(engine).max_episodes(mdp.horizon)
+    if engine_named(engine).plays_each_episode:
+        most = int(0.999 * most)  # room for the margin by which it plays past its allowance
     allowance = most if episodes is None else checks.number("episodes", episodes, 0, most)
     learner = RewardFree(epsilon, delta, allowance, columns.shape[-1], preset)
     return _reward_free(check_key(key), mdp, learner, adversary, columns, engine)
@@ -125,8 +127,8 @@ def _checked(
 
 
 def _engine_for(engine: str, mdp: MDP, learner: Any, adversary: Adversary, longest: Any) -> str:
-    if engine == "auto" and why_no_leap(learner, adversary) is None:
-        engine = "leap"
+    if engine == "auto" and LEAP.obstacle(learner, adversary) is None:
+        engine = LEAP.name
     unknown = longest is None or checks.is_traced(longest)
     known = 1 if unknown else int(checks.number("episodes", longest, 0, leap.MAX_EPISODES))
     return choose_engine(engine, mdp, learner, adversary, known)
@@ -157,7 +159,9 @@ def _reward_free(
 
     # Nothing says how long it will take, and only in a leap are episodes past the end free.
     first = start(key, mdp, learner, adversary, 1.0, engine)
-    stop = jnp.asarray(leap.MAX_EPISODES if engine == "leap" else 1000, float)
+    stop = jnp.asarray(
+        1000 if engine_named(engine).plays_each_episode else leap.MAX_EPISODES, float
+    )
     found = lax.while_loop(lambda carry: ~carry[0].learner.finished, play_longer, (first, stop))
     explored = found[0].learner
     # A replay of so few episodes never runs short, so it is an evaluation in the empirical model.

@@ -15,12 +15,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl.attacks.contract import Adversary
-from jaxcorrl.attacks.ledger import Charge, empty_ledger
+from jaxcorrl.attacks import budget
+from jaxcorrl.attacks.contract import Adversary, is_oblivious
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.engines.bulk import add_episodes
+from jaxcorrl.engines.interface import Engine
 from jaxcorrl.engines.phases import Mixture, count_axes, next_phase
 from jaxcorrl.engines.task import Task, Totals
+from jaxcorrl.learners.contract import is_phased
 from jaxcorrl.numerics.binomial import split_episodes
 from jaxcorrl.numerics.sampling import as_key, random_bits
 from jaxcorrl.numerics.seeds import as_one_seed, in_tiles, map_seeds
@@ -59,22 +61,48 @@ class LeapState(Pytree):
     progress: Progress
 
 
-def start(stream: Array, mdp: MDP, learner: Any, state: Any, adversary: Adversary) -> LeapState:
-    """The run before its first episode, given the learner's first state."""
-    slots, zero, ledger = learner.num_slots(state), jnp.zeros(()), empty_ledger(adversary).total
-    counts = Counts.zeros(mdp.num_states, mdp.num_actions, count_axes(learner, state))
-    progress = Progress(
-        zero, zero, ledger, zero, counts, zero, zero, zero, ledger, ledger, jnp.zeros(slots)
-    )
-    wide = jax.tree.map(lambda leaf: Wide(jnp.zeros((*leaf.shape, 3), jnp.float32)), progress)
-    return LeapState(stream, jnp.int32(0), state, Mixture.empty(mdp, slots), wide)
+class LeapEngine(Engine):
+    name = "leap"
+    state_type = LeapState
+    stops_keep_draws = False
+    plays_each_episode = False
 
+    def max_episodes(self, horizon: int) -> float:
+        return MAX_EPISODES
 
-def advance(task: Task, state: LeapState, records: Wide) -> tuple[LeapState, Totals]:
-    """Play on to each of the records [R] in turn."""
-    # Seeds differ in their leaps and their rejections, so on a CPU they are best run apart.
-    limit = 1 if jax.default_backend() == "cpu" else _ACCELERATOR_TILE
-    return as_one_seed(functools.partial(in_tiles, _advance_tile, limit), task, (records, state))
+    def obstacle(self, learner: Any, adversary: Adversary) -> str | None:
+        if not is_phased(learner):
+            return (
+                f"{type(learner).__name__} chooses a policy in every episode, and the leap engine "
+                "needs a phased learner, such as ucbvi-phased or barbar-rl-cover"
+            )
+        if not is_oblivious(adversary):
+            return (
+                f"{type(adversary).__name__} may adapt to history, and the leap engine needs an "
+                "adversary with a fixed schedule, one that defines next_change"
+            )
+        if jax.default_backend() == "tpu":
+            return "the leap engine needs float64, which a TPU lacks; run it with JAX_PLATFORMS=cpu"
+        return None
+
+    def start(
+        self, stream: Array, mdp: MDP, learner: Any, state: Any, adversary: Adversary
+    ) -> LeapState:
+        slots, zero = learner.num_slots(state), jnp.zeros(())
+        ledger = budget.empty_ledger(adversary).total
+        counts = Counts.zeros(mdp.num_states, mdp.num_actions, count_axes(learner, state))
+        progress = Progress(
+            zero, zero, ledger, zero, counts, zero, zero, zero, ledger, ledger, jnp.zeros(slots)
+        )
+        wide = jax.tree.map(lambda leaf: Wide(jnp.zeros((*leaf.shape, 3), jnp.float32)), progress)
+        return LeapState(stream, jnp.int32(0), state, Mixture.empty(mdp, slots), wide)
+
+    def advance(self, task: Task, state: LeapState, records: Wide) -> tuple[LeapState, Totals]:
+        # Seeds differ in their leaps and their rejections, so on a CPU they are best run apart.
+        limit = 1 if jax.default_backend() == "cpu" else _ACCELERATOR_TILE
+        return as_one_seed(
+            functools.partial(in_tiles, _advance_tile, limit), task, (records, state)
+        )
 
 
 def _advance_tile(axes: Any, arguments: Any) -> tuple[LeapState, Totals]:
@@ -99,7 +127,7 @@ def _advance_seed(
 
         state = lax.while_loop(lambda state: state.progress.episode < record, step, state)
         progress, dtype = state.progress, task.gaps.dtype
-        spent = task.spent(progress.ledger)
+        spent = budget.spent(task.adversary, progress.ledger, dtype)
         with jax.enable_x64(learner_x64):
             diagnostics = task.learner.diagnostics(state.learner)
         episodes, corrupted = Wide.of(progress.episode), Wide.of(progress.corrupted)
@@ -122,11 +150,14 @@ def _play(state: LeapState, record: Array) -> LeapState:
     length = jnp.where(reaches, record - progress.episode, progress.leap_left)
     stream = random_bits(state.stream, state.draws, 2)
     played = split_episodes(stream, length, mixture.probabilities.astype(jnp.float64))
+    ledger, corrupted = budget.book_many(
+        progress.ledger, progress.corrupted, progress.rates, length
+    )
     progress = progress.replace(
         episode=jnp.where(reaches, record, progress.episode + length),
         regret=progress.regret + jnp.sum(played * mixture.regrets.astype(jnp.float64)),
-        ledger=progress.ledger + length * progress.rates,
-        corrupted=progress.corrupted + jnp.where((progress.rates[0] > 0).any(), length, 0),
+        ledger=ledger,
+        corrupted=corrupted,
         leap_left=progress.leap_left - length,
         played=progress.played + played,
     )
@@ -155,8 +186,9 @@ def _next_leap(learner_x64: bool, task: Task, state: LeapState) -> LeapState:
     return state.replace(progress=_open_leap(task, state.progress))
 
 
-def _attack(task: Task, episode: Array, ledger: Array) -> Charge:
-    return task.attack(task.schedule, episode, Sum(ledger, jnp.zeros_like(ledger)))
+def _attack(task: Task, episode: Array, ledger: Array) -> budget.Capped:
+    exact = Sum(ledger, jnp.zeros_like(ledger))
+    return budget.cap(task.mdp, task.adversary, task.schedule, episode, exact)
 
 
 def _open_leap(task: Task, progress: Progress) -> Progress:
@@ -167,5 +199,5 @@ def _open_leap(task: Task, progress: Progress) -> Progress:
         leap_start=progress.episode,
         leap_left=length,
         opening=progress.ledger,
-        rates=attack.rates,
+        rates=attack.costs,
     )

@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxcorrl.attacks import budget
+from jaxcorrl.attacks.budget import Capped
 from jaxcorrl.attacks.contract import Adversary, is_oblivious
-from jaxcorrl.attacks.ledger import Charge, empty_ledger
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.engines import holding
+from jaxcorrl.engines.interface import Engine
 from jaxcorrl.engines.players import EpisodicPlayer, PhasedPlayer
 from jaxcorrl.engines.task import Task, Totals, adversary_key, same_kind
 from jaxcorrl.learners.contract import is_phased
@@ -29,7 +30,7 @@ _TILE_BYTES = 2**19  # what a tile's seeds read in every episode should fit a CP
 _MAX_TILE = 256
 _LEARNER_WORDS = 4  # a key for `act`, and one for `update` or `plan`
 
-Held = tuple[Charge | None, Array]  # a tile's charges, and the episode before which they hold
+Held = tuple[Capped | None, Array]  # a tile's corruption, and the episode before which it holds
 
 
 class ScanState(Pytree):
@@ -49,26 +50,39 @@ class ScanState(Pytree):
         return self.player.learner
 
 
-def start(stream: Array, mdp: MDP, learner: Any, state: Any, adversary: Adversary) -> ScanState:
-    """The run before its first episode, given the learner's first state."""
-    return ScanState(
-        stream=stream,
-        episode=jnp.int32(0),
-        player=PhasedPlayer.start(mdp, learner, state)
-        if is_phased(learner)
-        else EpisodicPlayer(state),
-        adversary=None if is_oblivious(adversary) else adversary.init(adversary_key(stream), mdp),
-        regret=Sum.zeros(),
-        ledger=empty_ledger(adversary),
-        corrupted=jnp.int32(0),
-    )
+class ScanEngine(Engine):
+    name = "scan"
+    state_type = ScanState
+    stops_keep_draws = True
+    plays_each_episode = True
 
+    def max_episodes(self, horizon: int) -> float:
+        return MAX_STEPS // horizon
 
-def advance(task: Task, state: ScanState, records: Wide) -> tuple[ScanState, Totals]:
-    """Play on to each of the records [R] in turn."""
-    limit = tile_size(task.mdp, task.learner) if jax.default_backend() == "cpu" else 2**31
-    run_batch = functools.partial(in_tiles, _advance_tile, limit)
-    return as_one_seed(run_batch, task, (records.to(jnp.int32), state))
+    def obstacle(self, learner: Any, adversary: Adversary) -> str | None:
+        return None
+
+    def start(
+        self, stream: Array, mdp: MDP, learner: Any, state: Any, adversary: Adversary
+    ) -> ScanState:
+        return ScanState(
+            stream=stream,
+            episode=jnp.int32(0),
+            player=PhasedPlayer.start(mdp, learner, state)
+            if is_phased(learner)
+            else EpisodicPlayer(state),
+            adversary=None
+            if is_oblivious(adversary)
+            else adversary.init(adversary_key(stream), mdp),
+            regret=Sum.zeros(),
+            ledger=budget.empty_ledger(adversary),
+            corrupted=jnp.int32(0),
+        )
+
+    def advance(self, task: Task, state: ScanState, records: Wide) -> tuple[ScanState, Totals]:
+        limit = tile_size(task.mdp, task.learner) if jax.default_backend() == "cpu" else 2**31
+        run_batch = functools.partial(in_tiles, _advance_tile, limit)
+        return as_one_seed(run_batch, task, (records.to(jnp.int32), state))
 
 
 def tile_size(mdp: MDP, learner: Any) -> int:
@@ -78,12 +92,12 @@ def tile_size(mdp: MDP, learner: Any) -> int:
     return min(_MAX_TILE, 2 ** max((_TILE_BYTES // (4 * entries)).bit_length() - 1, 0))
 
 
-def _play_episode(task: Task, episode: Array, state: ScanState, held: Charge | None) -> ScanState:
+def _play_episode(task: Task, episode: Array, state: ScanState, held: Capped | None) -> ScanState:
     """The protocol. The corruption is fixed before the policy is chosen, and cannot see it."""
     if held is None:
-        attack = task.attack(state.adversary, episode, state.ledger)
+        attack = budget.cap(task.mdp, task.adversary, state.adversary, episode, state.ledger)
     else:
-        attack = holding.resume(task, episode, held)
+        attack = budget.restore(task.mdp, task.adversary, task.schedule, episode, held)
 
     bits = random_bits(state.stream, episode, _LEARNER_WORDS + words_needed(task.mdp))
     player, policy, regret = state.player.act(task, bits[:2])
@@ -94,12 +108,17 @@ def _play_episode(task: Task, episode: Array, state: ScanState, held: Charge | N
         state = state.replace(
             adversary=same_kind(task.adversary, "update", state.adversary, adapted)
         )
+    ledger, corrupted = budget.book(state.ledger, state.corrupted, attack.costs)
     return state.replace(
         player=player.update(task, trajectory, bits[2:4]),
         regret=state.regret.add(regret),
-        ledger=state.ledger.add(attack.rates),
-        corrupted=state.corrupted + ((attack.rates[0, 0] > 0) | (attack.rates[0, 1] > 0)),
+        ledger=ledger,
+        corrupted=corrupted,
     )
+
+
+def _keep(task: Task, episode: Array, ledger: Sum) -> Capped:
+    return budget.keep(task.mdp, task.adversary, task.schedule, episode, ledger)
 
 
 def _replan_due(
@@ -128,7 +147,7 @@ def _replan_due(
 
 
 def _totals(task: Task, state: ScanState) -> Totals:
-    spent = task.spent(state.ledger.total)
+    spent = budget.spent(task.adversary, state.ledger.total, task.gaps.dtype)
     diagnostics = task.learner.diagnostics(state.learner)
     episodes, corrupted = Wide.of(state.episode), Wide.of(state.corrupted)
     return Totals(episodes, state.regret.total, spent[0], spent[1], corrupted, diagnostics)
@@ -142,11 +161,11 @@ def _advance_tile(axes: Any, arguments: Any) -> tuple[ScanState, Totals]:
     task = map_seeds(lambda leaf: jnp.moveaxis(leaf, 0, axis), task_axes, task)
     task_axes = jax.tree.map(lambda _: axis, task_axes)
     play_tile = mapper(_play_episode, (task_axes, None, axis, axis))
-    hold_tile = mapper(holding.hold, (task_axes, None, axis))
+    hold_tile = mapper(_keep, (task_axes, None, axis))
 
     def hold(episode: Array, states: ScanState) -> Held:
-        charges = hold_tile(task, episode, states.ledger)
-        return charges, episode + charges.lasts.min()
+        capped = hold_tile(task, episode, states.ledger)
+        return capped, episode + capped.lasts.min()
 
     def play_due(episode: Array, carry: tuple[ScanState, Held]) -> tuple[ScanState, Held]:
         states, held = carry

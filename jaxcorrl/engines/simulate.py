@@ -10,13 +10,13 @@ import numpy as np
 from jax import Array
 
 from jaxcorrl.attacks import NoAdversary
+from jaxcorrl.attacks.budget import most_corruption
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.engines import leap, scan
-from jaxcorrl.engines.choice import choose_engine
-from jaxcorrl.engines.forecast import most_corruption
+from jaxcorrl.engines.choice import choose_engine, engine_named, engine_of
 from jaxcorrl.engines.records import DEFAULT_RECORDS, record_episodes
 from jaxcorrl.engines.task import Task, Totals, adversary_key, learner_key
 from jaxcorrl.learners.contract import Learner, PhasedLearner, Spec
@@ -98,9 +98,9 @@ def start(
     """A run's state before its first episode."""
     stream, mdp = jax.random.bits(key, (2,), jnp.uint32), _in_working_precision(mdp)
     corruption = functools.partial(most_corruption, adversary_key(stream), mdp, adversary, episodes)
-    told = learner._told(mdp.transitions, mdp.horizon, corruption)
+    told = learner.fill_known(mdp.transitions, mdp.horizon, corruption)
     first = told.init(learner_key(stream), Spec.of(mdp, episodes))
-    state = (leap if engine == "leap" else scan).start(stream, mdp, learner, first, adversary)
+    state = engine_named(engine).start(stream, mdp, learner, first, adversary)
     # A Python number in a state would change type after one episode, and compile twice.
     return jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(jnp.asarray(leaf).dtype), state)
 
@@ -111,9 +111,7 @@ def advance(
 ) -> tuple[State, Totals]:
     """Play on to each of the records [R] in turn."""
     task = Task.of(state.stream, _in_working_precision(mdp), learner, adversary)
-    if isinstance(state, leap.LeapState):
-        return leap.advance(task, state, records)
-    return scan.advance(task, state, records)
+    return engine_of(state).advance(task, state, records)
 
 
 def check_key(key: Any) -> Array:
@@ -159,9 +157,7 @@ def _in_working_precision(mdp: MDP) -> MDP:
 
 
 def _engine_of(state: Any, asked: str) -> str:
-    if not isinstance(state, State):
-        raise InputError(f"resume must be a Run or its state, got {type(state).__name__}")
-    engine = "leap" if isinstance(state, leap.LeapState) else "scan"
+    engine = engine_of(state).name
     if asked not in ("auto", engine):
         raise InputError(f"resume comes from the {engine} engine, but engine is {asked!r}")
     return engine

@@ -8,11 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.attacks.contract import Adversary, is_oblivious
-from jaxcorrl.attacks.ledger import Charge, budgets_of, charge
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.numerics.sampling import as_key, random_bits
-from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.evaluation import expected_sum, true_gaps
 from jaxcorrl.tabular.mdp import MDP
@@ -67,15 +65,6 @@ class Task(Pytree):
             )
         policy = jnp.asarray(policy, jnp.int32)
         return policy, expected_sum(mdp.transitions, mdp.start, self.gaps, policy)
-
-    def attack(self, state: Any, episode: Array, ledger: Sum) -> Charge:
-        """The episode's corruption, measured and cut to the budgets."""
-        return charge(self.mdp, self.adversary, state, episode, ledger)
-
-    def spent(self, ledger: Array) -> Array:
-        """C^r and C^p [2] from a ledger [N, 3], whose rounding must not show a budget passed."""
-        dtype = self.gaps.dtype
-        return jnp.minimum(ledger[0, :2].astype(dtype), budgets_of(self.adversary, dtype))
 
 
 def same_kind(owner: Any, method: str, before: Any, after: Any) -> Any:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from jaxcorrl.attacks import Scheduled
+from jaxcorrl.attacks.contract import parts_of
 from jaxcorrl.engines.simulate import simulate
 from jaxcorrl.figures.style import canvas, figure_of, plain
 from jaxcorrl.search.search import Found
@@ -19,7 +20,7 @@ _MOST_NAMED_PAIRS = 16
 
 def attack_figure(found: Found, mdp: MDP, learner: Any, episodes: int, title: str) -> Figure:
     """The harm beside the hand-written attacks', the spending, and each stage's target."""
-    stages = [part for part in found.adversary._parts if isinstance(part, Scheduled)]
+    stages = [part for part in parts_of(found.adversary) if isinstance(part, Scheduled)]
     stages = [stage for stage in stages if stage.reward_budget or stage.transition_budget]
     with canvas(
         plain(f"The attack found against {title}"), 2 + 2 * len(stages), 2, (4.8, 3.3)

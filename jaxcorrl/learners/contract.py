@@ -43,7 +43,7 @@ class Phase(Pytree):
 
 class _Algorithm(Pytree, abc.ABC):
     def check(self, spec: Spec) -> None:
-        """Raise a ValueError if the task cannot be served. It is called before any work."""
+        """Raise a ValueError if the task does not suit it. It is called before any work."""
 
     @abc.abstractmethod
     def init(self, key: Array, spec: Spec) -> Any:
@@ -53,10 +53,15 @@ class _Algorithm(Pytree, abc.ABC):
         """Named scalars or small arrays, to store with each record."""
         return {}
 
-    def _told(self, transitions: Array, horizon: int, corruption: Callable[[], Array]) -> Self:
-        """The learner that `init` is called on, with its KNOWN parameters filled in.
+    def fill_known(self, transitions: Array, horizon: int, corruption: Callable[[], Array]) -> Self:
+        """Return the learner that `init` is called on, with its "known" parameters filled in.
 
-        `corruption()` gives the most C^r and C^p [2] that the run can meet.
+        It is for algorithms whose guarantee assumes such knowledge; others leave it alone.
+
+        Args:
+            transitions: the clean model's, [S, A, S].
+            horizon: H.
+            corruption: gives the most C^r and C^p [2] that the run can meet.
         """
         return self
 

@@ -60,7 +60,7 @@ class FTRLKnown(FTRL):
                 f"transitions must have shape [S, A, S] = {shape}, got {self.transitions.shape}"
             )
 
-    def _told(self, transitions: Array, horizon: int, corruption: Callable[[], Array]) -> Self:
+    def fill_known(self, transitions: Array, horizon: int, corruption: Callable[[], Array]) -> Self:
         return self.replace(transitions=transitions) if isinstance(self.transitions, str) else self
 
     def init(self, key: Array, spec: Spec) -> FTRLState:

@@ -55,7 +55,7 @@ class UCBVIRobust(Presets, Learner):
             else checks.number("budget", self.budget, 0, 1e30)
         )
 
-    def _told(self, transitions: Array, horizon: int, corruption: Callable[[], Array]) -> Self:
+    def fill_known(self, transitions: Array, horizon: int, corruption: Callable[[], Array]) -> Self:
         if not isinstance(self.budget, str):
             return self
         rewards, moves = corruption()

@@ -7,13 +7,14 @@ import jax
 import jax.numpy as jnp
 
 from jaxcorrl import attacks
+from jaxcorrl.attacks.budget import cost
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.search.family import STAGES, Design, delay_of, thinning_of
-from jaxcorrl.tabular.corruption import Corruption, check_shapes, cost
+from jaxcorrl.tabular.corruption import Corruption, check_shapes
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 
 Budgets = tuple[float, float]
-_SPREAD = 10  # a late burst starts, and a drizzle ends, after a tenth of the run
+_SPREAD = 10  # a late burst starts, and a weak, long attack ends, after a tenth of the run
 
 
 def adaptive_rivals(budgets: Budgets) -> dict[str, Adversary]:
@@ -25,7 +26,7 @@ def adaptive_rivals(budgets: Budgets) -> dict[str, Adversary]:
 
 
 def scheduled_rivals(mdp: MDP, budgets: Budgets, episodes: int) -> dict[str, Design]:
-    """Each attack with a fixed schedule that can spend: early, late, and as a drizzle.
+    """Each attack with a fixed schedule that can spend: early, late, and weak but long.
 
     As designs they share one compilation.
     """
@@ -34,8 +35,8 @@ def scheduled_rivals(mdp: MDP, budgets: Budgets, episodes: int) -> dict[str, Des
         costs = [float(each) for each in cost(mdp, check_shapes(mdp, targets[0]))]
         if not (lengths := [b / c for b, c in zip(budgets, costs, strict=True) if b * c > 0]):
             continue
-        drizzle = min(max(lengths) * _SPREAD / episodes, 1)
-        timings = {"early": (0, 1), "late": (episodes // _SPREAD, 1), "drizzle": (0, drizzle)}
+        weak = min(max(lengths) * _SPREAD / episodes, 1)
+        timings = {"early": (0, 1), "late": (episodes // _SPREAD, 1), "drizzle": (0, weak)}
         for timing, (start, strength) in timings.items():
             # Two targets split the budget, and the second follows the first.
             share = 1 / len(targets)

@@ -14,7 +14,7 @@ from jax import Array
 
 from jaxcorrl.attacks import Flip, Together
 from jaxcorrl.attacks import trained as attack_files
-from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.attacks.contract import Adversary, parts_of
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.files import write_whole
@@ -50,7 +50,7 @@ class Found:
 
         def write(path: Path) -> None:
             with path.open("wb") as opened:
-                attack_files.write(opened, self._shape, self.adversary._parts)
+                attack_files.write(opened, self._shape, parts_of(self.adversary))
 
         write_whole(Path(file), write)
 
@@ -91,7 +91,7 @@ def search(
     report = progress or (lambda stage, share: None)
     engine = choose_engine("auto", mdp, learner, Flip(), episodes)
     arena = Arena(mdp, learner, jnp.array(budgets, float), episodes, engine, seeds)
-    ranking, training, judging, fresh = jax.random.split(check_key(key), 4)
+    ranking, training, validation, fresh = jax.random.split(check_key(key), 4)
 
     def compare(stage: str, key: Array, attacks: dict[str, Attack]) -> dict[str, np.ndarray]:
         keys, regrets = jax.random.split(key, seeds), {}
@@ -108,7 +108,7 @@ def search(
     best_rival, first = (max(names, key=harm.__getitem__) for names in (rivals, designs))
     trained, history = _climb(arena, training, designs[first], steps, seeds, report)
 
-    duel = compare("judging", judging, {"trained": trained, "rival": rivals[best_rival]})
+    duel = compare("judging", validation, {"trained": trained, "rival": rivals[best_rival]})
     gain = duel["trained"] - duel["rival"]
     improved = gain.mean() > _STANDARD_ERRORS_TO_WIN * gain.std(ddof=1) / np.sqrt(seeds)
     winner = trained if improved else rivals[best_rival]

@@ -124,7 +124,7 @@ def test_demote_costs_barbar_more_than_flip_and_waits_for_a_good_learner():
         ({"strength": 0.375}, [1.5] * 6 + [1, 0]),
     ],
 )
-def test_one_budget_comes_as_a_burst_pulses_or_a_drizzle(timing, costs):
+def test_one_budget_comes_as_a_burst_pulses_or_weakly_for_long(timing, costs):
     run = run_seeds(river(), STAY, Flip(reward_budget=10, **timing), 1, tuple(range(1, 9)))
     np.testing.assert_allclose(np.diff(run.reward_corruption[0], prepend=0), costs)
 

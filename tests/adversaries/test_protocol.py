@@ -12,8 +12,8 @@ import jaxcorrl as jc
 from jaxcorrl import adversaries
 from jaxcorrl.adversaries import Flip, Hide, Scheduled, Sequence, Together
 from jaxcorrl.attacks import trained as attack_files
+from jaxcorrl.attacks.budget import cap
 from jaxcorrl.attacks.contract import is_oblivious
-from jaxcorrl.attacks.ledger import charge
 from jaxcorrl.engines.simulate import advance, start
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.sweeps.catalogue import ADVERSARIES
@@ -50,7 +50,7 @@ def models_and_records(mdp, attack):
 
     def step(state, episode):
         own = attack.init(KEY, mdp) if is_oblivious(attack) else state.adversary
-        played = charge(mdp, attack, own, episode, state.ledger).corruption
+        played = cap(mdp, attack, own, episode, state.ledger).corruption
         state, totals = advance(mdp, Recorder(), attack, state, Wide.of(episode[None] + 1))
         return state, (played, totals, state.learner)
 

@@ -1,0 +1,240 @@
+"""Measuring corruption, capping it at the budgets and booking it, for every engine and adversary.
+
+A ledger is an array [N, 3], with a row for the adversary and one for each part of a composite, at
+any depth. The columns are C^r, C^p, and the episodes for which that part has waited for its turn.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxcorrl.attacks.contract import Adversary, Composite, is_oblivious, parts_of
+from jaxcorrl.base.checks import ROW_SUM_TOLERANCE
+from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.numerics.sums import Sum
+from jaxcorrl.tabular.corruption import Corruption, blend, check_shapes
+from jaxcorrl.tabular.mdp import MDP, unit_rewards
+
+_ROUNDING = 4 * float(jnp.finfo(jnp.float32).eps)
+_EXACT_EPISODES = 2**24  # from here on float32 may misplace a change
+_LONGEST_KEPT = 2**20
+
+
+class Capped(Pytree):
+    """An episode's corruption as it is played: measured, and within the budgets."""
+
+    corruption: Corruption
+    costs: Array  # [N, 3], what the episode adds to the ledger
+    lasts: Array  # [], for how many episodes, this one included, both are sure to stay the same
+
+
+# Measuring
+
+
+def cost(mdp: MDP, corruption: Corruption) -> tuple[Array, Array]:
+    """The episode's c^r and c^p, or NaN where the corrupted model would not be an MDP.
+
+    c^r = sum_h max_{s,a} |R_h - R| and c^p = sum_h max_{s,a} ||P_h - P||_1.
+    """
+
+    def total(distance: Array, valid: Array, strength: ArrayLike) -> Array:
+        by_step = jnp.broadcast_to(distance.max((-2, -1)), (mdp.horizon,))
+        valid = valid.all() & (strength >= 0) & (strength <= 1)  # type: ignore[operator]
+        return jnp.where(valid, strength * by_step.sum(), jnp.nan)
+
+    reward_cost = transition_cost = jnp.zeros((), mdp.transitions.dtype)
+    if (rewards := corruption.rewards) is not None:
+        distance = jnp.abs(rewards - unit_rewards(mdp))
+        # Rescaling the same table twice may round differently, which is no corruption.
+        distance = jnp.where(distance <= jnp.finfo(rewards.dtype).eps * rewards, 0, distance)
+        valid = jnp.abs(rewards - 0.5) <= 0.5 + ROW_SUM_TOLERANCE
+        reward_cost = total(distance, valid, corruption.reward_strength)
+    if (rows := corruption.transitions) is not None:
+        distance = jnp.abs(rows - mdp.transitions).sum(-1)
+        valid = (jnp.abs(rows.sum(-1) - 1) <= 2 * ROW_SUM_TOLERANCE) & (rows >= 0).all(-1)
+        transition_cost = total(distance, valid, corruption.transition_strength)
+    return reward_cost, transition_cost
+
+
+# Capping
+
+
+def cap(mdp: MDP, adversary: Adversary, state: Any, episode: Array, ledger: Sum) -> Capped:
+    """What the adversary gets to play in an episode, given what it has spent."""
+    dtype = ledger.total.dtype
+    if isinstance(adversary, Composite):
+        asked = combine(mdp, adversary, state, episode, ledger)
+    else:
+        change = adversary.next_change(episode) if is_oblivious(adversary) else episode + 1  # type: ignore[attr-defined]
+        lasts = jnp.ceil(jnp.asarray(change - episode, dtype))
+        asked = Capped(adversary.corrupt(state, episode), jnp.zeros((0, 3), dtype), lasts)
+    target = check_shapes(mdp, asked.corruption)
+    costs = jnp.stack(cost(mdp, target)).astype(dtype)
+    budgets = budgets_of(adversary, mdp.transitions.dtype).astype(dtype)
+    left = budgets - ledger.total[0, :2] - ledger.error[0, :2]
+    # What rounding leaves of a spent budget must not buy one more corrupted episode.
+    paid = jnp.where(
+        left <= jnp.minimum(1e-3 * costs, _ROUNDING * budgets), 0 * costs, jnp.minimum(costs, left)
+    )
+
+    untouched = jnp.array([target.rewards is None, target.transitions is None])
+    used_up = (paid == 0) & (left <= _ROUNDING * budgets) & jnp.isfinite(budgets)
+    funded = jnp.where(paid > 0, jnp.floor(left / paid), jnp.inf).min()
+    lasts = jnp.maximum(jnp.fmin(funded, asked.lasts), 1)
+    return Capped(
+        _scaled(target, jnp.where(paid == costs, 1, paid / costs)),
+        jnp.concatenate([jnp.pad(paid, (0, 1))[None], asked.costs]),
+        jnp.where((untouched | used_up).all(), jnp.inf, lasts),
+    )
+
+
+def combine(mdp: MDP, composite: Composite, state: Any, episode: Array, ledger: Sum) -> Capped:
+    """What a composite asks for, once each part is capped at its own budgets."""
+    parts, first, due = [], 1, jnp.array(True)
+    for attack, own in zip(composite.attacks, state[1], strict=True):
+        rows = slice(first, first := first + _ledger_rows(attack))
+        account = Sum(ledger.total[rows], ledger.error[rows])
+        part = cap(mdp, attack, own, _own_clock(episode, account), account)
+        parts.append(_held_back(part, ~due) if composite.in_turn else part)
+        due &= jnp.isinf(part.lasts) & (part.costs[0, 0] == 0) & (part.costs[0, 1] == 0)
+    return Capped(
+        _merged(mdp, [part.corruption for part in parts]),
+        jnp.concatenate([part.costs for part in parts]),
+        jnp.stack([part.lasts for part in parts]).min(),
+    )
+
+
+def keep(mdp: MDP, adversary: Adversary, state: Any, episode: Array, ledger: Sum) -> Capped:
+    """`cap` for a fixed schedule, with an int32 `lasts` for which a new one would be bit-equal.
+
+    Seeds share a simple attack's targets, so those are left out, for `restore` to put back.
+    """
+    now = cap(mdp, adversary, state, episode, ledger)
+    # The last episode that a budget pays for is measured anew, since rounding decides it.
+    lasts = jnp.minimum(jnp.minimum(now.lasts - 1, _LONGEST_KEPT), _EXACT_EPISODES - episode)
+    now = now.replace(lasts=jnp.maximum(lasts.astype(jnp.int32), 1))
+    if parts_of(adversary):
+        return now
+    return now.replace(corruption=now.corruption.replace(rewards=None, transitions=None))
+
+
+def restore(mdp: MDP, adversary: Adversary, state: Any, episode: Array, kept: Capped) -> Capped:
+    """What `keep` gave, ready to be played."""
+    if parts_of(adversary):
+        return kept
+    target = check_shapes(mdp, adversary.corrupt(state, episode))
+    played = kept.corruption.replace(rewards=target.rewards, transitions=target.transitions)
+    return kept.replace(corruption=played)
+
+
+def _own_clock(episode: Array, ledger: Sum) -> Array:
+    """The episode's number, less those for which the ledger's owner has waited."""
+    return episode - sum(part[0, 2].astype(episode.dtype) for part in (ledger.total, ledger.error))
+
+
+def _held_back(part: Capped, waiting: Array) -> Capped:
+    """The part itself or, while it waits for its turn, one that corrupts nothing."""
+    idle = jnp.zeros_like(part.costs).at[0, 2].set(1)
+    return Capped(
+        _scaled(part.corruption, jnp.where(waiting, 0, jnp.ones(2, part.costs.dtype))),
+        jnp.where(waiting, idle, part.costs),
+        jnp.where(waiting, jnp.inf, part.lasts),
+    )
+
+
+def _scaled(corruption: Corruption, shares: Array) -> Corruption:
+    """The corruption with its strengths times shares [2]. A share of NaN counts as 0."""
+    rewards, moves = jnp.asarray(corruption.reward_strength), corruption.transition_strength
+    shares = shares.astype(rewards.dtype)
+    return corruption.replace(
+        reward_strength=jnp.where(shares[0] > 0, rewards * shares[0], 0),
+        transition_strength=jnp.where(shares[1] > 0, moves * shares[1], 0),
+    )
+
+
+def _merged(mdp: MDP, corruptions: list[Corruption]) -> Corruption:
+    if len(corruptions) == 1:
+        return corruptions[0]
+
+    def average(clean: Array, targets: list[tuple[Array | None, Any]]) -> Array | None:
+        """Of the rows [..., N] that differ from the clean ones."""
+        models = [blend(clean, *target) for target in targets if target[0] is not None]  # type: ignore[arg-type]
+        if not models:
+            return None
+        changed = [(model != clean).any(-1, keepdims=True) for model in models]
+        count = sum(rows.astype(clean.dtype) for rows in changed)
+        total = sum(jnp.where(rows, model, 0) for rows, model in zip(changed, models, strict=True))
+        return jnp.where(count > 0, total / jnp.maximum(count, 1), clean)
+
+    rewards = average(
+        unit_rewards(mdp)[..., None],
+        [
+            (None if c.rewards is None else c.rewards[..., None], c.reward_strength)
+            for c in corruptions
+        ],
+    )
+    moves = average(mdp.transitions, [(c.transitions, c.transition_strength) for c in corruptions])
+    return Corruption(None if rewards is None else rewards[..., 0], moves)
+
+
+# Booking
+
+
+def empty_ledger(adversary: Adversary) -> Sum:
+    return Sum.zeros((_ledger_rows(adversary), 3))
+
+
+def budgets_of(adversary: Adversary, dtype: Any) -> Array:
+    """The budgets [2] for C^r and C^p."""
+    return jnp.array([adversary.reward_budget, adversary.transition_budget], dtype)
+
+
+def book(ledger: Sum, corrupted: Array, costs: Array) -> tuple[Sum, Array]:
+    """The ledger and the count of corrupted episodes, after one more episode of costs [N, 3]."""
+    return ledger.add(costs), corrupted + _corrupts(costs)
+
+
+def book_many(
+    ledger: Array, corrupted: Array, costs: Array, episodes: Array
+) -> tuple[Array, Array]:
+    """`book` for many episodes, in a float64 ledger, which needs no compensation."""
+    return ledger + episodes * costs, corrupted + jnp.where(_corrupts(costs), episodes, 0)
+
+
+def spent(adversary: Adversary, ledger: Array, dtype: Any) -> Array:
+    """C^r and C^p [2] from a ledger [N, 3], whose rounding must not show a budget passed."""
+    return jnp.minimum(ledger[0, :2].astype(dtype), budgets_of(adversary, dtype))
+
+
+def most_corruption(key: Array, mdp: MDP, adversary: Adversary, episodes: float) -> Array:
+    """C^r and C^p [2] of a scanned run: exact for a fixed schedule, or else the most possible."""
+    state, budgets = adversary.init(key, mdp), budgets_of(adversary, float)
+    if is_oblivious(adversary):
+
+        def leap(carry: tuple[Array, Sum]) -> tuple[Array, Sum]:
+            episode, ledger = carry
+            now = cap(mdp, adversary, state, episode, ledger)
+            length = jnp.minimum(now.lasts.astype(jnp.int32), int(episodes) - episode)
+            return episode + jnp.maximum(length, 1), ledger.add(length * now.costs)
+
+        first = (jnp.int32(0), empty_ledger(adversary))
+        bound = lax.while_loop(lambda carry: carry[0] < int(episodes), leap, first)[1].total[0, :2]
+    elif parts := parts_of(adversary):
+        bound = jnp.stack([most_corruption(key, mdp, part, episodes) for part in parts]).sum(0)
+    else:
+        target = adversary.corrupt(state, jnp.int32(0))
+        by_step = jnp.array(
+            [target.rewards is not None, 2 * (target.transitions is not None)], float
+        )
+        bound = by_step * (mdp.horizon * episodes)
+    return jnp.minimum(bound, budgets)
+
+
+def _ledger_rows(adversary: Adversary) -> int:
+    return 1 + sum(_ledger_rows(part) for part in parts_of(adversary))
+
+
+def _corrupts(costs: Array) -> Array:
+    return (costs[0, 0] > 0) | (costs[0, 1] > 0)

@@ -1,0 +1,36 @@
+"""What every engine offers."""
+
+import abc
+from typing import Any, ClassVar
+
+from jax import Array
+
+from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.engines.task import Task, Totals
+from jaxcorrl.numerics.wide import Wide
+from jaxcorrl.tabular.mdp import MDP
+
+
+class Engine(abc.ABC):
+    """A way to play the protocol, written for one seed."""
+
+    name: ClassVar[str]
+    state_type: ClassVar[type]
+    stops_keep_draws: ClassVar[bool]  # whether extra stops may be added without changing the draws
+    plays_each_episode: ClassVar[bool]  # whether its time grows in proportion to the episodes
+
+    @abc.abstractmethod
+    def max_episodes(self, horizon: int) -> float:
+        """The longest run that it can count."""
+
+    @abc.abstractmethod
+    def obstacle(self, learner: Any, adversary: Adversary) -> str | None:
+        """Why it cannot play these two, or None if it can."""
+
+    @abc.abstractmethod
+    def start(self, stream: Array, mdp: MDP, learner: Any, state: Any, adversary: Adversary) -> Any:
+        """The run before its first episode, given the learner's first state."""
+
+    @abc.abstractmethod
+    def advance(self, task: Task, state: Any, records: Wide) -> tuple[Any, Totals]:
+        """Play on to each of the records [R] in turn."""
