@@ -1,26 +1,23 @@
 """An attack that the search found, and the file that holds it."""
 
 import dataclasses
-import zipfile
-from collections.abc import Callable
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Any, BinaryIO
-
-import numpy as np
 
 from jaxcorrl.attacks.composite import Together
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.attacks.demote import Demote
 from jaxcorrl.attacks.scheduled import Scheduled
 from jaxcorrl.attacks.stall import Stall
-from jaxcorrl.base import checks
+from jaxcorrl.base.archives import read_archive, write_archive
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.base.pytree import static
+from jaxcorrl.base.pytree import old_values, static
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.mdp import MDP
 
-FORMAT_VERSION = 1
-_KINDS: dict[str, Callable] = {"scheduled": Scheduled, "demote": Demote, "stall": Stall}
+FORMAT_VERSION = 2
+_KINDS: dict[str, type] = {"scheduled": Scheduled, "demote": Demote, "stall": Stall}
 
 
 class Trained(Together):
@@ -51,34 +48,27 @@ class Trained(Together):
 def write(file: BinaryIO, shape: tuple[int, ...], parts: tuple[Adversary, ...]) -> None:
     """Write the parts of an attack, each as its kind and its parameters."""
     kinds = {kind: name for name, kind in _KINDS.items()}
-    arrays: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
-        "shape": shape,
-        "kinds": [kinds[type(part)] for part in parts],
-    }
+    arrays: dict[str, Any] = {"shape": shape, "kinds": [kinds[type(part)] for part in parts]}
     for index, part in enumerate(parts):
-        for name, value in vars(part).items():
-            if value is not None:
-                arrays[f"{index}.{name}"] = float(value) if isinstance(value, Wide) else value
-    np.savez(file, **arrays)
+        for field in dataclasses.fields(part):
+            if field.init and (value := getattr(part, field.name)) is not None:
+                arrays[f"{index}.{field.name}"] = float(value) if isinstance(value, Wide) else value
+    write_archive(file, FORMAT_VERSION, arrays)
 
 
 def _read(path: str) -> tuple[tuple[int, ...], list[Adversary]]:
+    """Formats 1 and 2 hold the same arrays, but for the checksum."""
     try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            arrays = dict(archive)
-        checks.format_version(path, int(arrays["format_version"]), FORMAT_VERSION)
-        parts = [
-            _KINDS[kind](
-                **{
-                    key.removeprefix(f"{index}."): value
-                    for key, value in arrays.items()
-                    if key.startswith(f"{index}.")
-                }
-            )
-            for index, kind in enumerate(arrays["kinds"])
-        ]
+        _, arrays = read_archive(Path(path), FORMAT_VERSION)
+        parts = []
+        for index, kind in enumerate(arrays["kinds"]):
+            stored = {
+                key.removeprefix(f"{index}."): value if value.ndim else value.item()
+                for key, value in arrays.items()
+                if key.startswith(f"{index}.")
+            }
+            parts.append(_KINDS[kind](**old_values(_KINDS[kind]) | stored))
         return tuple(arrays["shape"].tolist()), parts
-    except (OSError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+    except (OSError, KeyError, TypeError, ValueError) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else error
         raise InputError(f"cannot read {path} as a saved attack: {reason}") from error

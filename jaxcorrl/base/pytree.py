@@ -12,12 +12,28 @@ def static(*, default: Any = dataclasses.MISSING, init: bool = True) -> Any:
     return dataclasses.field(default=default, init=init, metadata={"static": True})
 
 
+def added(*, was: Any, default: Any = dataclasses.MISSING, static: bool = False) -> Any:
+    """Declare a keyword field that a released class has gained.
+
+    At the value `was`, which is also the default unless one is given, the class behaves as it did
+    without the field. Stored results then stay its own, and stored attacks are read with it.
+    """
+    default = was if default is dataclasses.MISSING else default
+    return dataclasses.field(default=default, kw_only=True, metadata={"static": static, "was": was})
+
+
+def old_values(kind: type) -> dict[str, Any]:
+    """Each `added` field of a class, with the value that keeps the old behaviour."""
+    fields = dataclasses.fields(kind)
+    return {field.name: field.metadata["was"] for field in fields if "was" in field.metadata}
+
+
 @jax.tree_util.register_static
 class Word(str):
     """A word in a field that may also hold numbers, and so cannot be `static`."""
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field, static))
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field, static, added))
 class Pytree:
     """Subclasses become frozen dataclasses whose fields are pytree leaves, unless `static`.
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import logging
 import os
 import sys
@@ -25,6 +26,7 @@ app.command()(attack.attack)
 app.command()(figures.figures)
 
 _INTERRUPTED = 130
+_CACHE_WARNING = "Error reading persistent compilation cache entry"
 
 
 @app.callback(invoke_without_command=True)
@@ -64,8 +66,21 @@ def main() -> None:
 def _warnings_as_notes() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("once", category=UserWarning)
-        warnings.showwarning = lambda message, *_: note(str(message))
+        warnings.filterwarnings("always", _CACHE_WARNING)
+        warnings.showwarning = functools.partial(_show_warning, set())
         yield
+
+
+def _show_warning(shown: set[str], message: Warning | str, *_: object) -> None:
+    text = str(message)
+    if text.startswith(_CACHE_WARNING):
+        from jaxcorrl.cli.compilations import discard_damaged
+
+        if discard_damaged(text):
+            text = "a kept compilation was damaged, so it is replaced"
+    if text not in shown:
+        shown.add(text)
+        note(text)
 
 
 def _exit_now(status: int) -> None:

@@ -35,12 +35,13 @@ def attack(
     import jax
 
     from jaxcorrl.base.files import write_whole
-    from jaxcorrl.cli.playing import keep_compilations
+    from jaxcorrl.cli.compilations import keep_compilations
     from jaxcorrl.figures.attack import attack_figure
     from jaxcorrl.results.summary import as_csv
     from jaxcorrl.search.search import check_search, search
     from jaxcorrl.sweeps import folder
     from jaxcorrl.sweeps.experiment import DEMONSTRATION
+    from jaxcorrl.sweeps.locking import locked
     from jaxcorrl.sweeps.sweep import prepare
     from jaxcorrl.sweeps.syntax import parse_value
 
@@ -65,7 +66,7 @@ def attack(
         f"budgets C^r = {budgets[0]:g} and C^p = {budgets[1]:g}"
     )
 
-    with on_interrupt("Stopped. A search keeps nothing until it ends."), folder.locked(out):
+    with on_interrupt("Stopped. A search keeps nothing until it ends."), locked(out):
         folder.refuse_existing(out, () if overwrite else FILES)
         say(title)
         with progress_bars() as bars:
@@ -90,8 +91,7 @@ def _summarise(found: "Found") -> "pd.DataFrame":
     import pandas as pd
     import xarray as xr
 
-    from jaxcorrl.attacks.trained import FORMAT_VERSION
-    from jaxcorrl.results.summary import mean_and_band
+    from jaxcorrl.results.summary import FORMAT_VERSION, mean_and_band
 
     regrets = xr.DataArray(list(found.regrets.values()), dims=("adversary", "seed"))
     mean, low, high = mean_and_band(regrets)

@@ -33,22 +33,22 @@ def figures(
     from jaxcorrl.claims.catalogue import CLAIMS
     from jaxcorrl.claims.claim import Lab
     from jaxcorrl.claims.verdicts import overall
-    from jaxcorrl.cli import playing
-    from jaxcorrl.sweeps import folder
+    from jaxcorrl.cli import compilations, playing
+    from jaxcorrl.sweeps import folder, locking
 
     chosen = [checks.one_of("figure", x.lower().replace("_", "-"), CLAIMS) for x in names or CLAIMS]
-    playing.keep_compilations()
+    compilations.keep_compilations()
     with (
         on_interrupt(playing.STOPPED),
         playing.pool_opener(workers, scheduler) as open_pool,
-        folder.locked(out),
+        locking.locked(out),
     ):
         if not (overwrite or (out / report.WORK).exists()):
             files = (f"{name}.{suffix}" for name in CLAIMS for suffix in ("png", "pdf", "csv"))
             folder.refuse_existing(out, (report.REPORT, *files))
 
         def play(place: Path, grid: "Grid") -> "xr.Dataset":
-            with folder.locked(place):
+            with locking.locked(place):
                 earlier = folder.earlier_results(place, grid, overwrite)
                 return playing.play(place, grid, earlier, open_pool)
 

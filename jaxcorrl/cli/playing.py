@@ -2,12 +2,9 @@
 
 import collections
 import contextlib
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import jax
-import platformdirs
 import xarray as xr
 from rich.progress import Progress
 
@@ -19,20 +16,6 @@ from jaxcorrl.sweeps.runner import Watcher
 from jaxcorrl.sweeps.sweep import OpenPool, complete, is_finished
 
 STOPPED = "Stopped. What was played is saved: run the same command again to go on."
-_CACHE_BYTES = 2**30
-
-
-def keep_compilations() -> None:
-    """Let later commands, and a local cluster's workers, reuse what this one compiles."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        settings = {
-            "jax_compilation_cache_dir": platformdirs.user_cache_dir("jaxcorrl"),
-            "jax_compilation_cache_max_size": _CACHE_BYTES,
-            "jax_persistent_cache_min_compile_time_secs": 0.2,
-        }
-        for name, value in settings.items():
-            jax.config.update(name, value)
-            os.environ[name.upper()] = str(value)
 
 
 @contextlib.contextmanager

@@ -46,8 +46,8 @@ def run(
     Otherwise the defaults are ucbvi and barbar-rl-cover, no attack, and 10,000 episodes.
     """
     with on_interrupt("Stopped before any work."):
-        from jaxcorrl.cli import playing
-        from jaxcorrl.sweeps import folder
+        from jaxcorrl.cli import compilations, playing
+        from jaxcorrl.sweeps import folder, locking
         from jaxcorrl.sweeps.experiment import DEMONSTRATION
         from jaxcorrl.sweeps.sweep import is_finished, prepare
 
@@ -62,7 +62,7 @@ def run(
             "engine": engine,
         }
         fields = {name: value for name, value in given.items() if value is not None}
-        playing.keep_compilations()
+        compilations.keep_compilations()
         grid = prepare(file, fields if file or mdp else DEMONSTRATION | fields)
     if dry_run:
         _print_plan(grid)
@@ -70,7 +70,7 @@ def run(
     with (
         on_interrupt(playing.STOPPED),
         playing.pool_opener(workers, scheduler) as open_pool,
-        folder.locked(out),
+        locking.locked(out),
     ):
         earlier = folder.earlier_results(out, grid, overwrite)
         say(_heading(grid))
@@ -104,10 +104,10 @@ def _print_plan(grid: "Grid") -> None:
 
     from jaxcorrl.sweeps import gathering, tiling
 
-    machine, rows, most = tiling.Machine.here(), [], 0
+    tiler, rows, most = tiling.Tiler(grid, tiling.Machine.here()), [], 0
     for point, cell in zip(itertools.product(*grid.axes.values()), grid.points, strict=True):
-        size = tiling.tile_size(grid, cell, machine, grid.experiment.seeds)
-        memory = tiling.WORKSPACE * size * tiling.state_bytes(cell.signature)
+        size = tiler.size(cell, grid.experiment.seeds)
+        memory = tiler.need(cell, size)
         rows.append([*map(str, point), cell.signature.engine, f"{size:,}", decimal(memory)])
         most = max(most, memory)
     say(_heading(grid))
@@ -116,7 +116,7 @@ def _print_plan(grid: "Grid") -> None:
     say(
         f"Cells: {len(grid.cells):,}. Compilations: {len({c.signature for c in grid.cells})}. "
         f"Memory: {decimal(stored)} for the results, and "
-        f"about {decimal(most)} on each core or device, beside some 600 MB for JAX."
+        f"up to {decimal(most)} on each core or device, beside some 600 MB for JAX."
     )
 
 

@@ -50,6 +50,19 @@ def from_gymnasium(env_id: str, horizon: int, *, bernoulli: bool = False, **opti
     return MDP.from_arrays(transitions, rewards, horizon, start, bernoulli=bernoulli)
 
 
+def drawn_map(env_id: str, options: dict[str, Any], seed: int) -> dict[str, Any]:
+    """The option that fixes, from a seed, the map that FrozenLake would draw anew each time."""
+    import gymnasium
+    from gymnasium.envs.toy_text.frozen_lake import generate_random_map
+
+    spec = gymnasium.registry.get(env_id)
+    if spec is None or not str(spec.entry_point).endswith(":FrozenLakeEnv"):
+        return {}
+    given = spec.kwargs | options
+    is_drawn = given.get("desc") is None and given.get("map_name", "4x4") is None
+    return {"desc": generate_random_map(seed=seed)} if is_drawn else {}
+
+
 def environment_ids() -> list[str]:
     """Every id that Gymnasium knows."""
     import gymnasium

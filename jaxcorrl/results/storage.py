@@ -1,5 +1,7 @@
 """The file that holds a sweep's dataset."""
 
+import hashlib
+import io
 import os
 from pathlib import Path
 
@@ -9,8 +11,12 @@ from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.files import write_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RESULTS = "results.nc"
+# This and the digest follow the netCDF data, where readers ignore them. So they can be checked
+# before HDF5, which damage can crash or hang, sees a byte.
+_SEAL = b"\njaxcorrl sha256 "
+_DIGEST_LENGTH = 64
 
 
 def load(folder: str | os.PathLike) -> xr.Dataset:
@@ -18,10 +24,17 @@ def load(folder: str | os.PathLike) -> xr.Dataset:
     path = Path(folder) / RESULTS if Path(folder).is_dir() else Path(folder)
     if not path.exists():
         raise InputError(f"there is no {path}; an unfinished sweep goes on if it is run again")
+    content = path.read_bytes()
+    body = content[: -len(_SEAL) - _DIGEST_LENGTH]
+    # Files of format 1 have no seal, nor have those that another program has saved again.
+    if content.startswith(_SEAL, len(body)) and content != _sealed(body):
+        raise InputError(f"{path} is damaged: it does not match its checksum")
     try:
-        dataset = xr.load_dataset(path, engine="h5netcdf")
+        dataset = xr.load_dataset(io.BytesIO(content), engine="h5netcdf")
         version = int(dataset.attrs["format_version"])
-    except (KeyError, OSError, ValueError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # HDF5 raises errors of many kinds.
         raise InputError(f"{path} is damaged, or is not the result of a sweep") from error
     checks.format_version(path, version, FORMAT_VERSION)
     return dataset
@@ -32,4 +45,8 @@ def save(dataset: xr.Dataset, folder: Path) -> None:
     encoding = {name: packed for name, values in dataset.items() if "seed" in values.dims}
     # In memory first, since HDF5 does not recover from a full disk.
     content = dataset.to_netcdf(engine="h5netcdf", encoding=encoding)
-    write_whole(folder / RESULTS, lambda path: path.write_bytes(content))
+    write_whole(folder / RESULTS, lambda path: path.write_bytes(_sealed(bytes(content))))
+
+
+def _sealed(body: bytes) -> bytes:
+    return body + _SEAL + hashlib.sha256(body).hexdigest().encode()

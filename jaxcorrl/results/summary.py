@@ -7,8 +7,7 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from jaxcorrl.results.storage import FORMAT_VERSION
-
+FORMAT_VERSION = 1  # of summary.csv and attack.csv
 _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -17,7 +16,8 @@ def mean_and_band(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray, xr.
     values, seeds = values.astype(float), values.sizes["seed"]
     mean, half_width = values.mean("seed", skipna=False), np.nan
     if seeds > 1:
-        error = values.std("seed", ddof=1, skipna=False) / np.sqrt(seeds)
+        with np.errstate(invalid="ignore"):  # An overflowed regret has no interval.
+            error = values.std("seed", ddof=1, skipna=False) / np.sqrt(seeds)
         half_width = special.stdtrit(seeds - 1, 0.975) * error
     return mean, mean - half_width, mean + half_width
 
@@ -32,6 +32,7 @@ def summarise(dataset: xr.Dataset) -> pd.DataFrame:
     last = dataset.isel(episode=-1, drop=True)
     mean, low, high = mean_and_band(last.regret)
     means = ("reward_corruption", "transition_corruption", "corrupted_episodes", "unconverged")
+    overflowed = np.isinf(dataset.regret).any(("seed", "episode")) | last.get("overflowed", False)
     columns = {
         "episodes": float(dataset.episode[-1]),
         "seeds": last.sizes["seed"],
@@ -40,6 +41,7 @@ def summarise(dataset: xr.Dataset) -> pd.DataFrame:
         "regret_high": high,
         "regret_max": last.regret.max("seed", skipna=False),
         **{name: mean_and_band(last[name])[0] for name in means if name in last},
+        **({"overflowed": overflowed} if overflowed.any() else {}),
         "policy_set_gap": last.policy_set_gap,
         "engine": last.engine,
         "format_version": FORMAT_VERSION,
@@ -61,7 +63,13 @@ def cautions(summary: pd.DataFrame) -> Iterator[str]:
                 f"the solver of {label} did not converge in up to {missed:.3g} episodes a seed; "
                 "see the variable unconverged"
             )
-        if rows.regret_mean.isna().any():
+        overflowed = rows.get("overflowed", pd.Series(False, rows.index))
+        if overflowed.any():
+            yield (
+                f"the regret of {label} overflows its floating-point type; scale the rewards "
+                "down, or set JAX_ENABLE_X64=1"
+            )
+        if (rows.regret_mean.isna() & ~overflowed).any():
             yield f"{label} has a regret of NaN: it gave a policy or a phase that cannot be played"
     if summary[["reward_corruption", "transition_corruption"]].isna().any(axis=None):
         yield "the corruption is NaN: the attack asked for a model that is no MDP"

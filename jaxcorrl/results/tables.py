@@ -55,4 +55,6 @@ def readable(summary: pd.DataFrame) -> Table:
     }
     columns = [[f"{x:.10g}" if isinstance(x, float) else str(x) for x in summary[n]] for n in names]
     columns += [[number(value) for value in column] for column in numbers.values()]
+    for row in summary.get("overflowed", pd.Series()).to_numpy().nonzero()[0]:
+        columns[len(names)][row] = "overflow"
     return Table([*names, *numbers], list(zip(*columns, strict=True)), len(names))

@@ -2,48 +2,23 @@
 
 import contextlib
 import json
-import shutil
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
 import xarray as xr
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.base.files import PARTIAL_PREFIX, write_whole
+from jaxcorrl.base.files import write_whole
 from jaxcorrl.results.storage import RESULTS, load
-from jaxcorrl.sweeps import checkpoints
+from jaxcorrl.sweeps import checkpoints, format_1, identity
 from jaxcorrl.sweeps.grid import Grid
-from jaxcorrl.sweeps.identity import differences
+from jaxcorrl.sweeps.resuming import going_on
 
 SUMMARY, PLOT, CHECKPOINT = "summary.csv", "regret.png", "checkpoint"
 FILES = (RESULTS, SUMMARY, PLOT)
 _MANIFEST = "experiment.json"
 _WAYS_OUT = "choose another --out, or pass --overwrite"
-
-
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Make the folder, and keep other processes out. The lock ends when its process does."""
-    lock = filelock.FileLock(folder / ".lock", blocking=False)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(
-            f"another process is running in {folder}; wait, or choose another --out"
-        ) from None
-    except OSError as error:
-        raise InputError(f"cannot write to --out {folder}: {error.strerror}") from error
-    try:
-        for pattern in (f"{PARTIAL_PREFIX}*", f"{CHECKPOINT}/{PARTIAL_PREFIX}*"):
-            for left_over in folder.glob(pattern):
-                shutil.rmtree(left_over)
-        yield
-    finally:
-        lock.release()
 
 
 def refuse_existing(folder: Path, names: tuple[str, ...]) -> None:
@@ -57,23 +32,28 @@ def earlier_results(folder: Path, grid: Grid, overwrite: bool) -> xr.Dataset | N
 
     With `overwrite` that is deleted instead, and so are finished results.
     """
-    manifest, earlier = _read_manifest(folder), None
     if overwrite:
         for name in FILES:
             (folder / name).unlink(missing_ok=True)
-        if manifest and _changes(manifest["identity"], manifest["seeds"], grid):
+        try:
+            _check_checkpoint(folder, grid)
+            saved = _saved_tiles(folder, grid)
+            for cell in grid.cells:
+                going_on(cell, [saved.load(tile)[0] for tile in saved.tiles(cell.key)], None)
+        except InputError:
             clear_checkpoint(folder)
         return None
+    earlier = None
     if (folder / RESULTS).exists():
         try:
             earlier = load(folder)
         except InputError as error:
             raise InputError(f"{error}; {_WAYS_OUT}") from error
-        _refuse_changes(folder, json.loads(earlier.attrs["identity"]), earlier.sizes["seed"], grid)
+        version, stored = earlier.attrs["format_version"], json.loads(earlier.attrs["identity"])
+        _refuse(folder, _changes(version, stored, earlier.sizes["seed"], grid))
     else:
         refuse_existing(folder, FILES)
-    if manifest:
-        _refuse_changes(folder, manifest["identity"], manifest["seeds"], grid)
+    _check_checkpoint(folder, grid)
     return earlier
 
 
@@ -84,8 +64,9 @@ def open_checkpoint(folder: Path, grid: Grid) -> checkpoints.Checkpoints:
         "seeds": grid.experiment.seeds,
         "identity": grid.identity,
     }
-    write_whole(folder / CHECKPOINT / _MANIFEST, lambda path: path.write_text(json.dumps(manifest)))
-    return checkpoints.Checkpoints(folder / CHECKPOINT)
+    text = json.dumps(manifest | {"checksum": identity.key_of(manifest)})
+    write_whole(folder / CHECKPOINT / _MANIFEST, lambda path: path.write_text(text))
+    return _saved_tiles(folder, grid)
 
 
 def clear_checkpoint(folder: Path) -> None:
@@ -96,24 +77,48 @@ def clear_checkpoint(folder: Path) -> None:
         (folder / CHECKPOINT).rmdir()
 
 
-def _read_manifest(folder: Path) -> dict[str, Any] | None:
-    """It serves only to name a difference, so a damaged one is no loss: tiles go by digest."""
-    path = folder / CHECKPOINT / _MANIFEST
+def _saved_tiles(folder: Path, grid: Grid) -> checkpoints.Checkpoints:
+    saved = checkpoints.Checkpoints(folder / CHECKPOINT)
+    if saved.cells - {cell.key for cell in grid.cells}:
+        for cell in grid.cells:
+            saved.adopt(cell.key, format_1.cell_key(cell, grid))
+    return saved
+
+
+def _check_checkpoint(folder: Path, grid: Grid) -> None:
+    """Refuse tiles of another experiment. Without a sound manifest, their names must tell."""
+    if not (found := checkpoints.Checkpoints(folder / CHECKPOINT).cells):
+        return
+    if manifest := _read_manifest(folder / CHECKPOINT / _MANIFEST):
+        _refuse(folder, _changes(*manifest, grid))
+    elif others := found - {cell.key for cell in grid.cells}:
+        if others - {format_1.cell_key(cell, grid) for cell in grid.cells}:
+            _refuse(folder, [f"its {CHECKPOINT} has other cells, and no sound {_MANIFEST}"])
+        _refuse(folder, format_1.obstacles(grid))
+
+
+def _read_manifest(path: Path) -> tuple[int, dict[str, Any], int] | None:
+    """Its format version, identity and seeds, unless it is missing or damaged."""
     try:
-        manifest = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+        manifest = dict(json.loads(path.read_bytes()))
+        checksum, version = manifest.pop("checksum", None), int(manifest["format_version"])
+        found = version, dict(manifest["identity"]), int(manifest["seeds"])
+    except (FileNotFoundError, KeyError, TypeError, ValueError):
         return None
-    checks.format_version(path, manifest["format_version"], checkpoints.FORMAT_VERSION)
-    return manifest
+    checks.format_version(path, version, checkpoints.FORMAT_VERSION)
+    return found if version == 1 or checksum == identity.key_of(manifest) else None
 
 
-def _changes(identity: dict[str, Any], seeds: int, grid: Grid) -> list[str]:
+def _changes(version: int, stored: dict[str, Any], seeds: int, grid: Grid) -> list[str]:
     fewer = [f"seeds was {seeds} and is now {grid.experiment.seeds}, but may only rise"]
-    return differences(identity, grid.identity) + fewer * (grid.experiment.seeds < seeds)
+    found = (
+        format_1.changes(stored, grid) if version == 1 else identity.changes(stored, grid.identity)
+    )
+    return found + fewer * (grid.experiment.seeds < seeds)
 
 
-def _refuse_changes(folder: Path, identity: dict[str, Any], seeds: int, grid: Grid) -> None:
-    if changes := _changes(identity, seeds, grid):
+def _refuse(folder: Path, changes: list[str]) -> None:
+    if changes:
         raise InputError(
             f"{folder} holds another experiment: {'; '.join(changes[:3])}; {_WAYS_OUT}"
         )

@@ -1,17 +1,17 @@
 """Gathering an experiment's records into a dataset."""
 
 import json
+from importlib.metadata import version
 from typing import Any
 
 import jax
 import numpy as np
 import xarray as xr
 
-import jaxcorrl
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.results.storage import FORMAT_VERSION
 from jaxcorrl.sweeps.grid import Cell, Grid
-from jaxcorrl.sweeps.identity import describe
+from jaxcorrl.sweeps.identity import outline
 from jaxcorrl.sweeps.tiles import Tile
 from jaxcorrl.tabular.evaluation import policy_gaps
 from jaxcorrl.tabular.planning import optimal_value
@@ -19,7 +19,15 @@ from jaxcorrl.tabular.policies import policy_set
 
 MAX_BYTES = 2**34
 _MEASURES = ("regret", "reward_corruption", "transition_corruption", "corrupted_episodes")
-_RESERVED = (*_MEASURES, "engine", "optimal_value", "policy_set_gap", "seed", "episode")
+_RESERVED = (
+    *_MEASURES,
+    "engine",
+    "optimal_value",
+    "policy_set_gap",
+    "overflowed",
+    "seed",
+    "episode",
+)
 
 Layout = dict[str, tuple[tuple[int, ...], Any]]  # each variable's shape in one record, and type
 
@@ -62,6 +70,10 @@ class Results:
             name: np.full((*size, *shape), np.nan, dtype)
             for name, (shape, dtype) in layout(grid).items()
         }
+        self.engines: dict[str, str] = {}  # of the cells that have seeds, by key
+        if earlier is not None:
+            keys = (cell.key for cell in grid.points)
+            self.engines = dict(zip(keys, earlier.engine.values.ravel().tolist(), strict=True))
         self._points: dict[str, list[int]] = {}
         for index, cell in enumerate(grid.points):
             self._points.setdefault(cell.key, []).append(index)
@@ -84,13 +96,16 @@ class Results:
             axes = (*grid.axes, "seed", "episode", *extra)
             variables[name] = axes, array.reshape(*shape, *array.shape[1:])
         for name, measure in (
-            ("engine", lambda cell: cell.signature.engine),
+            ("engine", lambda cell: self.engines[cell.key]),
             ("optimal_value", lambda cell: float(optimal_value(cell.players.mdp))),
             ("policy_set_gap", _policy_set_gap),
         ):
             by_cell = {cell: measure(cell) for cell in grid.cells}
             values = _array([by_cell[cell] for cell in grid.points])
             variables[name] = tuple(grid.axes), values.reshape(shape)
+        pairs = zip(grid.points, self.arrays["regret"], strict=True)
+        if any(overflowed := [_has_overflowed(*pair) for pair in pairs]):
+            variables["overflowed"] = tuple(grid.axes), np.reshape(overflowed, shape)
         asked = experiment.model_dump(include={"horizon", "episodes", "seeds", "seed", "engine"})
         horizons = {cell.players.mdp.horizon for cell in grid.cells}
         asked |= {
@@ -98,8 +113,8 @@ class Results:
             "learners": grid.labels["learner"],
             "adversary": grid.labels["adversary"],
             "horizon": horizons.pop() if len(horizons) == 1 else None,
-            "records": describe(experiment.records),
-            "sweep": describe(experiment.sweep),
+            "records": outline(experiment.records),
+            "sweep": outline(experiment.sweep),
         }
         mdps, names = np.atleast_1d(grid.labels["mdp"]), {}
         for label, cell in zip(mdps, grid.points[:: len(grid.points) // len(mdps)], strict=True):
@@ -114,7 +129,7 @@ class Results:
                 "experiment": json.dumps(asked),
                 "identity": json.dumps(grid.identity),
                 "mdp_labels": json.dumps(names),
-                "jaxcorrl_version": jaxcorrl.__version__,
+                "jaxcorrl_version": version("jaxcorrl"),
                 "jax_version": jax.__version__,
                 "device": device,
             },
@@ -123,6 +138,15 @@ class Results:
 
 def _array(values: list[Any]) -> np.ndarray:
     return np.array(values, object if isinstance(values[0], str) else None)
+
+
+def _has_overflowed(cell: Cell, regret: np.ndarray) -> bool:
+    """A compensated sum that overflows may show as NaN, so NaN counts where it could have."""
+    if np.isfinite(regret).all():
+        return False
+    mdp = cell.players.mdp
+    most = cell.signature.episodes * mdp.horizon * (float(mdp.reward_high) - float(mdp.reward_low))
+    return bool(np.isinf(regret).any()) or most > float(np.finfo(regret.dtype).max)
 
 
 def _policy_set_gap(cell: Cell) -> float:

@@ -1,10 +1,11 @@
 """An experiment's cells, built and checked before any of them is played."""
 
+import collections
 import dataclasses
 import itertools
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,11 +15,13 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.engines.choice import choose_engine
 from jaxcorrl.engines.records import record_episodes
 from jaxcorrl.engines.simulate import check_players
+from jaxcorrl.sweeps.blame import blaming
 from jaxcorrl.sweeps.experiment import Experiment
-from jaxcorrl.sweeps.identity import describe, key_of
-from jaxcorrl.sweeps.names import Entry, look_up
-from jaxcorrl.sweeps.programs import Players, Signature
+from jaxcorrl.sweeps.identity import code_in, describe, key_of, outline
+from jaxcorrl.sweeps.names import Entry, check_label, look_up
+from jaxcorrl.sweeps.programs import Players, Signature, forget_stale_traces
 from jaxcorrl.sweeps.syntax import parse_value
+from jaxcorrl.tabular.mdp import MDP
 
 MAX_CELLS = 20_000
 MAX_VALUES = 2**29  # cells times seeds times records
@@ -32,6 +35,8 @@ class Cell:
 
     key: str  # a digest of all that decides its numbers
     label: str  # the learner's
+    place: str  # in the grid, in words
+    entries: tuple[Entry, ...]  # of its players
     players: Players
     signature: Signature
 
@@ -43,6 +48,7 @@ class Grid:
     points: list[Cell]  # in row-major order
     records: np.ndarray  # [R]
     labels: dict[str, Any]  # of the MDPs, learners and adversaries, as in the experiment
+    entries: dict[str, list[Entry]]  # by role
     identity: dict[str, Any]  # all of the experiment but its number of seeds
 
     @property
@@ -57,6 +63,15 @@ class _Swept:
     values: list[Any]
 
 
+class _Player(NamedTuple):
+    """An MDP, a learner or an adversary, at one point of the sweep."""
+
+    entry: Entry
+    built: Any
+    description: Any
+    key: str
+
+
 def make_grid(experiment: Experiment, bases: dict[str, Path]) -> Grid:
     """`bases` says from which folder the files of each role, and of the sweep, are looked for."""
     given = dict(
@@ -67,76 +82,106 @@ def make_grid(experiment: Experiment, bases: dict[str, Path]) -> Grid:
     sizes = [len(each) for each in (*listed.values(), *experiment.sweep.values())]
     _check_size(math.prod(sizes), experiment.seeds, len(records))
 
-    entries = {role: _entries(role, each, bases[role]) for role, each in listed.items()}
+    entries = {
+        role: [look_up(_ROLES[role], x, bases[role]) for x in each] for role, each in listed.items()
+    }
     if experiment.horizon is not None:
         entries["mdp"] = [_with_horizon(each, experiment) for each in entries["mdp"]]
     swept = dict(
         _swept(key, values, entries, bases["sweep"]) for key, values in experiment.sweep.items()
     )
-    labels = {role: [entry.label for entry in each] for role, each in entries.items()}
-    common = describe(
+    coordinates = {name: _coordinates(name, each.values) for name, each in swept.items()}
+    common = outline(
         {
+            "engine": experiment.engine,
             "episodes": experiment.episodes,
             "seed": experiment.seed,
             "records": experiment.records,
             "x64": jax.enable_x64.value,
         }
     )
+    variants = {
+        role: [_variants(role, each, swept, experiment.seed) for each in entries[role]]
+        for role in _ROLES
+    }
+    built = {
+        role: [[player.description for player in each.values()] for each in variants[role]]
+        for role in _ROLES
+    }
+    labels = {role: _labels(role, entries[role], built[role]) for role in _ROLES}
 
-    maker, points = _CellMaker(experiment, common), []
-    for point in itertools.product(*entries.values(), *(each.values for each in swept.values())):
-        chosen = dict(zip(_ROLES, point, strict=False))
-        for each, value in zip(swept.values(), point[len(_ROLES) :], strict=True):
-            if chosen[each.role].accepts(each.parameter):
-                chosen[each.role] = chosen[each.role].given(**{each.parameter: value})
-        points.append(maker.cell(*chosen.values()))
+    cells: dict[str, Cell] = {}
+    points = []
+    for point in itertools.product(*map(range, sizes)):
+        indices = dict(zip(_ROLES, point, strict=False))
+        steps = dict(zip(swept, point[len(_ROLES) :], strict=True))
+        players, settings = [], []
+        for role, index in indices.items():
+            own = _lines_for(role, entries[role][index], swept)
+            players.append(variants[role][index][tuple(steps[name] for name in own)])
+            settings += [f", {name}={coordinates[name][steps[name]]}" for name in own]
+        key = key_of([indices, [player.key for player in players], common])
+        if key not in cells:
+            mdp, learner, adversary = (labels[role][index] for role, index in indices.items())
+            place = f"{learner} against {adversary} on {mdp}{''.join(settings)}"
+            cells[key] = _cell(key, learner, place, players, experiment)
+        points.append(cells[key])
     axes = {role: labels[role] for role in _ROLES if isinstance(given[role], list)}
     return Grid(
         experiment=experiment,
-        axes=axes | {name: _coordinates(name, each.values) for name, each in swept.items()},
+        axes=axes | coordinates,
         points=points,
         records=records,
         labels={role: axes.get(role, labels[role][0]) for role in _ROLES},
+        entries=entries,
         identity={
-            **{role: [entry.described for entry in each] for role, each in entries.items()},
+            "typed": outline(entries),
+            "built": built,
             "labels": axes,
-            "sweep": [[name, describe(each.values)] for name, each in swept.items()],
-            "engine": experiment.engine,
+            "sweep": [[name, outline(each.values)] for name, each in swept.items()],
             **common,
         },
     )
 
 
-class _CellMaker:
-    """Builds each MDP, learner and adversary once, and traces each shape of cell once."""
+def _lines_for(role: str, entry: Entry, swept: dict[str, _Swept]) -> dict[str, _Swept]:
+    return {name: x for name, x in swept.items() if x.role == role and entry.accepts(x.parameter)}
 
-    def __init__(self, experiment: Experiment, common: dict[str, Any]) -> None:
-        self.experiment, self.common = experiment, common
-        self.built: dict[str, Any] = {}
-        self.cells: dict[str, Cell] = {}
 
-    def cell(self, *entries: Entry) -> Cell:
-        keys = [key_of(entry.described) for entry in entries]
-        key = key_of([keys, self.common, self.experiment.engine])
-        if key not in self.cells:
-            # An MDP and a learner of the user's may share a name, so the role is part of the key.
-            keys = [role + own for role, own in zip(_ROLES, keys, strict=True)]
-            for own, entry in zip(keys, entries, strict=True):
-                if own not in self.built:
-                    self.built[own] = entry.build()
-            players, episodes = (
-                Players(*(self.built[own] for own in keys)),
-                self.experiment.episodes,
+def _variants(
+    role: str, entry: Entry, swept: dict[str, _Swept], seed: int
+) -> dict[tuple[int, ...], _Player]:
+    """An entry, built once at each point of the lines of the sweep that bear on it."""
+    lines, variants = _lines_for(role, entry, swept).values(), {}
+    for point in itertools.product(*(range(len(line.values)) for line in lines)):
+        pairs = zip(lines, point, strict=True)
+        own = entry.given(**{line.parameter: line.values[step] for line, step in pairs})
+        built = own.seeded(seed).build()
+        if isinstance(built, MDP) and own.parameters.get("horizon") not in (None, built.horizon):
+            raise InputError(
+                f"horizon is {own.parameters['horizon']}, but {own.label} has {built.horizon}"
             )
-            try:
-                check_players(*players, episodes)
-                engine = choose_engine(self.experiment.engine, *players, episodes)
-                signature = Signature.of(players, episodes, engine)
-            except ValueError as error:
-                place = f"{entries[1].label} against {entries[2].label} on {entries[0].label}"
-                raise InputError(f"{error} ({place})") from error
-            self.cells[key] = Cell(key, entries[1].label, players, signature)
-        return self.cells[key]
+        with blaming(f"in reading {own.label}"):
+            description = describe(built)
+        variants[point] = _Player(own, built, description, key_of(description))
+    first, *others = variants.values()
+    if others and describe(first.entry.seeded(seed).build()) != first.description:
+        raise InputError(
+            f"the {role} {entry.label} comes out differently each time that it is built, so the "
+            "sweep would vary more than its parameters; give it a fixed seed"
+        )
+    return variants
+
+
+def _cell(key: str, label: str, place: str, chosen: list[_Player], experiment: Experiment) -> Cell:
+    players, episodes = Players(*(each.built for each in chosen)), experiment.episodes
+    code = code_in([each.description for each in chosen])
+    with blaming(place):
+        forget_stale_traces(players, code)
+        check_players(*players, episodes)
+        engine = choose_engine(experiment.engine, *players, episodes)
+        signature = Signature.of(players, episodes, engine, code)
+    return Cell(key, label, place, tuple(each.entry for each in chosen), players, signature)
 
 
 def _check_size(cells: int, seeds: int, records: int) -> None:
@@ -152,16 +197,43 @@ def _check_size(cells: int, seeds: int, records: int) -> None:
         )
 
 
-def _entries(role: str, given: list[Any], base: Path) -> list[Entry]:
-    entries = [look_up(_ROLES[role], each, base) for each in given]
+def _labels(role: str, entries: list[Entry], descriptions: list[Any]) -> list[str]:
+    """Unlike things that have one name, such as two lambdas, are numbered."""
     labels = [entry.label for entry in entries]
-    if twice := [label for index, label in enumerate(labels) if label in labels[:index]]:
+    meanings = [
+        None if entry.is_labelled else key_of(each)
+        for entry, each in zip(entries, descriptions, strict=True)
+    ]
+    if twice := _repeated(labels, meanings):
         raise InputError(f"the {role} {twice[0]!r} is given twice; give each its own label")
-    return entries
+    return _numbered(labels)
+
+
+def _repeated(names: list[Any], meanings: list[Any]) -> list[Any]:
+    """The names that come twice with one meaning."""
+    counts = collections.Counter(zip(names, meanings, strict=True))
+    return [name for (name, _), count in counts.items() if count > 1]
+
+
+def _numbered(names: list[Any]) -> list[Any]:
+    counts, seen = collections.Counter(names), collections.Counter[Any]()
+    numbered = []
+    for name in names:
+        seen[name] += 1
+        while counts[f"{name} #{seen[name]}"]:
+            seen[name] += 1
+        numbered.append(f"{name} #{seen[name]}" if counts[name] > 1 else name)
+    return numbered
 
 
 def _with_horizon(mdp: Entry, experiment: Experiment) -> Entry:
-    """In a list, an MDP may have a horizon of its own."""
+    """In a list, an MDP may be given a horizon of its own."""
+    held = getattr(mdp.instance, "horizon", experiment.horizon)
+    if held != experiment.horizon and "horizon" not in mdp.parameters:
+        raise InputError(
+            f"horizon is {experiment.horizon}, but the MDP that was given has {held}; leave "
+            f"horizon out, or pass mdp.replace(horizon={experiment.horizon})"
+        )
     own = mdp.parameters.get("horizon", experiment.horizon)
     if own != experiment.horizon and not isinstance(experiment.mdp, list):
         raise InputError(f"horizon is given twice, as {experiment.horizon} and in {mdp.label!r}")
@@ -188,10 +260,12 @@ def _swept(
 
 def _coordinates(name: str, values: list[Any]) -> list[Any]:
     """Numbers stay numbers, and anything else becomes text."""
+    coordinates: list[Any]
     if all(isinstance(x, int | float) and not isinstance(x, bool) for x in values):
-        coordinates = [x if abs(x) < 2**63 else float(x) for x in values]
+        meanings = coordinates = [x if abs(x) < 2**63 else float(x) for x in values]
     else:
-        coordinates = [str(describe(x)) for x in values]
-    if len(set(coordinates)) < len(values):
+        coordinates = [check_label(str(outline(x))) for x in values]
+        meanings = [key_of(describe(x)) for x in values]
+    if _repeated(coordinates, meanings):
         raise InputError(f"sweep: {name} lists a value twice")
-    return coordinates
+    return _numbered(coordinates)

@@ -18,10 +18,11 @@ from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.learners.contract import Learner, PhasedLearner
-from jaxcorrl.mdps.gymnasium import environment_ids
+from jaxcorrl.mdps.gymnasium import drawn_map, environment_ids
 from jaxcorrl.sweeps import plugins
+from jaxcorrl.sweeps.blame import blaming
 from jaxcorrl.sweeps.catalogue import CATALOGUES
-from jaxcorrl.sweeps.identity import describe, digest
+from jaxcorrl.sweeps.identity import digest, outline
 from jaxcorrl.sweeps.syntax import key_spelling, parse_parameters, parse_value
 from jaxcorrl.tabular.mdp import MDP
 
@@ -43,18 +44,31 @@ class Entry:
     factory: Callable
     parameters: dict[str, Any]
     accepted: tuple[str, ...] | None  # the parameters that it takes, or None for any
-    source: Any = None  # what the name alone does not pin down, such as a file's content
+    source: str | None = None  # the digest of the file that it names
+    instance: Any = None  # the object, if it was given as one
+    is_labelled: bool = False  # by the user
 
-    @functools.cached_property
-    def described(self) -> dict[str, Any]:
-        source = {} if self.source is None else {"source": self.source}
-        return {"name": self.name, **source, **describe(self.parameters)}
+    @property
+    def typed(self) -> dict[str, Any]:
+        return {"name": self.name, **self.parameters}
 
     def accepts(self, key: str) -> bool:
         return self.accepted is None or key in self.accepted
 
     def given(self, **changes: Any) -> "Entry":
         return dataclasses.replace(self, parameters=self.parameters | changes)
+
+    def seeded(self, seed: int) -> "Entry":
+        """With what Gymnasium would leave to chance drawn from `seed`."""
+        factory = self.factory
+        if isinstance(factory, functools.partial) and factory.func is mdps.from_gymnasium:
+            options = factory.keywords | self.parameters
+            env_id = factory.args[0] if factory.args else options.get("env_id")
+            if drawn := drawn_map(str(env_id), options, seed):
+                parameters = {k: x for k, x in self.parameters.items() if k not in drawn}
+                factory = functools.partial(factory, **drawn)
+                return dataclasses.replace(self, factory=factory, parameters=parameters)
+        return self
 
     def build(self) -> Any:
         for key in self.parameters if self.accepted is not None else ():
@@ -71,6 +85,16 @@ class Entry:
         except InputError as error:
             named = self.name in str(error)
             raise InputError(error if named else f"{self.name}: {error}") from error
+        except Exception:
+            with blaming(f"in building {self.label}"):
+                raise
+
+
+def check_label(label: str) -> str:
+    """Refuse text that results.nc cannot hold."""
+    if re.search("[\0\ud800-\udfff]", label):
+        raise InputError(f"the label {label!r} has a NUL, or bytes that are not text; remove them")
+    return label
 
 
 def look_up(kind: str, given: Any, base: Path = Path()) -> Entry:
@@ -80,11 +104,12 @@ def look_up(kind: str, given: Any, base: Path = Path()) -> Entry:
             kind, {key_spelling(str(key)): value for key, value in given.items()}, base
         )
     elif isinstance(given, str | os.PathLike):
-        entry = _from_text(kind, str(given).strip(), base)
+        entry = _from_text(kind, check_label(str(given).strip()), base)
     else:
         entry = _from_object(kind, given)
     if entry.factory is attacks.Trained and isinstance(entry.parameters.get("file"), str):
         entry = entry.given(file=base / entry.parameters["file"].removeprefix("@"))
+    check_label(entry.label)
     return entry
 
 
@@ -134,7 +159,8 @@ def _from_table(kind: str, table: dict[str, Any], base: Path) -> Entry:
     if "name" not in table:
         raise InputError(f"the {kind}'s table needs a name; it has only {', '.join(table)}")
     entry, label = look_up(kind, table.pop("name"), base), table.pop("label", None)
-    typed = ",".join(f"{key}={describe(value)}" for key, value in table.items())
+    typed = ",".join(f"{key}={outline(value)}" for key, value in table.items())
+    is_labelled = label is not None
     for key, value in table.items():
         if key == "attacks" and isinstance(value, list | tuple):
             table[key] = [look_up(kind, part, base) for part in value]
@@ -147,7 +173,7 @@ def _from_table(kind: str, table: dict[str, Any], base: Path) -> Entry:
         label = (
             f"{entry.label}{',' if ':' in entry.label else ':'}{typed}" if typed else entry.label
         )
-    return dataclasses.replace(entry.given(**table), label=str(label))
+    return dataclasses.replace(entry.given(**table), label=str(label), is_labelled=is_labelled)
 
 
 def _from_object(kind: str, given: Any) -> Entry:
@@ -159,7 +185,8 @@ def _from_object(kind: str, given: Any) -> Entry:
         def changed(**changes: Any) -> Any:
             return given.replace(**changes) if changes else given  # type: ignore[attr-defined]
 
-        return Entry(name, name, changed, {}, fields, describe(given))
+        return Entry(name, name, changed, {}, fields, instance=given)
     if callable(given):
-        return Entry(describe(given), describe(given), given, {}, tuple(defaults(given)))
+        name = getattr(given, "__name__", type(given).__name__)
+        return Entry(name, name, given, {}, tuple(defaults(given)))
     raise InputError(f"each {kind} must be a name or a table with a name, got {given!r:.80}")

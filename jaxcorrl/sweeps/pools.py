@@ -25,6 +25,7 @@ class Pool:
     capacity: Callable[[], int]  # how many jobs keep it busy, even while a tile is saved
     machine: Machine
     seconds: float  # of a job: long beside moving its state, and short enough for Ctrl-C
+    is_local: bool = True
 
 
 @contextlib.contextmanager
@@ -55,6 +56,7 @@ def dask_pool(client: Any) -> Iterator[Pool]:
             lambda: sum(client.nthreads().values()) + 1,
             dataclasses.replace(machine, devices=1),
             seconds=3,
+            is_local=False,
         )
     finally:
         executor.shutdown(wait=False)

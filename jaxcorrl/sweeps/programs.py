@@ -18,6 +18,7 @@ from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.mdp import MDP
 
 Arrays = dict[str, Any]  # a pytree's leaves by their paths, with keys as plain integers
+_STOPS_PER_SCAN = 16  # a call for each record would leave threads waiting for the interpreter
 _TILES = PartitionSpec("tiles")
 
 
@@ -36,19 +37,25 @@ class Signature:
     episodes: int
     engine: str
     x64: bool
+    code: tuple[str, ...]  # the digests of the user's
 
     @classmethod
-    def of(cls, players: Players, episodes: int, engine: str) -> "Signature":
+    def of(cls, players: Players, episodes: int, engine: str, code: tuple[str, ...]) -> "Signature":
         """It traces a run's start, which is where a learner refuses a task that is too large."""
         leaves, structure = jax.tree.flatten(players)
         types = (jax.ShapeDtypeStruct(np.shape(x), jnp.result_type(x)) for x in leaves)
-        signature = cls(structure, tuple(types), episodes, engine, jax.enable_x64.value)
+        signature = cls(structure, tuple(types), episodes, engine, jax.enable_x64.value, code)
         _shapes(signature)
         return signature
 
     @property
     def players(self) -> Players:
         return self.structure.unflatten(self.leaves)
+
+    @property
+    def stops(self) -> int:
+        """In one call. Extra stops leave a scan unchanged, but would change a leap's draws."""
+        return 1 if self.engine == "leap" else _STOPS_PER_SCAN
 
     @property
     def state(self) -> Arrays:
@@ -66,8 +73,36 @@ class Program:
     def __init__(self, signature: Signature, size: int, devices: int) -> None:
         self.signature, self.size = signature, size
         self.mesh = Mesh(np.array(jax.local_devices()[:devices]), "tiles")
-        self._compiled: dict[str, Callable] = {}
-        self._compiling = threading.Lock()
+        self._traced: dict[str, Any] = {}
+        self._compiled: dict[str, Any] = {}
+        self._preparing = threading.RLock()
+
+    def traced(self) -> dict[str, Any]:
+        """Its two steps, "start" and "advance", traced from the signature's shapes."""
+        signature, sharding = self.signature, NamedSharding(self.mesh, _TILES)
+
+        def tiles(like: Any, *shape: int) -> jax.ShapeDtypeStruct:
+            whole = (self.mesh.size, *shape, *like.shape)
+            return jax.ShapeDtypeStruct(whole, like.dtype, sharding=sharding)
+
+        with self._preparing, jax.enable_x64(signature.x64):
+            if not self._traced:
+                forget_stale_traces(signature.players, signature.code)
+                players = jax.tree.map(tiles, signature.players)
+                states = {name: tiles(like, self.size) for name, like in signature.state.items()}
+                firsts = tiles(np.zeros(2, np.int32))
+                stops = tiles(Wide.of(np.zeros(signature.stops)).parts)
+                self._traced = {
+                    "start": self._sharded(self._start_tile).trace(players, firsts),
+                    "advance": self._sharded(self._advance_tile).trace(players, states, stops),
+                }
+        return self._traced
+
+    def compiled(self, step: str) -> Any:
+        with self._preparing, jax.enable_x64(self.signature.x64):
+            if step not in self._compiled:
+                self._compiled[step] = self.traced()[step].lower().compile()
+        return self._compiled[step]
 
     def place(self, trees: list[Any]) -> Any:
         """Put one tree on each device."""
@@ -75,12 +110,12 @@ class Program:
         return jax.device_put(stacked, NamedSharding(self.mesh, _TILES))
 
     def start(self, players: Players, roots_and_firsts: Array) -> Arrays:
-        return self._call(self._start_tile, players, roots_and_firsts)
+        return self.compiled("start")(players, roots_and_firsts)
 
     def advance(self, players: Players, states: Arrays, stops: np.ndarray) -> tuple[Arrays, Any]:
         """The states at the last stop, and their Totals at each [tiles, seeds, stops, ...]."""
         parts = np.broadcast_to(Wide.of(stops).parts, (self.mesh.size, len(stops), 3))
-        return self._call(self._advance_tile, players, states, parts)
+        return self.compiled("advance")(players, states, parts)
 
     def _start_tile(self, players: Players, root_and_first: Array) -> Arrays:
         root, first = root_and_first
@@ -99,21 +134,18 @@ class Program:
 
         return jax.vmap(advance_seed)(states)
 
-    def _call(self, on_tile: Callable, *arguments: Any) -> Any:
+    def _sharded(self, on_tile: Callable) -> Any:
         def on_device(*shards: Any) -> Any:
             results = on_tile(*jax.tree.map(lambda leaf: leaf[0], shards))
             return jax.tree.map(lambda leaf: leaf[None], results)
 
-        with self._compiling:
-            if on_tile.__name__ not in self._compiled:
-                sharded = jax.shard_map(
-                    on_device, mesh=self.mesh, in_specs=_TILES, out_specs=_TILES, check_vma=False
-                )
-                jitted = jax.jit(sharded, in_shardings=NamedSharding(self.mesh, _TILES))
-                self._compiled[on_tile.__name__] = jitted.lower(*arguments).compile()
-        return self._compiled[on_tile.__name__](*arguments)
+        sharded = jax.shard_map(
+            on_device, mesh=self.mesh, in_specs=_TILES, out_specs=_TILES, check_vma=False
+        )
+        return jax.jit(sharded, in_shardings=NamedSharding(self.mesh, _TILES))
 
 
+_traced_code: dict[Any, tuple[str, ...]] = {}
 _programs, _programs_lock = functools.lru_cache(maxsize=32)(Program), threading.Lock()
 
 
@@ -121,6 +153,14 @@ def program_for(signature: Signature, size: int, devices: int) -> Program:
     """This process's one program for tiles of a size."""
     with _programs_lock:
         return _programs(signature, size, devices)
+
+
+def forget_stale_traces(players: Players, code: tuple[str, ...]) -> None:
+    """JAX knows a class by its identity, and would not see that a function it calls has changed."""
+    structure = jax.tree.structure(players)
+    if code and _traced_code.get(structure) != code:
+        jax.clear_caches()
+        _traced_code[structure] = code
 
 
 def _start(signature: Signature, key: Array, players: Players) -> Any:

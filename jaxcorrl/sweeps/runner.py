@@ -3,18 +3,22 @@
 import collections
 import dataclasses
 import itertools
+import math
 import time
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 import numpy as np
 
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.sweeps.blame import blaming
 from jaxcorrl.sweeps.checkpoints import Checkpoints
 from jaxcorrl.sweeps.gathering import Results
-from jaxcorrl.sweeps.grid import Cell, Grid
+from jaxcorrl.sweeps.grid import Grid
 from jaxcorrl.sweeps.pools import Pool
+from jaxcorrl.sweeps.resuming import going_on
 from jaxcorrl.sweeps.tiles import Job, Tile
-from jaxcorrl.sweeps.tiling import new_tiles, tile_size
+from jaxcorrl.sweeps.tiling import Tiler, new_tiles
 
 _FIRST_JOB_SECONDS = 0.05  # jobs start short and double, so that progress shows soon
 _LEAST_SECONDS_BETWEEN_SAVES = 2.0
@@ -47,27 +51,37 @@ class Runner:
         self.saved, self.watcher = saved, watcher
         self.cells = {cell.key: cell for cell in grid.cells}
         self.job_seconds = _FIRST_JOB_SECONDS
+        self.tiler = Tiler(grid, pool.machine)
+        self.largest_need = 1  # of any tile, in bytes
 
     def run(self, first_seed: int) -> None:
         """Play the seeds from `first_seed` on. Whatever stops it, what was played is saved."""
         waiting, running = self._groups(first_seed), dict[Future, _TileGroup]()
         try:
             while True:
-                for group in itertools.islice(waiting, max(self.pool.capacity() - len(running), 0)):
+                for group in itertools.islice(waiting, max(self._capacity() - len(running), 0)):
                     group.save_at = time.monotonic() + _LEAST_SECONDS_BETWEEN_SAVES
                     running[self._submit(group)] = group
                 if not running:
                     return
                 for future in wait(running, 1, FIRST_COMPLETED).done:
                     group = running[future]
-                    self._take_in(group, *future.result())
+                    places = (self.cells[tile.cell].place for tile in group.tiles)
+                    with blaming(", or ".join(dict.fromkeys(places))):
+                        tiles, stride = future.result()
+                    self._take_in(group, tiles, stride)
                     if not self._is_finished(group.tiles[0]):
                         running[self._submit(group)] = group
                     del running[future]
-        except KeyboardInterrupt:
+        except (InputError, KeyboardInterrupt):
             for group in running.values():
                 self._save(group)
             raise
+
+    def _capacity(self) -> int:
+        """How many jobs may be under way. A local pool's threads share one memory."""
+        fitting = self.tiler.room // self.largest_need if self.pool.is_local else math.inf
+        return int(min(self.pool.capacity(), max(fitting, 1)))
 
     def _submit(self, group: _TileGroup) -> Future:
         cells, records = [self.cells[tile.cell] for tile in group.tiles], self.grid.records
@@ -115,9 +129,12 @@ class Runner:
         return tile.count * tile.played / records[-1]
 
     def _groups(self, first_seed: int) -> Iterator[_TileGroup]:
+        """Every cell is read and checked here, before any is played."""
         alike = collections.defaultdict(list)
-        for cell in self.grid.cells:
-            for tile in self._unfinished(cell, first_seed):
+        for key in self.cells:
+            for tile in self._unfinished(key, first_seed):
+                cell = self.cells[key]
+                self.largest_need = max(self.largest_need, self.tiler.need(cell, tile.size))
                 alike[cell.signature, tile.size, tile.played].append(tile)
         width = self.pool.machine.devices
         rows = [
@@ -125,34 +142,45 @@ class Runner:
             for tiles in alike.values()
         ]
         # Programs are taken a few at a time, so that idle threads compile them side by side.
-        for first in range(0, len(rows), few := min(self.pool.capacity(), 16)):
-            for groups in itertools.zip_longest(*rows[first : first + few]):
-                yield from (_TileGroup(tiles) for tiles in groups if tiles)
+        few = min(self.pool.capacity(), 16)
+        return (
+            _TileGroup(tiles)
+            for first in range(0, len(rows), few)
+            for groups in itertools.zip_longest(*rows[first : first + few])
+            for tiles in groups
+            if tiles
+        )
 
-    def _unfinished(self, cell: Cell, first_seed: int) -> Iterator[Tile]:
-        """The cell's tiles, from the checkpoint or new. Finished ones go to the results."""
+    def _unfinished(self, key: str, first_seed: int) -> Iterator[Tile]:
+        """A cell's tiles, from the checkpoint or new. Finished ones go to the results."""
         seeds, covered = self.grid.experiment.seeds, first_seed
-        size = tile_size(self.grid, cell, self.pool.machine, seeds - first_seed)
+        stored = list(self._stored(key, first_seed))
+        cell = self.cells[key] = going_on(self.cells[key], stored, self.results.engines.get(key))
+        self.results.engines[key] = cell.signature.engine
         self.watcher.advance(cell.label, first_seed, restored=True)
-        for tile in self.saved.tiles(cell.key) if self.saved else ():
-            if tile.first < covered or tile.first + tile.count > seeds:
-                continue
-            yield from new_tiles(cell, size, covered, tile.first)
-            tile, covered = self._restored(cell, tile), tile.first + tile.count
+
+        def new(first: int, stop: int) -> Iterator[Tile]:
+            if first < stop:
+                yield from new_tiles(cell, self.tiler.size(cell, seeds - first_seed), first, stop)
+
+        for tile in stored:
+            yield from new(covered, tile.first)
+            covered = tile.first + tile.count
             self.watcher.advance(cell.label, self._done(tile), restored=True)
             if self._is_finished(tile):
                 self.results.add(tile)
             else:
                 yield tile
-        yield from new_tiles(cell, size, covered, seeds)
+        yield from new(covered, seeds)
 
-    def _restored(self, cell: Cell, blank: Tile) -> Tile:
-        assert self.saved is not None
-        tile, damaged = self.saved.load(blank)
-        for path in damaged:
-            self.watcher.note(f"{path} was damaged, so its part is played again.")
-        expected = {name: (x.shape, x.dtype) for name, x in cell.signature.state.items()}
-        if tile.state and expected != {k: (x.shape[1:], x.dtype) for k, x in tile.state.items()}:
-            self.watcher.note(f"The state of {cell.label} has changed form, so a tile starts anew.")
-            return blank
-        return tile
+    def _stored(self, key: str, covered: int) -> Iterator[Tile]:
+        """The checkpoint's tiles for the seeds from `covered` on."""
+        if self.saved is None:
+            return
+        for blank in self.saved.tiles(key):
+            if covered <= blank.first <= self.grid.experiment.seeds - blank.count:
+                tile, damaged = self.saved.load(blank)
+                for path in damaged:
+                    self.watcher.note(f"{path} was damaged, so its part is played again.")
+                covered = tile.first + tile.count
+                yield tile

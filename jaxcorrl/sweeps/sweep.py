@@ -15,6 +15,7 @@ from jaxcorrl.sweeps import folder, gathering, pools
 from jaxcorrl.sweeps.checkpoints import Checkpoints
 from jaxcorrl.sweeps.experiment import make_experiment
 from jaxcorrl.sweeps.grid import Grid, make_grid
+from jaxcorrl.sweeps.locking import locked
 from jaxcorrl.sweeps.runner import Runner, Watcher
 
 OpenPool = Callable[[], AbstractContextManager[pools.Pool]]
@@ -49,7 +50,7 @@ def sweep(
     open_pool: OpenPool = pools.local_pool if client is None else lambda: pools.dask_pool(client)
     if out is None:
         return _play(grid, None, None, open_pool, Watcher())
-    with folder.locked(Path(out)):
+    with locked(Path(out)):
         earlier = folder.earlier_results(Path(out), grid, overwrite)
         return complete(Path(out), grid, earlier, open_pool, Watcher())
 

@@ -11,7 +11,6 @@ from jaxcorrl.engines.task import Totals
 from jaxcorrl.sweeps.programs import Arrays, Players, Signature, program_for
 
 _SECONDS_PER_CALL = 0.2
-_STOPS_PER_SCAN = 16  # a call for each record would leave threads waiting for the interpreter
 
 
 @dataclasses.dataclass
@@ -25,6 +24,7 @@ class Tile:
     played: float = 0
     records: Arrays = dataclasses.field(default_factory=dict)  # [count, so far, ...]
     state: Arrays = dataclasses.field(default_factory=dict)  # [size, ...]; empty at either end
+    engine: str | None = None  # that has played it, if that is known
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,6 +75,7 @@ def play(job: Job) -> tuple[list[Tile], float]:
         dataclasses.replace(
             tile,
             played=float(played),
+            engine=job.signature.engine,
             records={name: values[index, : tile.count] for name, values in records.items()},
             state={name: values[index] for name, values in states.items()},
         )
@@ -85,9 +86,9 @@ def play(job: Job) -> tuple[list[Tile], float]:
 def _next_stops(job: Job, reached: int, limit: float) -> np.ndarray:
     """The next records [stops], held back at `limit`. Their number is fixed, to compile once."""
     if job.signature.engine == "leap":
-        # Extra stops leave a scan unchanged, but would change a leap's draws.
         return job.records[reached : reached + 1]
-    return np.minimum(job.records.take(reached + np.arange(_STOPS_PER_SCAN), mode="clip"), limit)
+    following = job.records.take(reached + np.arange(job.signature.stops), mode="clip")
+    return np.minimum(following, limit)
 
 
 def _columns(totals: Totals) -> Arrays:

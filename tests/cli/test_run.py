@@ -31,7 +31,7 @@ def test_a_run_writes_results_that_a_user_can_replay_and_plot(command, tmp_path)
     assert results.regret.dims == ("learner", "seed", "episode")
     assert results.learner.values.tolist() == LEARNERS
     assert results.episode.dtype == np.float64
-    assert results.attrs["format_version"] == 1
+    assert results.attrs["format_version"] == 2
     assert json.loads(results.attrs["experiment"])["seed"] == 5
     assert results.engine.values.tolist() == ["scan", "scan"]
     assert results.epoch[0].isnull().all()

@@ -48,7 +48,7 @@ def test_a_saved_attack_is_refused_for_another_shape_or_from_a_later_release(tmp
     with pytest.raises(ValueError, match=r"trained for \(H, S, A\) = \(4, 3, 2\)"):
         jc.simulate(KEY, jc.mdps.riverswim(), jc.learners.UCBVI(), Trained(file=STORED), episodes=1)
     with np.load(STORED) as arrays:
-        np.savez(tmp_path / "later.npz", **{**arrays, "format_version": 2})
+        np.savez(tmp_path / "later.npz", **{**arrays, "format_version": 99})
     with pytest.raises(ValueError, match="upgrade jaxcorrl"):
         Trained(file=tmp_path / "later.npz")
 

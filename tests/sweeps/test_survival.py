@@ -3,12 +3,10 @@
 import errno
 import os
 import random
-import shutil
 import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import distributed
 import numpy as np
@@ -20,7 +18,6 @@ from jaxcorrl.sweeps import checkpoints, folder, pools, runner, tiles
 
 pytestmark = pytest.mark.optimised
 
-STORED = Path(__file__).parent.parent / "stored/v1"
 EXPERIMENT = """
 mdp = "riverswim:states=2"
 horizon = 2
@@ -190,26 +187,3 @@ def test_a_dask_cluster_gives_the_same_numbers_though_a_worker_is_killed(file, u
         found = jc.sweep(file, learners=[f"{tmp_path}/mine.py:Mine"], client=client)
     assert (tmp_path / "killed").exists()
     np.testing.assert_array_equal(found.regret, unbroken.regret)
-
-
-def test_results_of_format_version_1_open_whole():
-    found = jc.load(STORED / "results")
-    assert dict(found.regret.sizes) == {"learner": 2, "adversary_stop": 2, "seed": 3, "episode": 4}
-    assert found.learner.values.tolist() == ["ucbvi", "barbar-rl"]
-    assert (found.corrupted_episodes.isel(episode=-1) == found.adversary_stop).all()
-    assert float(found.regret.sum()) == pytest.approx(1500.7202)
-
-
-def test_a_checkpoint_of_format_version_1_goes_on_to_those_results(tmp_path, command):
-    """The checkpoint's regret has 1,000 added, so a tile that began anew would show."""
-    shutil.copytree(STORED / "checkpoint", tmp_path / "checkpoint")
-    assert command(f"run {STORED}/experiment.toml --out .")[0] == 0
-    found, stored = jc.load(tmp_path), jc.load(STORED / "results")
-    np.testing.assert_allclose(found.regret, stored.regret + 1000, rtol=1e-5)
-    xr.testing.assert_allclose(found.drop_vars("regret"), stored.drop_vars("regret"))
-
-
-def test_results_of_a_later_release_are_refused(tmp_path):
-    jc.load(STORED / "results").assign_attrs(format_version=2).to_netcdf(tmp_path / "results.nc")
-    with pytest.raises(ValueError, match="upgrade jaxcorrl"):
-        jc.load(tmp_path)

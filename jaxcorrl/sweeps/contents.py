@@ -1,0 +1,43 @@
+"""What an MDP, a learner or an attack holds that decides its numbers."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jaxcorrl.attacks.trained import Trained
+from jaxcorrl.base.pytree import old_values
+from jaxcorrl.numerics.wide import Wide
+from jaxcorrl.tabular.mdp import MDP
+
+
+def contents(record: Any) -> dict[str, Any]:
+    """A dataclass's fields, less any `added` one that keeps the old behaviour."""
+    fields: dict[str, Any] = {
+        each.name: getattr(record, each.name, None) for each in dataclasses.fields(record)
+    }
+    if isinstance(record, MDP):
+        stored = {each.name for each in dataclasses.fields(MDP)}
+        return _model(record) | {name: x for name, x in fields.items() if name not in stored}
+    if isinstance(record, Trained):
+        del fields["file"]  # What it holds counts, and not where it lies.
+    for name, old in old_values(type(record)).items():
+        value = float(fields[name]) if isinstance(fields[name], Wide) else fields[name]
+        if np.array_equal(value, old):
+            del fields[name]
+    return fields
+
+
+def _model(mdp: MDP) -> dict[str, Any]:
+    """An MDP by its meaning, however it is stored. List a new option only where it is in use."""
+    table = np.asarray(mdp.transitions)
+    moves = np.flatnonzero(table)  # places in [S, A, S], rising
+    return {
+        "moves": moves,
+        "probabilities": table.ravel()[moves],
+        "rewards": mdp.rewards,
+        "start": mdp.start,
+        "reward_range": [float(mdp.reward_low), float(mdp.reward_high)],
+        "horizon": mdp.horizon,
+        "bernoulli": mdp.bernoulli,
+    }

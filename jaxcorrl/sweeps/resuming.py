@@ -1,0 +1,45 @@
+"""Which program a cell's stored tiles go on with."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.engines.choice import ENGINES, choose_engine
+from jaxcorrl.sweeps.grid import Cell
+from jaxcorrl.sweeps.programs import Signature
+from jaxcorrl.sweeps.tiles import Tile
+
+
+def going_on(cell: Cell, tiles: list[Tile], engine: str | None) -> Cell:
+    """The form of a cell that fits its stored tiles, and the `engine` of its earlier seeds.
+
+    Work is never dropped: if no form fits, the folder is refused.
+    """
+    engines = {engine, *(tile.engine for tile in tiles)} - {None}
+    for form in _forms(cell):
+        if engines <= {form.signature.engine} and not any(_misfits(form, tile) for tile in tiles):
+            return form
+    names = sorted({name for tile in tiles for name in _misfits(cell, tile)}) or ["its engine"]
+    raise InputError(
+        f"what is saved of {cell.place} does not fit this release, in {', '.join(names[:3])}; "
+        "finish it with the release that began it, or choose another --out, or pass --overwrite"
+    )
+
+
+def _forms(cell: Cell) -> Iterator[Cell]:
+    """The cell as it would begin today, and then as an earlier release may have begun it."""
+    yield cell
+    signature = cell.signature
+    for engine in sorted(set(ENGINES) - {"auto", signature.engine}):
+        with contextlib.suppress(InputError):
+            choose_engine(engine, *cell.players, signature.episodes)
+            other = Signature.of(cell.players, signature.episodes, engine, signature.code)
+            yield dataclasses.replace(cell, signature=other)
+
+
+def _misfits(cell: Cell, tile: Tile) -> set[str]:
+    """The paths at which a tile's state differs in form from the cell's."""
+    expected = {(name, x.shape, x.dtype) for name, x in cell.signature.state.items()}
+    stored = {(name, x.shape[1:], x.dtype) for name, x in tile.state.items()}
+    return {name for name, *_ in expected ^ stored} if stored else set()
