@@ -16,7 +16,8 @@ from jaxcorrl.sweeps.sweep import prepare
 
 STORED = Path(__file__).parent.parent / "stored/v1"
 SAMPLES = ["lake-leap", "lake-scan", "river-scan", "objects"]
-NEW_STREAMS = ["cobe", "crane", "psrl"]
+# These draw from new random streams, or follow a solver whose rounding the code generator changes.
+MAY_DIVERGE = ["cobe", "crane", "psrl", "ftrl-known", "ftrl-unknown"]
 
 
 def experiment(sample):
@@ -58,7 +59,7 @@ def test_a_half_finished_folder_finishes_and_keeps_its_records(sample, tmp_path,
     assert min(played for _, played in begun) == 100
     xr.testing.assert_equal(found.sel(episode=[10, 100]), stored.sel(episode=[10, 100]))
     assert np.isfinite(found.regret).all()
-    same = {"learner": [x for x in stored.learner.values if x not in NEW_STREAMS]}
+    same = {"learner": [x for x in stored.learner.values if x not in MAY_DIVERGE]}
     for name in ("regret", "reward_corruption", "transition_corruption", "corrupted_episodes"):
         np.testing.assert_allclose(found[name].sel(same), stored[name].sel(same), rtol=1e-4)
 
