@@ -120,11 +120,14 @@ def keep(mdp: MDP, adversary: Adversary, state: Any, episode: Array, ledger: Sum
     return now.replace(corruption=now.corruption.replace(rewards=None, transitions=None))
 
 
-def restore(mdp: MDP, adversary: Adversary, state: Any, episode: Array, kept: Capped) -> Capped:
-    """What `keep` gave, ready to be played."""
+def restore(mdp: MDP, adversary: Adversary, state: Any, measured: Array, kept: Capped) -> Capped:
+    """What `keep` gave in the episode `measured`, ready to be played.
+
+    The targets are that episode's, so an attack that breaks its `next_change` gains nothing.
+    """
     if parts_of(adversary):
         return kept
-    target = check_shapes(mdp, adversary.corrupt(state, episode))
+    target = check_shapes(mdp, adversary.corrupt(state, measured))
     played = kept.corruption.replace(rewards=target.rewards, transitions=target.transitions)
     return kept.replace(corruption=played)
 

@@ -30,7 +30,8 @@ _TILE_BYTES = 2**19  # what a tile's seeds read in every episode should fit a CP
 _MAX_TILE = 256
 _LEARNER_WORDS = 4  # a key for `act`, and one for `update` or `plan`
 
-Held = tuple[Capped | None, Array]  # a tile's corruption, and the episode before which it holds
+# A tile's corruption, the episode in which it was measured, and that before which it holds.
+Held = tuple[Capped | None, Array, Array]
 
 
 class ScanState(Pytree):
@@ -92,12 +93,14 @@ def tile_size(mdp: MDP, learner: Any) -> int:
     return min(_MAX_TILE, 2 ** max((_TILE_BYTES // (4 * entries)).bit_length() - 1, 0))
 
 
-def _play_episode(task: Task, episode: Array, state: ScanState, held: Capped | None) -> ScanState:
+def _play_episode(
+    task: Task, episode: Array, state: ScanState, held: Capped | None, measured: Array
+) -> ScanState:
     """The protocol. The corruption is fixed before the policy is chosen, and cannot see it."""
     if held is None:
         attack = budget.cap(task.mdp, task.adversary, state.adversary, episode, state.ledger)
     else:
-        attack = budget.restore(task.mdp, task.adversary, task.schedule, episode, held)
+        attack = budget.restore(task.mdp, task.adversary, task.schedule, measured, held)
 
     bits = random_bits(state.stream, episode, _LEARNER_WORDS + words_needed(task.mdp))
     player, policy, regret = state.player.act(task, bits[:2])
@@ -160,18 +163,18 @@ def _advance_tile(axes: Any, arguments: Any) -> tuple[ScanState, Totals]:
     axis, mapper = (-1, vmap_last) if is_small(*task.gaps.shape[-2:]) else (0, jax.vmap)
     task = map_seeds(lambda leaf: jnp.moveaxis(leaf, 0, axis), task_axes, task)
     task_axes = jax.tree.map(lambda _: axis, task_axes)
-    play_tile = mapper(_play_episode, (task_axes, None, axis, axis))
+    play_tile = mapper(_play_episode, (task_axes, None, axis, axis, None))
     hold_tile = mapper(_keep, (task_axes, None, axis))
 
     def hold(episode: Array, states: ScanState) -> Held:
         capped = hold_tile(task, episode, states.ledger)
-        return capped, episode + capped.lasts.min()
+        return capped, episode, episode + capped.lasts.min()
 
     def play_due(episode: Array, carry: tuple[ScanState, Held]) -> tuple[ScanState, Held]:
         states, held = carry
         if is_oblivious(task.adversary):
-            held = lax.cond(episode < held[1], lambda: held, lambda: hold(episode, states))
-        return play_tile(task, episode, states, held[0]), held
+            held = lax.cond(episode < held[2], lambda: held, lambda: hold(episode, states))
+        return play_tile(task, episode, states, held[0], held[1]), held
 
     def play_block(stop: Array, carry: tuple[ScanState, Held]) -> tuple[ScanState, Held]:
         """Play to the end of the block, the record or some seed's phase, whichever comes first."""
@@ -194,7 +197,7 @@ def _advance_tile(axes: Any, arguments: Any) -> tuple[ScanState, Totals]:
         return states.replace(episode=jnp.full_like(states.episode, reached)), held
 
     def play_until(states: ScanState, stop: Array) -> tuple[ScanState, Totals]:
-        held: Held = None, jnp.int32(0)
+        held: Held = None, jnp.int32(0), jnp.int32(0)
         if is_oblivious(task.adversary):
             held = jax.tree.map(jnp.zeros_like, jax.eval_shape(hold, stop, states))
         block = functools.partial(play_block, stop)
