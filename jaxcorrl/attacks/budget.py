@@ -4,6 +4,7 @@ A ledger is an array [N, 3], with a row for the adversary and one for each part 
 any depth. The columns are C^r, C^p, and the episodes for which that part has waited for its turn.
 """
 
+import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from jaxcorrl.attacks.contract import Adversary, Composite, is_oblivious, parts_
 from jaxcorrl.base.checks import ROW_SUM_TOLERANCE
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.numerics.sums import Sum
-from jaxcorrl.tabular.corruption import Corruption, blend, check_shapes
+from jaxcorrl.tabular.corruption import Corruption, check_shapes
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 
 _ROUNDING = 4 * float(jnp.finfo(jnp.float32).eps)
@@ -46,16 +47,24 @@ def cost(mdp: MDP, corruption: Corruption) -> tuple[Array, Array]:
 
     reward_cost = transition_cost = jnp.zeros((), mdp.transitions.dtype)
     if (rewards := corruption.rewards) is not None:
-        distance = jnp.abs(rewards - unit_rewards(mdp))
-        # Rescaling the same table twice may round differently, which is no corruption.
-        distance = jnp.where(distance <= jnp.finfo(rewards.dtype).eps * rewards, 0, distance)
         valid = jnp.abs(rewards - 0.5) <= 0.5 + ROW_SUM_TOLERANCE
-        reward_cost = total(distance, valid, corruption.reward_strength)
+        reward_cost = total(_reward_distance(mdp, rewards), valid, corruption.reward_strength)
     if (rows := corruption.transitions) is not None:
-        distance = jnp.abs(rows - mdp.transitions).sum(-1)
         valid = (jnp.abs(rows.sum(-1) - 1) <= 2 * ROW_SUM_TOLERANCE) & (rows >= 0).all(-1)
-        transition_cost = total(distance, valid, corruption.transition_strength)
+        transition_cost = total(_row_distance(mdp, rows), valid, corruption.transition_strength)
     return reward_cost, transition_cost
+
+
+def _reward_distance(mdp: MDP, rewards: Array) -> Array:
+    """|R' - R|, [S, A] or [H, S, A]."""
+    distance = jnp.abs(rewards - jnp.broadcast_to(unit_rewards(mdp), rewards.shape))
+    # Rescaling the same table twice may round differently, which is no corruption.
+    return jnp.where(distance <= jnp.finfo(rewards.dtype).eps * rewards, 0, distance)
+
+
+def _row_distance(mdp: MDP, rows: Array) -> Array:
+    """||P' - P||_1, [S, A] or [H, S, A]."""
+    return jnp.abs(rows - jnp.broadcast_to(mdp.transitions, rows.shape)).sum(-1)
 
 
 # Capping
@@ -157,29 +166,51 @@ def _scaled(corruption: Corruption, shares: Array) -> Corruption:
     )
 
 
-def _merged(mdp: MDP, corruptions: list[Corruption]) -> Corruption:
-    if len(corruptions) == 1:
-        return corruptions[0]
-
-    def average(clean: Array, targets: list[tuple[Array | None, Any]]) -> Array | None:
-        """Of the rows [..., N] that differ from the clean ones."""
-        models = [blend(clean, *target) for target in targets if target[0] is not None]  # type: ignore[arg-type]
-        if not models:
-            return None
-        changed = [(model != clean).any(-1, keepdims=True) for model in models]
-        count = sum(rows.astype(clean.dtype) for rows in changed)
-        total = sum(jnp.where(rows, model, 0) for rows, model in zip(changed, models, strict=True))
-        return jnp.where(count > 0, total / jnp.maximum(count, 1), clean)
-
-    rewards = average(
+def _merged(mdp: MDP, parts: list[Corruption]) -> Corruption:
+    """The corruption whose model is, for each pair, the mean of the parts that change it."""
+    if len(parts) == 1:
+        return parts[0]
+    rewards, reward_strength = _mean_target(
         unit_rewards(mdp)[..., None],
         [
-            (None if c.rewards is None else c.rewards[..., None], c.reward_strength)
-            for c in corruptions
+            (part.rewards[..., None], _reward_distance(mdp, part.rewards), part.reward_strength)
+            for part in parts
+            if part.rewards is not None
         ],
     )
-    moves = average(mdp.transitions, [(c.transitions, c.transition_strength) for c in corruptions])
-    return Corruption(None if rewards is None else rewards[..., 0], moves)
+    rows, transition_strength = _mean_target(
+        mdp.transitions,
+        [
+            (part.transitions, _row_distance(mdp, part.transitions), part.transition_strength)
+            for part in parts
+            if part.transitions is not None
+        ],
+    )
+    rewards = None if rewards is None else rewards[..., 0]
+    return Corruption(rewards, rows, reward_strength, transition_strength)
+
+
+def _mean_target(
+    clean: Array, parts: list[tuple[Array, Array, ArrayLike]]
+) -> tuple[Array | None, ArrayLike]:
+    """One target and strength for rows [S, A, N], from each part's target, distance and strength.
+
+    The strength stays apart from the target, in which a weak change would be rounded away.
+    """
+    if len(parts) < 2:
+        return (parts[0][0], parts[0][2]) if parts else (None, 1.0)
+    shape = jnp.broadcast_shapes(*(target.shape for target, _, _ in parts))
+    strengths = [
+        jnp.broadcast_to(jnp.where(distance > 0, strength, 0)[..., None], (*shape[:-1], 1))
+        for _, distance, strength in parts
+    ]
+    strongest = functools.reduce(jnp.maximum, strengths).max()
+    count = sum((each > 0).astype(clean.dtype) for each in strengths)
+    weights = [jnp.where(each > 0, each / strongest / count, 0) for each in strengths]
+    mean = jnp.maximum(1 - sum(weights), 0) * jnp.broadcast_to(clean, shape)
+    for weight, (target, _, _) in zip(weights, parts, strict=True):
+        mean += jnp.where(weight > 0, weight * jnp.broadcast_to(target, shape), 0)
+    return mean, strongest
 
 
 # Booking
