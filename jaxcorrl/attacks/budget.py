@@ -70,14 +70,24 @@ def _row_distance(mdp: MDP, rows: Array) -> Array:
 # Capping
 
 
-def cap(mdp: MDP, adversary: Adversary, state: Any, episode: Array, ledger: Sum) -> Capped:
-    """What the adversary gets to play in an episode, given what it has spent."""
-    dtype = ledger.total.dtype
+def cap(
+    mdp: MDP,
+    adversary: Adversary,
+    state: Any,
+    episode: Array,
+    ledger: Sum,
+    clock: Array | None = None,
+) -> Capped:
+    """What the adversary gets to play in an episode, given what it has spent.
+
+    What cannot be measured is not played, and costs NaN, since traced code cannot raise. `clock`
+    is the run's episode, where that differs from the adversary's own.
+    """
+    dtype, clock = ledger.total.dtype, episode if clock is None else clock
     if isinstance(adversary, Composite):
-        asked = combine(mdp, adversary, state, episode, ledger)
+        asked = combine(mdp, adversary, state, episode, ledger, clock)
     else:
-        change = adversary.next_change(episode) if is_oblivious(adversary) else episode + 1  # type: ignore[attr-defined]
-        lasts = jnp.ceil(jnp.asarray(change - episode, dtype))
+        lasts = _until_change(adversary, episode, clock, dtype)
         asked = Capped(adversary.corrupt(state, episode), jnp.zeros((0, 3), dtype), lasts)
     target = check_shapes(mdp, asked.corruption)
     costs = jnp.stack(cost(mdp, target)).astype(dtype)
@@ -90,22 +100,26 @@ def cap(mdp: MDP, adversary: Adversary, state: Any, episode: Array, ledger: Sum)
 
     untouched = jnp.array([target.rewards is None, target.transitions is None])
     used_up = (paid == 0) & (left <= _ROUNDING * budgets) & jnp.isfinite(budgets)
+    unmeasured = jnp.isnan(asked.lasts) | jnp.isnan(asked.costs[:, :2]).any(0)
+    paid = jnp.where(unmeasured & ~(untouched | used_up), jnp.nan, paid)
     funded = jnp.where(paid > 0, jnp.floor(left / paid), jnp.inf).min()
     lasts = jnp.maximum(jnp.fmin(funded, asked.lasts), 1)
     return Capped(
-        _scaled(target, jnp.where(paid == costs, 1, paid / costs)),
+        _scaled(target, jnp.where(paid == costs, ~used_up, paid / costs)),
         jnp.concatenate([jnp.pad(paid, (0, 1))[None], asked.costs]),
-        jnp.where((untouched | used_up).all(), jnp.inf, lasts),
+        jnp.where((untouched | used_up | jnp.isnan(left)).all(), jnp.inf, lasts),
     )
 
 
-def combine(mdp: MDP, composite: Composite, state: Any, episode: Array, ledger: Sum) -> Capped:
+def combine(
+    mdp: MDP, composite: Composite, state: Any, episode: Array, ledger: Sum, clock: Array
+) -> Capped:
     """What a composite asks for, once each part is capped at its own budgets."""
     parts, first, due = [], 1, jnp.array(True)
     for attack, own in zip(composite.attacks, state[1], strict=True):
         rows = slice(first, first := first + _ledger_rows(attack))
         account = Sum(ledger.total[rows], ledger.error[rows])
-        part = cap(mdp, attack, own, _own_clock(episode, account), account)
+        part = cap(mdp, attack, own, _own_clock(episode, account), account, clock)
         parts.append(_held_back(part, ~due) if composite.in_turn else part)
         due &= jnp.isinf(part.lasts) & (part.costs[0, 0] == 0) & (part.costs[0, 1] == 0)
     return Capped(
@@ -141,9 +155,24 @@ def restore(mdp: MDP, adversary: Adversary, state: Any, measured: Array, kept: C
     return kept.replace(corruption=played)
 
 
+def _until_change(adversary: Adversary, episode: Array, clock: Array, dtype: Any) -> Array:
+    """For how many episodes a simple attack stays the same, or NaN if the clock cannot count it."""
+    if not is_oblivious(adversary):
+        return jnp.ones((), dtype)
+    change = adversary.next_change(episode)  # type: ignore[attr-defined]
+    lasts, now = jnp.ceil(jnp.asarray(change - episode, dtype)), clock.astype(dtype)
+    if jnp.issubdtype(clock.dtype, jnp.integer):
+        # The change may have been rounded up in float32, so look again a little before it.
+        early = jnp.floor(lasts * (1 - _ROUNDING) - now * _ROUNDING)
+        return jnp.where(now + lasts < _EXACT_EPISODES, lasts, early)
+    lasts = jnp.maximum(lasts, 1)
+    return jnp.where(jnp.abs((now + lasts) - now - lasts) > _ROUNDING * lasts, jnp.nan, lasts)
+
+
 def _own_clock(episode: Array, ledger: Sum) -> Array:
     """The episode's number, less those for which the ledger's owner has waited."""
-    return episode - sum(part[0, 2].astype(episode.dtype) for part in (ledger.total, ledger.error))
+    waited = sum(part[0, 2].astype(episode.dtype) for part in (ledger.total, ledger.error))
+    return jnp.maximum(episode - waited, 0)
 
 
 def _held_back(part: Capped, waiting: Array) -> Capped:
@@ -243,14 +272,15 @@ def spent(adversary: Adversary, ledger: Array, dtype: Any) -> Array:
 
 
 def most_corruption(key: Array, mdp: MDP, adversary: Adversary, episodes: float) -> Array:
-    """C^r and C^p [2] of a scanned run: exact for a fixed schedule, or else the most possible."""
+    """C^r and C^p [2] of a run: exact for a fixed schedule below 2^31 episodes, or else a bound."""
     state, budgets = adversary.init(key, mdp), budgets_of(adversary, float)
-    if is_oblivious(adversary):
+    if is_oblivious(adversary) and episodes < 2**31:
 
         def leap(carry: tuple[Array, Sum]) -> tuple[Array, Sum]:
             episode, ledger = carry
             now = cap(mdp, adversary, state, episode, ledger)
-            length = jnp.minimum(now.lasts.astype(jnp.int32), int(episodes) - episode)
+            lasts = jnp.minimum(now.lasts, _EXACT_EPISODES).astype(jnp.int32)
+            length = jnp.minimum(lasts, int(episodes) - episode)
             return episode + jnp.maximum(length, 1), ledger.add(length * now.costs)
 
         first = (jnp.int32(0), empty_ledger(adversary))

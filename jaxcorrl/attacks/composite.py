@@ -2,17 +2,18 @@
 
 from typing import ClassVar
 
-from jax import Array
+from jax.typing import ArrayLike
 
 from jaxcorrl.attacks.budget import combine, empty_ledger
-from jaxcorrl.attacks.contract import Composite, CompositeState
+from jaxcorrl.attacks.contract import Composite, CompositeState, as_episode
 from jaxcorrl.tabular.corruption import Corruption
 
 
 class _Combined(Composite):
-    def corrupt(self, state: CompositeState, episode: Array) -> Corruption:
+    def corrupt(self, state: CompositeState, episode: ArrayLike) -> Corruption:
         """What it would play with nothing spent yet. The engines keep the real accounts."""
-        return combine(state[0], self, state, episode, empty_ledger(self)).corruption
+        with as_episode(episode) as now:
+            return combine(state[0], self, state, now, empty_ledger(self), now).corruption
 
 
 class Together(_Combined):

@@ -1,11 +1,14 @@
 """What the engines ask of an adversary."""
 
 import abc
+import contextlib
 import math
+from collections.abc import Iterator
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.base import checks
@@ -24,7 +27,7 @@ class Adversary(Pytree, abc.ABC):
 
     An adversary that ignores history should also define `next_change(episode)`: the first later
     episode whose corruption may differ, or infinity. Its `update` is then never called, and the
-    leap engine can run it.
+    leap engine can run it. Until that episode, the engines may go on playing what they measured.
     """
 
     _: KW_ONLY
@@ -97,3 +100,15 @@ def is_oblivious(adversary: Adversary) -> bool:
     if parts := parts_of(adversary):
         return all(is_oblivious(part) for part in parts)
     return hasattr(adversary, "next_change")
+
+
+@contextlib.contextmanager
+def as_episode(episode: Any) -> Iterator[Array]:
+    """Give a Python or NumPy number as an engine would, with x64 on meanwhile if it needs that."""
+    if isinstance(episode, Array):
+        yield episode
+    elif episode < 2**31 - 1:
+        yield jnp.int32(episode)
+    else:
+        with jax.enable_x64(True):
+            yield jnp.float64(float(episode))

@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.tabular.corruption import Corruption
@@ -10,8 +11,8 @@ from jaxcorrl.tabular.corruption import Corruption
 class NoAdversary(Adversary):
     """Corrupts nothing."""
 
-    def corrupt(self, state: tuple[()], episode: Array) -> Corruption:
+    def corrupt(self, state: tuple[()], episode: ArrayLike) -> Corruption:
         return Corruption()
 
-    def next_change(self, episode: Array) -> Array:
+    def next_change(self, episode: ArrayLike) -> Array:
         return jnp.asarray(jnp.inf)

@@ -55,11 +55,7 @@ class ObservationFree(Timetabled):
         return jnp.zeros_like(mdp.rewards).at[states, actions].set(1)
 
     def target_at(self, state: Array, turn: Array) -> Corruption:
-        into_lure = turn - self.blank.to(turn.dtype)
-        return Corruption(
-            rewards=jnp.where(into_lure < 0, 0, state),
-            reward_strength=into_lure < self.lure.to(turn.dtype),
-        )
+        return Corruption(rewards=jnp.where(turn < self.blank.to(turn.dtype), 0, state))
 
-    def stage_ends(self, dtype: Any) -> Array:
-        return jnp.stack([self.blank.to(dtype), self.blank.to(dtype) + self.lure.to(dtype)])
+    def stage_lengths(self) -> tuple[Any, ...]:
+        return self.blank, self.lure

@@ -4,10 +4,12 @@ import math
 from dataclasses import KW_ONLY
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
-from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.attacks.contract import Adversary, as_episode
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.numerics.wide import episode_number
@@ -18,7 +20,7 @@ class Timetabled(Adversary):
     """Acts from `start` to just before `stop`, in the first `pulse` episodes of each `period`.
 
     A subclass's `init` returns its target as a `Corruption`, which is played at `strength`. For a
-    target that changes, it also overrides `target_at` and `stage_ends`.
+    target that changes, it also overrides `target_at` and `stage_lengths`.
     """
 
     _: KW_ONLY
@@ -37,53 +39,75 @@ class Timetabled(Adversary):
             period=episode_number("period", self.period, low=1, finite=True),
             pulse=episode_number("pulse", self.pulse, low=1, finite=True),
         )
-        if not checks.is_traced((self.start, self.stop)) and float(self.stop) < float(self.start):
+        if not checks.is_traced((self.start, self.stop)) and self.stop < self.start:
             raise InputError(f"stop is {self.stop}, before start, which is {self.start}")
-        if not checks.is_traced((self.pulse, self.period)) and float(self.period) < float(
-            self.pulse
-        ):
+        if not checks.is_traced((self.pulse, self.period)) and self.period < self.pulse:
             raise InputError(f"pulse is {self.pulse}, longer than period, which is {self.period}")
 
     def target_at(self, state: Any, turn: Array) -> Corruption:
         """Return the target, once the attack has acted in `turn` episodes."""
         return state
 
-    def stage_ends(self, dtype: Any) -> Array:
-        """Return the rising turns [N] at which the target changes. The last ends the attack."""
-        return jnp.full(1, jnp.inf, dtype)
+    def stage_lengths(self) -> tuple[Any, ...]:
+        """Return for how many turns each target is played. After the last, the attack is over."""
+        return (math.inf,)
 
-    def corrupt(self, state: Any, episode: Array) -> Corruption:
-        acting, turn, _ = self._clock(episode)
-        target, strength = self.target_at(state, turn), self.strength * acting
-        return target.replace(
-            reward_strength=strength * target.reward_strength,
-            transition_strength=strength * target.transition_strength,
-        )
+    def corrupt(self, state: Any, episode: ArrayLike) -> Corruption:
+        with as_episode(episode) as now:
+            acting, turn, _ = self._clock(now)
+            target = self.target_at(state, turn)
+            strength = self.strength * (acting & (self._stage_left(turn) > 0))
+            return target.replace(
+                reward_strength=strength * target.reward_strength,
+                transition_strength=strength * target.transition_strength,
+            )
 
-    def next_change(self, episode: Array) -> Array:
-        episode = episode.astype(jnp.result_type(episode, float))
-        acting, turn, to_edge = self._clock(episode)
-        start, stop = self.start.to(episode.dtype), self.stop.to(episode.dtype)
-        to_stage = self.stage_ends(episode.dtype) - turn
+    def next_change(self, episode: ArrayLike) -> Any:
+        """The first later episode whose corruption may differ; NaN if float64 cannot count it."""
+        if not isinstance(episode, Array) and not checks.is_traced(self):
+            with jax.ensure_compile_time_eval(), jax.enable_x64(True):
+                return float(self._next_change(jnp.float64(float(episode))))  # type: ignore[arg-type]
+        with as_episode(episode) as now:
+            return self._next_change(now)
+
+    def _next_change(self, episode: Array) -> Array:
+        """Distances are floats, to hold infinity. Comparisons are in the clock's own exact type."""
+        exact, real = episode.dtype, jnp.result_type(episode, float)
+        acting, turn, place = self._clock(episode)
+        pulsed = self.pulse.to(real) < self.period.to(real)
+        pulsed |= self.pulse.to(exact) < self.period.to(exact)
+        edge = jnp.where(place < self.pulse.to(exact), self.pulse.to(real), self.period.to(real))
+        stage_left = self._stage_left(turn)
         wait = jnp.minimum(
-            jnp.where(
-                self.pulse.to(episode.dtype) < self.period.to(episode.dtype), to_edge, jnp.inf
-            ),
-            jnp.where(acting & (to_stage > 0), to_stage, jnp.inf).min(),
+            jnp.where(pulsed, edge - place, jnp.inf), jnp.where(acting, stage_left, jnp.inf)
         )
-        change = jnp.where(episode < start, start, jnp.minimum(episode + wait, stop))
-        over = (episode >= stop) | (to_stage[-1] <= 0) | (self.strength == 0)
+        change = jnp.minimum(episode + wait, self.stop.to(real))
+        if exact == jnp.float64:
+            numbers = jnp.stack([each.to(exact) for each in (self.start, self.period, self.pulse)])
+            missed = (numbers % jnp.maximum(jnp.spacing(episode), 1) != 0).any()
+            change = jnp.where(pulsed & missed, jnp.nan, change)
+        change = jnp.where(episode < self.start.to(exact), self.start.to(real), change)
+        over = (episode >= self.stop.to(exact)) | (stage_left == 0) | (self.strength == 0)
         return jnp.where(over, jnp.inf, change)
 
     def _clock(self, episode: Array) -> tuple[Array, Array, Array]:
-        """Whether it acts, how often it has, and the episodes until a pulse begins or ends."""
+        """Whether it acts, how often it has, and the episode's place in its period."""
         start, stop, period, pulse = (
             number.to(episode.dtype) for number in (self.start, self.stop, self.period, self.pulse)
         )
         periods, place = jnp.divmod(jnp.maximum(episode - start, 0), period)
         acting = (start <= episode) & (episode < stop) & (place < pulse)
-        turn = periods * pulse + jnp.minimum(place, pulse)
-        return acting, turn, jnp.where(place < pulse, pulse, period) - place
+        return acting, periods * pulse + jnp.minimum(place, pulse), place
+
+    def _stage_left(self, turn: Array) -> Array:
+        """The turns that the stage has left, as a float, or 0 after the last stage."""
+        left = jnp.zeros((), jnp.result_type(turn, float))
+        for given in self.stage_lengths():
+            length = episode_number("a stage's length", given)
+            inside = (turn >= 0) & (turn < length.to(turn.dtype))
+            left = jnp.where(inside, jnp.maximum(length.to(left.dtype) - turn, 1), left)
+            turn = jnp.where(left > 0, -1, turn - length.to(turn.dtype))
+        return left
 
 
 class Targeted(Timetabled):

@@ -1,13 +1,17 @@
 """Numbers with float64's precision that pass through `jit` unharmed while x64 is off."""
 
 import math
-from typing import Any
+import numbers
+import operator
+from collections.abc import Callable
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
 
 MAX_EXACT_EPISODE = 2**53
@@ -21,10 +25,12 @@ class Wide(Pytree):
     parts: Array  # float32 [..., 3]
 
     @classmethod
-    def of(cls, value: Any) -> "Wide":
+    def of(cls, value: Any) -> Self:
         """Split NumPy numbers or a traced array. Infinity is kept."""
         if not checks.is_traced(value):
             return cls(_split(np, np.asarray(value, np.float64)))
+        if jnp.issubdtype(value.dtype, jnp.integer) and value.dtype.itemsize == 8:
+            value = value.astype(jnp.float64)
         if jnp.issubdtype(value.dtype, jnp.integer):
             low = value % 2**16
             return cls(jnp.stack([value - low, low, 0 * low], -1).astype(jnp.float32))
@@ -47,16 +53,72 @@ class Wide(Pytree):
         return f"Wide({self.parts})"
 
 
-def episode_number(name: str, value: Any, low: int = 0, *, finite: bool = False) -> Wide:
+@numbers.Real.register
+class EpisodeNumber(Wide):
+    """A whole number of episodes or infinity, which reads, compares and computes as that number."""
+
+    @property
+    def value(self) -> Any:
+        """A Python number; or an array, if it is traced or stacked."""
+        if checks.is_traced(self):
+            return self.to(jnp.result_type(float))
+        total = np.asarray(self.parts, np.float64).sum(-1)
+        if total.ndim:
+            return total
+        return int(total) if np.isfinite(total) else float(total)
+
+    def __eq__(self, other: object) -> Any:
+        return self.value == _plain(other)
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __repr__(self) -> str:
+        return repr(self.value) if hasattr(self.parts, "dtype") else super().__repr__()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.value, dtype)
+
+    def __jax_array__(self) -> Array:
+        value = self.value
+        return jnp.asarray(float(value) if isinstance(value, int) and value > _MAX_INT32 else value)
+
+    @property
+    def ndim(self) -> int:
+        return self.parts.ndim - 1
+
+
+def _plain(number: Any) -> Any:
+    return number.value if isinstance(number, EpisodeNumber) else number
+
+
+def _on_values(operation: Callable, *, reflected: bool = False) -> Callable:
+    return lambda *operands: operation(*map(_plain, operands[::-1] if reflected else operands))
+
+
+for _operation in (
+    *(getattr(operator, name) for name in ("ne", "lt", "le", "gt", "ge", "neg", "pos", "index")),
+    *(abs, bool, int, round, format, math.floor, math.ceil, math.trunc),
+):
+    setattr(EpisodeNumber, f"__{_operation.__name__}__", _on_values(_operation))
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "divmod"):
+    _operation = getattr(operator, _name, divmod)
+    setattr(EpisodeNumber, f"__{_name}__", _on_values(_operation))
+    setattr(EpisodeNumber, f"__r{_name}__", _on_values(_operation, reflected=True))
+
+
+def episode_number(name: str, value: Any, low: int = 0, *, finite: bool = False) -> EpisodeNumber:
     """Check a number of episodes in an attack's schedule. Infinity means for ever."""
-    if isinstance(value, Wide):
+    if isinstance(value, EpisodeNumber) and (checks.is_traced(value) or value.ndim):
         return value
+    value = _plain(value)
     checked = checks.number(name, value, low)
     if checks.is_traced(value):
-        return Wide.of(value if jnp.issubdtype(value.dtype, jnp.integer) else jnp.round(value))
-    if finite or checked != math.inf:
-        checks.whole(name, value, low, MAX_EXACT_EPISODE)
-    return Wide.of(checked)
+        whole = value if jnp.issubdtype(value.dtype, jnp.integer) else jnp.round(value)
+        return EpisodeNumber.of(whole)
+    if (finite or checked != math.inf) and checks.whole(name, value, low) > MAX_EXACT_EPISODE:
+        raise InputError(f"{name} must be in [{low}, 2^53], got {value}")
+    return EpisodeNumber.of(checked)
 
 
 def _split(xp: Any, value: Any) -> Any:
