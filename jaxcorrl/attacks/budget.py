@@ -7,6 +7,7 @@ any depth. The columns are C^r, C^p, and the episodes for which that part has wa
 import functools
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -53,6 +54,16 @@ def cost(mdp: MDP, corruption: Corruption) -> tuple[Array, Array]:
         valid = (jnp.abs(rows.sum(-1) - 1) <= 2 * ROW_SUM_TOLERANCE) & (rows >= 0).all(-1)
         transition_cost = total(_row_distance(mdp, rows), valid, corruption.transition_strength)
     return reward_cost, transition_cost
+
+
+def target_shapes(mdp: MDP, adversary: Adversary) -> Corruption:
+    """The shapes of what the adversary asks for, which are refused if they do not fit."""
+    return jax.eval_shape(_first_corruption, mdp, adversary)
+
+
+def _first_corruption(mdp: MDP, adversary: Adversary) -> Corruption:
+    state = adversary.init(jax.random.key(0), mdp)
+    return check_shapes(mdp, adversary.corrupt(state, jnp.int32(0)))
 
 
 def _reward_distance(mdp: MDP, rewards: Array) -> Array:

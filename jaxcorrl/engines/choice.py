@@ -8,7 +8,7 @@ from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.engines.interface import Engine
 from jaxcorrl.engines.leap import LeapEngine
-from jaxcorrl.engines.pulses import count_pulses
+from jaxcorrl.engines.pulses import rough_pulses
 from jaxcorrl.engines.scan import ScanEngine
 from jaxcorrl.tabular.mdp import MDP
 
@@ -29,14 +29,24 @@ def engine_of(state: Any) -> Engine:
     raise InputError(f"resume must be a Run or its state, got {type(state).__name__}")
 
 
-def choose_engine(engine: str, mdp: MDP, learner: Any, adversary: Adversary, episodes: int) -> str:
+def choose_engine(
+    engine: str,
+    mdp: MDP,
+    learner: Any,
+    adversary: Adversary,
+    episodes: int,
+    *,
+    count_pulses: bool = True,
+) -> str:
     """Resolve "auto", and refuse an engine that cannot play the run.
 
-    The choice never depends on the number of seeds, so a seed can be replayed alone.
+    The choice never depends on the number of seeds, so a seed can be replayed alone. A caller that
+    may be traced turns `count_pulses` off, and the choice then rests on types and shapes alone.
     """
     no_leap = LEAP.obstacle(learner, adversary)
     if checks.one_of("engine", engine, ENGINES) == "auto":
-        chosen = LEAP if no_leap is None and _leap_is_cheaper(mdp, adversary, episodes) else SCAN
+        pulses = rough_pulses(mdp, adversary, episodes) if count_pulses and not no_leap else 0
+        chosen = LEAP if not no_leap and _leap_is_cheaper(mdp, pulses, episodes) else SCAN
     else:
         chosen = engine_named(engine)
     if obstacle := chosen.obstacle(learner, adversary):
@@ -46,16 +56,17 @@ def choose_engine(engine: str, mdp: MDP, learner: Any, adversary: Adversary, epi
             f"episodes is {episodes:.4g}, over the {chosen.name} engine's limit of {limit:,} at "
             f"this horizon; {no_leap or 'use the leap engine'}"
         )
+    chosen.check_length(mdp, adversary, episodes)
     return chosen.name
 
 
-def _leap_is_cheaper(mdp: MDP, adversary: Adversary, episodes: int) -> bool:
+def _leap_is_cheaper(mdp: MDP, pulses: float, episodes: int) -> bool:
     """A rough estimate, fitted on one CPU for 64 seeds, with compilation included.
 
     A run has about two leaps for each doubling of its length and for each pulse of the attack.
     One leap costs as much as a few thousand scanned episodes, more in a larger model.
     """
-    leaps = 2 * (math.log2(episodes + 1) + count_pulses(adversary, episodes))
+    leaps = 2 * (math.log2(episodes + 1) + pulses)
     return episodes > leaps * (2000 + 200 * mdp.num_states) or episodes > SCAN.max_episodes(
         mdp.horizon
     )

@@ -27,6 +27,9 @@ class Engine(abc.ABC):
     def obstacle(self, learner: Any, adversary: Adversary) -> str | None:
         """Why it cannot play these two, or None if it can."""
 
+    def check_length(self, mdp: MDP, adversary: Adversary, episodes: float) -> None:  # noqa: B027
+        """Refuse a run within `max_episodes` that this attack puts out of reach."""
+
     @abc.abstractmethod
     def start(self, stream: Array, mdp: MDP, learner: Any, state: Any, adversary: Adversary) -> Any:
         """The run before its first episode, given the learner's first state."""

@@ -21,6 +21,7 @@ from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.engines.bulk import add_episodes
 from jaxcorrl.engines.interface import Engine
 from jaxcorrl.engines.phases import Mixture, count_axes, next_phase
+from jaxcorrl.engines.pulses import check_leaps
 from jaxcorrl.engines.task import Task, Totals
 from jaxcorrl.learners.contract import is_phased
 from jaxcorrl.numerics.binomial import split_episodes
@@ -84,6 +85,9 @@ class LeapEngine(Engine):
         if jax.default_backend() == "tpu":
             return "the leap engine needs float64, which a TPU lacks; run it with JAX_PLATFORMS=cpu"
         return None
+
+    def check_length(self, mdp: MDP, adversary: Adversary, episodes: float) -> None:
+        check_leaps(mdp, adversary, episodes)
 
     def start(
         self, stream: Array, mdp: MDP, learner: Any, state: Any, adversary: Adversary

@@ -1,18 +1,148 @@
-"""How many pulses a run meets, each of which costs the leap engine two leaps."""
+"""What the timetables of an attack will ask of the leap engine, worked out before a run.
 
+Each pulse costs two leaps. Attacks with traced fields, and those with a `next_change` of their own,
+cannot be foreseen and are left out.
+"""
+
+import dataclasses
 import math
+from collections.abc import Callable
 
-from jaxcorrl.attacks.contract import Adversary, parts_of
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcorrl.attacks.budget import cost, target_shapes
+from jaxcorrl.attacks.contract import Adversary, Composite, parts_of
 from jaxcorrl.attacks.timetable import Timetabled
 from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.numerics.wide import MAX_EXACT_EPISODE
+from jaxcorrl.tabular.corruption import check_shapes
+from jaxcorrl.tabular.mdp import MDP
+
+MAX_LEAPS = 10**9  # some hours for each seed
+_LOW_COST = 0.1  # an episode at full strength seldom costs less
+
+Price = Callable[[MDP, Timetabled], np.ndarray]  # c^r and c^p [2] of an episode at full strength
 
 
-def count_pulses(attack: Adversary, episodes: float) -> float:
-    if not isinstance(attack, Timetabled):
-        return sum(count_pulses(part, episodes) for part in parts_of(attack))
-    if checks.is_traced(attack) or float(attack.period) == float(attack.pulse):
+@dataclasses.dataclass(frozen=True)
+class _Course:
+    """One timetable's part in a run."""
+
+    attack: Timetabled
+    pulses: float
+    last_edge: float  # the last episode of the run at which its timetable changes something
+    numbers: tuple[float, ...]  # those of its timetable that place the changes
+
+
+def rough_pulses(mdp: MDP, adversary: Adversary, episodes: float) -> float:
+    """About how many pulses a run meets, with nothing compiled to find out."""
+    if not _has_pulses(adversary):
         return 0
-    budget = min(attack.reward_budget, attack.transition_budget) or math.inf
-    # An episode at full strength seldom costs under a tenth.
-    funded = 10 * budget / (max(attack.strength, 1e-30) * float(attack.pulse))
-    return min(min(episodes, float(attack.stop)) / float(attack.period), funded)
+    courses, _ = _courses(mdp, adversary, 0, episodes, lambda *_: np.full(2, _LOW_COST))
+    return sum(course.pulses for course in courses)
+
+
+def check_leaps(mdp: MDP, adversary: Adversary, episodes: float) -> None:
+    """Refuse a run that needs too many leaps, or changes that a float64 clock cannot place."""
+    many = 2 * episodes > MAX_LEAPS and _has_pulses(adversary)
+    if not (many or episodes > MAX_EXACT_EPISODE):
+        return
+    courses, _ = _courses(mdp, adversary, 0, episodes, _price)
+    if (leaps := 2 * sum(course.pulses for course in courses)) > MAX_LEAPS:
+        raise InputError(
+            f"the attack's {leaps / 2:.3g} pulses would need {leaps:.3g} leaps, over the limit of "
+            f"{MAX_LEAPS:.0e}; give it a longer period, a stop or a smaller budget, or use the "
+            "scan engine if the run fits it"
+        )
+    for course in courses:
+        spacing = math.ulp(course.last_edge)
+        if spacing > 1 and any(number % spacing for number in course.numbers):
+            raise InputError(
+                f"the timetable of {type(course.attack).__name__} goes on to episode "
+                f"{course.last_edge:.3g}, and past 2^53 the clock cannot count single episodes; "
+                "end it earlier, with a stop or a budget, or play fewer episodes"
+            )
+
+
+def _courses(
+    mdp: MDP,
+    attack: Adversary,
+    begins: float,
+    episodes: float,
+    price: Price,
+    outer: tuple[float, ...] = (math.inf, math.inf),
+) -> tuple[list[_Course], float]:
+    """The courses of an attack whose turn begins at an episode, and the episode when it is over."""
+    given = attack.reward_budget, attack.transition_budget
+    if begins >= episodes or checks.is_traced(given):
+        return [], math.inf
+    budgets, spends = np.minimum(given, outer), _spends(mdp, attack)
+    if not budgets[spends].any():
+        return [], begins
+    if isinstance(attack, Composite):
+        # While one budget is unlimited, the parts' pulses go on after the other is spent.
+        shared = tuple(budgets) if np.isfinite(budgets[spends]).all() else (math.inf, math.inf)
+        courses, ends = [], begins
+        for part in attack.attacks:
+            first = ends if attack.in_turn else begins
+            own, over = _courses(mdp, part, first, episodes, price, shared)
+            courses, ends = courses + own, max(ends, over)
+        return courses, ends
+    if not isinstance(attack, Timetabled) or checks.is_traced(attack):
+        return [], math.inf
+    if attack.strength == 0:
+        return [], begins
+
+    funded = math.inf
+    if np.isfinite(budgets[spends]).all():
+        costs = float(attack.strength) * price(mdp, attack)
+        funded = max(
+            budget / each if each > 0 else math.inf
+            for budget, each in zip(budgets[spends], costs[spends], strict=True)
+            if budget > 0
+        )
+    start, stop, period, pulse = map(
+        float, (attack.start, attack.stop, attack.period, attack.pulse)
+    )
+    stages = [float(length) for length in attack.stage_lengths()]
+    over = min(stop, start + min(funded, sum(stages)) * period / pulse)
+    last = min(over, episodes - begins)
+    if pulse < period:
+        pulses = max(last - start, 0) / period
+        course = _Course(attack, pulses, begins + last if pulses else 0, (start, period, pulse))
+    else:
+        edges = [edge for edge in (start, stop, *(start + np.cumsum(stages))) if edge <= last]
+        # Only a stretch that is short beside the clock's rounding goes wrong.
+        short = [gap for gap in np.diff([0, *sorted(edges)]) if gap < 2**-30 * (begins + last)]
+        course = _Course(attack, 0, begins + max(edges, default=0), tuple(short))
+    return [course], begins + over
+
+
+def _has_pulses(attack: Adversary) -> bool:
+    if isinstance(attack, Timetabled):
+        return not checks.is_traced(attack) and attack.pulse < attack.period
+    return any(_has_pulses(part) for part in parts_of(attack))
+
+
+def _spends(mdp: MDP, attack: Adversary) -> np.ndarray:
+    """Whether [2] it corrupts rewards, and transitions."""
+    target = target_shapes(mdp, attack)
+    return np.array([target.rewards is not None, target.transitions is not None])
+
+
+def _price(mdp: MDP, attack: Timetabled) -> np.ndarray:
+    """That of the first target or, in a traced model, the most possible."""
+    if checks.is_traced(mdp):
+        return mdp.horizon * np.array([1.0, 2.0])
+    with jax.ensure_compile_time_eval():
+        return np.asarray(_first_cost(mdp, attack), float)
+
+
+@jax.jit
+def _first_cost(mdp: MDP, attack: Timetabled) -> tuple[Array, Array]:
+    target = attack.target_at(attack.init(jax.random.key(0), mdp), jnp.int32(0))
+    return cost(mdp, check_shapes(mdp, target))

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxcorrl.attacks import NoAdversary
-from jaxcorrl.attacks.budget import most_corruption
+from jaxcorrl.attacks.budget import most_corruption, target_shapes
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
@@ -21,7 +21,6 @@ from jaxcorrl.engines.records import DEFAULT_RECORDS, record_episodes
 from jaxcorrl.engines.task import Task, Totals, adversary_key, learner_key
 from jaxcorrl.learners.contract import Learner, PhasedLearner, Spec
 from jaxcorrl.numerics.wide import Wide
-from jaxcorrl.tabular.corruption import Corruption, check_shapes
 from jaxcorrl.tabular.mdp import MDP
 
 State = scan.ScanState | leap.LeapState
@@ -72,7 +71,7 @@ def simulate(
     state = resume.state if isinstance(resume, Run) else resume
     if state is not None:
         engine = _engine_of(state, engine)
-    engine = choose_engine(engine, mdp, learner, adversary, episodes)
+    engine = choose_engine(engine, mdp, learner, adversary, episodes, count_pulses=False)
     if state is None:
         state = start(check_key(key), mdp, learner, adversary, float(episodes), engine)
     else:
@@ -142,13 +141,8 @@ def check_players(mdp: MDP, learner: Any, adversary: Adversary | None, episodes:
         raise InputError("mdp must be one MDP; use jax.vmap for a stack of them")
     learner.check(Spec.of(mdp, episodes))
     adversary.check(mdp)
-    jax.eval_shape(_first_corruption, mdp, adversary)
+    target_shapes(mdp, adversary)
     return adversary
-
-
-def _first_corruption(mdp: MDP, adversary: Adversary) -> Corruption:
-    state = adversary.init(jax.random.key(0), mdp)
-    return check_shapes(mdp, adversary.corrupt(state, jnp.int32(0)))
 
 
 def _in_working_precision(mdp: MDP) -> MDP:
