@@ -14,7 +14,7 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.engines import leap
 from jaxcorrl.engines.choice import LEAP, choose_engine, engine_named
-from jaxcorrl.engines.simulate import advance, check_key, check_players, start
+from jaxcorrl.engines.simulate import advance, check_key, check_players, start, without_derivatives
 from jaxcorrl.learners import Uniform
 from jaxcorrl.learners.contract import Spec
 from jaxcorrl.learners.estall import Estall, replay
@@ -75,7 +75,7 @@ def estall(
     if not checks.is_traced(longest) and longest > 1e30:
         raise InputError(f"epsilon is too small: it needs {float(longest):.3g} episodes")
     engine = _engine_for(engine, mdp, learner, adversary, longest)
-    return _estall(check_key(key), mdp, learner, adversary, longest, engine)
+    return _estall(check_key(key), *without_derivatives((mdp, learner, adversary)), longest, engine)
 
 
 def reward_free(
@@ -108,7 +108,8 @@ def reward_free(
         most = int(0.999 * most)  # room for the margin by which it plays past its allowance
     allowance = most if episodes is None else checks.number("episodes", episodes, 0, most)
     learner = RewardFree(epsilon, delta, allowance, columns.shape[-1], preset)
-    return _reward_free(check_key(key), mdp, learner, adversary, columns, engine)
+    players = without_derivatives((mdp, learner, adversary))
+    return _reward_free(check_key(key), *players, columns, engine)
 
 
 def _checked(

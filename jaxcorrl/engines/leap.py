@@ -17,11 +17,12 @@ from jax import Array, lax
 
 from jaxcorrl.attacks import budget
 from jaxcorrl.attacks.contract import Adversary, is_oblivious
-from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.engines.bulk import add_episodes
 from jaxcorrl.engines.interface import Engine
 from jaxcorrl.engines.phases import Mixture, count_axes, next_phase
 from jaxcorrl.engines.pulses import check_leaps
+from jaxcorrl.engines.resuming import Origin
 from jaxcorrl.engines.task import Task, Totals
 from jaxcorrl.learners.contract import is_phased
 from jaxcorrl.numerics.binomial import split_episodes
@@ -60,6 +61,7 @@ class LeapState(Pytree):
     learner: Any  # the learner's own state
     mixture: Mixture
     progress: Progress
+    origin: Origin | None = static(default=None)
 
 
 class LeapEngine(Engine):

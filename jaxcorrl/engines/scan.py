@@ -10,9 +10,10 @@ from jax import Array, lax
 from jaxcorrl.attacks import budget
 from jaxcorrl.attacks.budget import Capped
 from jaxcorrl.attacks.contract import Adversary, is_oblivious
-from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.engines.interface import Engine
 from jaxcorrl.engines.players import EpisodicPlayer, PhasedPlayer
+from jaxcorrl.engines.resuming import Origin
 from jaxcorrl.engines.task import Task, Totals, adversary_key, same_kind
 from jaxcorrl.learners.contract import is_phased
 from jaxcorrl.numerics.batching import is_small
@@ -44,6 +45,7 @@ class ScanState(Pytree):
     regret: Sum
     ledger: Sum  # [N, 3], what the adversary has spent
     corrupted: Array  # int32 []
+    origin: Origin | None = static(default=None)
 
     @property
     def learner(self) -> Any:

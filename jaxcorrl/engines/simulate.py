@@ -18,6 +18,7 @@ from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.engines import leap, scan
 from jaxcorrl.engines.choice import choose_engine, engine_named, engine_of
 from jaxcorrl.engines.records import DEFAULT_RECORDS, record_episodes
+from jaxcorrl.engines.resuming import Origin, compare_fingerprints, fingerprint
 from jaxcorrl.engines.task import Task, Totals, adversary_key, learner_key
 from jaxcorrl.learners.contract import Learner, PhasedLearner, Spec
 from jaxcorrl.numerics.wide import Wide
@@ -37,6 +38,7 @@ class Run(Pytree):
     diagnostics: dict[str, Array]  # the learner's, each [R, ...]
     state: State  # after the last record; pass it as `resume`. `state.learner` is the learner's
     engine: str = static()  # "scan" or "leap"
+    fingerprint: tuple[Array, ...] = ()  # of the model, learner and adversary, for `resume`
 
 
 def simulate(
@@ -61,32 +63,43 @@ def simulate(
         records: the episodes after which to record, or about how many, log-spaced up to T.
             The run stops at the last record.
         engine: "scan", "leap", or "auto" for the leap engine where it is exact and cheaper.
-        resume: an earlier run of the same model, learner and adversary, or its `state`. It
-            carries its own randomness, so `key` is not used. Records that it has passed repeat
-            the point at which it stopped.
+        resume: an earlier run of the same model, learner, adversary and `episodes`, or its
+            `state`. It carries its own randomness, so `key` is not used. Records that it has
+            passed repeat the point at which it stopped.
     """
     episodes = checks.whole("episodes", episodes, high=leap.MAX_EPISODES)
     moments = Wide.of(record_episodes(records, episodes))
     adversary = check_players(mdp, learner, adversary, episodes)
+    players = without_derivatives((mdp, learner, adversary))
     state = resume.state if isinstance(resume, Run) else resume
     if state is not None:
         engine = _engine_of(state, engine)
-    engine = choose_engine(engine, mdp, learner, adversary, episodes, count_pulses=False)
+    engine = choose_engine(engine, *players, episodes, count_pulses=False)
+    origin, numbers = Origin.of(players, episodes), fingerprint(players)
+    fits: Array | bool = True
     if state is None:
-        state = start(check_key(key), mdp, learner, adversary, float(episodes), engine)
+        state = start(check_key(key), *players, float(episodes), engine)
     else:
-        _check_fits(state, mdp, learner, adversary, float(episodes), engine)
-    state, totals = advance(mdp, learner, adversary, state, moments)
+        origin.check(state.origin)
+        _check_fits(state, *players, float(episodes), engine)
+        if earlier := getattr(resume, "fingerprint", None):
+            fits, numbers = compare_fingerprints(earlier, numbers), earlier
+    # Without its origin, a state shares the compilations of other runs.
+    state, totals = advance(*players, state.replace(origin=None), moments)
+    state = state.replace(origin=origin)
+    # Not a leaf, which checkpoints would store, so it lasts until JAX rebuilds the state.
+    state._set(fingerprint=numbers)
     whole = jnp.int32 if episodes < 2**31 else mdp.transitions.dtype
     return Run(
         episodes=totals.episodes.to(whole),
-        regret=totals.regret,
+        regret=totals.regret if fits is True else jnp.where(fits, totals.regret, jnp.nan),
         reward_corruption=totals.reward_corruption,
         transition_corruption=totals.transition_corruption,
         corrupted_episodes=totals.corrupted_episodes.to(whole),
         diagnostics=totals.diagnostics,
         state=state,
         engine=engine,
+        fingerprint=numbers,
     )
 
 
@@ -111,6 +124,25 @@ def advance(
     """Play on to each of the records [R] in turn."""
     task = Task.of(state.stream, _in_working_precision(mdp), learner, adversary)
     return engine_of(state).advance(task, state, records)
+
+
+def without_derivatives(tree: Any) -> Any:
+    """The same arrays, which now refuse to be differentiated."""
+    return jax.tree.map(lambda leaf: _opaque(leaf) if checks.is_traced(leaf) else leaf, tree)
+
+
+@jax.custom_jvp
+def _opaque(leaf: Array) -> Array:
+    return leaf
+
+
+@_opaque.defjvp
+def _refuse_derivative(primals: Any, tangents: Any) -> Any:
+    raise InputError(
+        "a run cannot be differentiated, since its draws and policies are discrete; "
+        "jaxcorrl.evaluate, occupancy and optimal_value can, in the model's arrays and a stochastic "
+        "policy. To use a run inside jax.grad, pass its arguments through jax.lax.stop_gradient"
+    )
 
 
 def check_key(key: Any) -> Array:
