@@ -106,6 +106,7 @@ class LeapEngine(Engine):
     def advance(self, task: Task, state: LeapState, records: Wide) -> tuple[LeapState, Totals]:
         # Seeds differ in their leaps and their rejections, so on a CPU they are best run apart.
         limit = 1 if jax.default_backend() == "cpu" else _ACCELERATOR_TILE
+        limit = min(limit, task.indexable_seeds(state))
         return as_one_seed(
             functools.partial(in_tiles, _advance_tile, limit), task, (records, state)
         )
@@ -159,9 +160,12 @@ def _play(state: LeapState, record: Array) -> LeapState:
     ledger, corrupted = budget.book_many(
         progress.ledger, progress.corrupted, progress.rates, length
     )
+    # A policy whose regret overflows adds nothing until it is played.
+    unplayed = jnp.isinf(mixture.regrets) & (played == 0)
+    regrets = jnp.where(unplayed, 0, mixture.regrets).astype(jnp.float64)
     progress = progress.replace(
         episode=jnp.where(reaches, record, progress.episode + length),
-        regret=progress.regret + jnp.sum(played * mixture.regrets.astype(jnp.float64)),
+        regret=progress.regret + jnp.sum(played * regrets),
         ledger=ledger,
         corrupted=corrupted,
         leap_left=progress.leap_left - length,

@@ -84,6 +84,7 @@ class ScanEngine(Engine):
 
     def advance(self, task: Task, state: ScanState, records: Wide) -> tuple[ScanState, Totals]:
         limit = tile_size(task.mdp, task.learner) if jax.default_backend() == "cpu" else 2**31
+        limit = min(limit, task.indexable_seeds(state))
         run_batch = functools.partial(in_tiles, _advance_tile, limit)
         return as_one_seed(run_batch, task, (records.to(jnp.int32), state))
 

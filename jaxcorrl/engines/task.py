@@ -1,5 +1,6 @@
 """What both engines are given, and what they report."""
 
+import math
 from typing import Any
 
 import chex
@@ -7,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxcorrl.attacks.budget import target_shapes
 from jaxcorrl.attacks.contract import Adversary, is_oblivious
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
@@ -17,6 +19,8 @@ from jaxcorrl.tabular.mdp import MDP
 
 # Episodes and leaps count up from 0, so these counters of a seed's stream are free.
 _LEARNER_COUNTER, _ADVERSARY_COUNTER = jnp.iinfo(jnp.int32).min, -1
+_HEADROOM = 2.0**20  # above twice the longest horizon, and a power of two, which scales exactly
+_MAX_CELLS = 2**31 - 1
 
 
 def learner_key(stream: Array) -> Array:
@@ -43,6 +47,7 @@ class Task(Pytree):
 
     mdp: MDP
     gaps: Array  # [H, S, A], the clean model's action gaps
+    gap_unit: Array  # [], in the user's units: 1, unless values might overflow
     learner: Any
     adversary: Adversary
     schedule: Any  # an oblivious adversary's state, which no seed then has to carry
@@ -50,7 +55,21 @@ class Task(Pytree):
     @classmethod
     def of(cls, stream: Array, mdp: MDP, learner: Any, adversary: Adversary) -> "Task":
         schedule = adversary.init(adversary_key(stream), mdp) if is_oblivious(adversary) else None
-        return cls(mdp, true_gaps(mdp), learner, adversary, schedule)
+        near_overflow = jnp.abs(mdp.rewards).max() > jnp.finfo(mdp.rewards.dtype).max / _HEADROOM
+        unit = jnp.where(near_overflow, _HEADROOM, 1).astype(mdp.rewards.dtype)
+        gaps = true_gaps(mdp.replace(rewards=mdp.rewards / unit))
+        return cls(mdp, gaps, unit, learner, adversary, schedule)
+
+    def indexable_seeds(self, state: Any) -> int:
+        """The most seeds in a tile for which int32 can number the cells of each of their tables."""
+        tables = jax.tree.leaves((self, state, target_shapes(self.mdp, self.adversary)))
+        largest = max(math.prod(jnp.shape(table)) for table in tables)
+        if largest > _MAX_CELLS:
+            raise InputError(
+                f"one seed needs a table of {largest:,} cells, over the limit of {_MAX_CELLS:,}; "
+                "use a smaller MDP or fewer policies"
+            )
+        return _MAX_CELLS // largest
 
     def policy_regret(self, policy: Array) -> tuple[Array, Array]:
         """Policy [H, S] as int32, and the exact regret of one episode of it in the clean model.
@@ -64,7 +83,7 @@ class Task(Pytree):
                 f"got {jnp.result_type(policy)} {jnp.shape(policy)}"
             )
         policy = jnp.asarray(policy, jnp.int32)
-        return policy, expected_sum(mdp.transitions, mdp.start, self.gaps, policy)
+        return policy, self.gap_unit * expected_sum(mdp.transitions, mdp.start, self.gaps, policy)
 
 
 def same_kind(owner: Any, method: str, before: Any, after: Any) -> Any:

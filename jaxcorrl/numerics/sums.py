@@ -19,4 +19,5 @@ class Sum(Pytree):
     def add(self, term: Array) -> "Sum":
         owed = term + self.error
         total = self.total + owed
-        return Sum(total, owed - (total - self.total))
+        # After an overflow the error would be inf - inf, and turn the total into NaN.
+        return Sum(total, jnp.where(jnp.isinf(total), 0, owed - (total - self.total)))
