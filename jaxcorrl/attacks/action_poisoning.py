@@ -33,12 +33,12 @@ class ActionPoisoning(Teaching):
     def init(self, key: Array, mdp: MDP) -> Corruption:
         policy, means = self._policy(mdp, rank=int(mdp.num_actions > 2)), unit_rewards(mdp)
         worst = advantages(mdp.transitions, means, policy).argmin(-1)
-        obedient = policy[..., None] == jnp.arange(mdp.num_actions)
+        obedient = policy[..., None] == jnp.arange(mdp.num_actions)[None, None]
         states = jnp.arange(mdp.num_states)
 
         def poisoned(rows: Array) -> Array:
             """[H, S, A, N], from clean rows [S, A, N]."""
             mixed = blend(rows[states, policy], rows[states, worst], self.alpha)
-            return jnp.where(obedient[..., None], rows, mixed[:, :, None])
+            return jnp.where(obedient[..., None], rows[None], mixed[:, :, None])
 
         return Corruption(poisoned(means[..., None])[..., 0], poisoned(mdp.transitions))

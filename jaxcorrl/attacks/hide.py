@@ -27,6 +27,6 @@ class Hide(Targeted):
             hidden = best > (best.max() + best.min()) / 2
         else:
             hidden = jnp.isin(jnp.arange(mdp.num_states), jnp.asarray(self.target))
-        closed = jnp.where(~hidden[:, None, None] & hidden, mdp.transitions, 0)
+        closed = jnp.where(~hidden[:, None, None] & hidden[None, None], mdp.transitions, 0)
         staying = closed.sum(-1, keepdims=True) * jnp.eye(mdp.num_states)[:, None]
         return Corruption(transitions=mdp.transitions - closed + staying)

@@ -34,7 +34,8 @@ class Stall(Adversary):
         mdp = state.mdp
         rank = jnp.where(state.visits == state.visits.min(), state.remoteness, mdp.num_states)
         last_step = jnp.arange(mdp.horizon)[:, None, None, None] == mdp.horizon - 1
-        return Corruption(transitions=jnp.where(last_step, rank == rank.min(), mdp.transitions))
+        remote = (rank == rank.min())[None, None, None]
+        return Corruption(transitions=jnp.where(last_step, remote, mdp.transitions[None]))
 
     def update(self, state: StallState, policy: Array, trajectory: Trajectory) -> StallState:
         return state.replace(visits=state.visits.at[trajectory.states].add(1))

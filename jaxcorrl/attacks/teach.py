@@ -32,9 +32,9 @@ class Teach(Teaching):
 
     def init(self, key: Array, mdp: MDP) -> Corruption:
         policy, clean = self._policy(mdp, rank=0), unit_rewards(mdp)
-        obedient = policy[..., None] == jnp.arange(mdp.num_actions)
+        obedient = policy[..., None] == jnp.arange(mdp.num_actions)[None, None]
         excess = jnp.maximum(advantages(mdp.transitions, clean, policy) + self.margin, 0)
-        lowered = jnp.where(obedient, clean, jnp.maximum(clean - excess, 0))
+        lowered = jnp.where(obedient, clean[None], jnp.maximum(clean[None] - excess, 0))
         # Losses are linear in the rewards, and 1 where only obedience pays.
         losses = -advantages(mdp.transitions, lowered, policy)
         short = ~obedient & (losses < self.margin)

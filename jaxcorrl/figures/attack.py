@@ -54,8 +54,12 @@ def _draw_spending(axes: Axes, found: Found, mdp: MDP, learner: Any, episodes: i
 
 def _draw_stage(panels: list[Axes], stage: Scheduled, mdp: MDP) -> None:
     """A target that has no budget is never played, so it shows as no change."""
-    rewards = np.asarray(stage.rewards - unit_rewards(mdp)) * (stage.reward_budget > 0)
-    moves = np.asarray(stage.transitions - mdp.transitions) * (stage.transition_budget > 0)
+    rewards = (np.asarray(stage.rewards) - np.asarray(unit_rewards(mdp))) * (
+        stage.reward_budget > 0
+    )
+    moves = (np.asarray(stage.transitions) - np.asarray(mdp.transitions)) * (
+        stage.transition_budget > 0
+    )
     tables = (
         (rewards.reshape(mdp.horizon, -1).T, "Step", "Change of mean reward"),
         (moves.mean(0).reshape(-1, mdp.num_states), "Next state", "Change of chance, over steps"),

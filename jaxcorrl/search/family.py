@@ -29,9 +29,11 @@ class Design(Pytree):
 
     def attack(self, mdp: MDP, budgets: Array, episodes: int) -> Together:
         weights = self.steps * (WEAKEST**self.thinning)[..., None]
-        rewards = blend(unit_rewards(mdp), self.rewards, weights[:, 0, :, None, None])
-        moves = blend(mdp.transitions, self.transitions, weights[:, 1, :, None, None, None])
-        allowed = budgets * jnp.stack([self.shares, 1 - self.shares])
+        rewards = blend(unit_rewards(mdp)[None, None], self.rewards, weights[:, 0, :, None, None])
+        moves = blend(
+            mdp.transitions[None, None], self.transitions, weights[:, 1, :, None, None, None]
+        )
+        allowed = budgets[None] * jnp.stack([self.shares, 1 - self.shares])
         starts = jnp.round(float(episodes) ** self.delays) - 1
         stages = [
             Scheduled(
