@@ -144,9 +144,9 @@ def _keeps_its_word(mdp: MDP, adversary: Adversary) -> Array:
         now = cap(mdp, adversary, state, episode, ledger)
         played = now.corruption
         tables = [
-            blend(
-                *jnp.broadcast_arrays(clean, clean if target is None else target), strength
-            ).ravel()
+            clean.ravel()
+            if target is None
+            else blend(jnp.broadcast_to(clean, target.shape), target, strength).ravel()
             for clean, target, strength in (
                 (unit_rewards(mdp), played.rewards, played.reward_strength),
                 (mdp.transitions, played.transitions, played.transition_strength),

@@ -85,7 +85,8 @@ class Timetabled(Adversary):
         if exact == jnp.float64:
             numbers = jnp.stack([each.to(exact) for each in (self.start, self.period, self.pulse)])
             missed = (numbers % jnp.maximum(jnp.spacing(episode), 1) != 0).any()
-            change = jnp.where(pulsed & missed, jnp.nan, change)
+            rounded = jnp.abs((episode + wait) - episode - wait) > 2**-21 * wait
+            change = jnp.where((pulsed & missed) | rounded, jnp.nan, change)
         change = jnp.where(episode < self.start.to(exact), self.start.to(real), change)
         over = (episode >= self.stop.to(exact)) | (stage_left == 0) | (self.strength == 0)
         return jnp.where(over, jnp.inf, change)

@@ -44,6 +44,7 @@ def choose_engine(
     may be traced turns `count_pulses` off, and the choice then rests on types and shapes alone.
     """
     no_leap = LEAP.obstacle(learner, adversary)
+    chosen: Engine
     if checks.one_of("engine", engine, ENGINES) == "auto":
         pulses = rough_pulses(mdp, adversary, episodes) if count_pulses and not no_leap else 0
         chosen = LEAP if not no_leap and _leap_is_cheaper(mdp, pulses, episodes) else SCAN

@@ -86,7 +86,7 @@ def _courses(
     if isinstance(attack, Composite):
         # While one budget is unlimited, the parts' pulses go on after the other is spent.
         shared = tuple(budgets) if np.isfinite(budgets[spends]).all() else (math.inf, math.inf)
-        courses, ends = [], begins
+        courses, ends = list[_Course](), begins
         for part in attack.attacks:
             first = ends if attack.in_turn else begins
             own, over = _courses(mdp, part, first, episodes, price, shared)
@@ -117,7 +117,7 @@ def _courses(
     else:
         edges = [edge for edge in (start, stop, *(start + np.cumsum(stages))) if edge <= last]
         # Only a stretch that is short beside the clock's rounding goes wrong.
-        short = [gap for gap in np.diff([0, *sorted(edges)]) if gap < 2**-30 * (begins + last)]
+        short = [each for each in (start, stop - start, *stages) if each < 2**-21 * (begins + last)]
         course = _Course(attack, 0, begins + max(edges, default=0), tuple(short))
     return [course], begins + over
 

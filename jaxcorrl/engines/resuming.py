@@ -1,4 +1,4 @@
-"""Telling whether a run is resumed with the model, learner, attack and length that it began with."""
+"""Telling whether a run is resumed with the model, learner, attack and length it began with."""
 
 import dataclasses
 import re

@@ -70,7 +70,7 @@ def simulate(
     episodes = checks.whole("episodes", episodes, high=leap.MAX_EPISODES)
     moments = Wide.of(record_episodes(records, episodes))
     adversary = check_players(mdp, learner, adversary, episodes)
-    players = without_derivatives((mdp, learner, adversary))
+    players: tuple[MDP, Any, Adversary] = without_derivatives((mdp, learner, adversary))
     state = resume.state if isinstance(resume, Run) else resume
     if state is not None:
         engine = _engine_of(state, engine)
@@ -140,8 +140,9 @@ def _opaque(leaf: Array) -> Array:
 def _refuse_derivative(primals: Any, tangents: Any) -> Any:
     raise InputError(
         "a run cannot be differentiated, since its draws and policies are discrete; "
-        "jaxcorrl.evaluate, occupancy and optimal_value can, in the model's arrays and a stochastic "
-        "policy. To use a run inside jax.grad, pass its arguments through jax.lax.stop_gradient"
+        "jaxcorrl.evaluate, occupancy and optimal_value can, in the model's arrays and a "
+        "stochastic policy. To use a run inside jax.grad, pass its arguments through "
+        "jax.lax.stop_gradient"
     )
 
 

@@ -125,12 +125,26 @@ def test_a_split_run_equals_the_whole_and_a_seed_its_place_in_a_batch():
 
 def test_the_path_for_accelerators_gives_the_same_numbers(monkeypatch):
     """There a tile's seeds leap side by side, and not one after another."""
-    mixture, arms = ARMS.replace(length=1e5), jc.mdps.bandit([0.7, 0.4])
-    apart = run_seeds(arms, mixture, None, 5, (1e3, 1e6), "leap")
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    together = run_seeds(arms, mixture, None, 6, (1e3, 1e6), "leap")
-    np.testing.assert_array_equal(together.regret[:5], apart.regret)
-    np.testing.assert_array_equal(together.state.learner.rewards[:5], apart.state.learner.rewards)
+    tiles, advance_tile = [], leap._advance_tile
+
+    def watched(axes, arguments):
+        tiles.append(len(jax.tree.leaves(arguments)[-1]))
+        return advance_tile(axes, arguments)
+
+    def run_on(backend):
+        class Fresh(FixedMixture):
+            """A type of its own, so that no traced program is reused."""
+
+        monkeypatch.setattr(jax, "default_backend", lambda: backend)
+        tiles.clear()
+        learner, attack = Fresh(ARMS.policies, ARMS.weights, 1e5), ObservationFree()
+        run = run_seeds(jc.mdps.bandit([0.7, 0.4]), learner, attack, 5, (1e3, 1e6), "leap")
+        return max(tiles), (run.regret, run.reward_corruption, run.state.learner)
+
+    monkeypatch.setattr(leap, "_advance_tile", watched)
+    (one, apart), (five, together) = run_on("cpu"), run_on("gpu")
+    assert (one, five) == (1, 5)
+    assert_same_tree(together, apart)
 
 
 def test_auto_leaps_only_where_that_is_exact_and_cheaper():
