@@ -130,7 +130,8 @@ def combine(
     for attack, own in zip(composite.attacks, state[1], strict=True):
         rows = slice(first, first := first + _ledger_rows(attack))
         account = Sum(ledger.total[rows], ledger.error[rows])
-        part = cap(mdp, attack, own, _own_clock(episode, account), account, clock)
+        now = _own_clock(episode, account) if composite.in_turn else episode
+        part = cap(mdp, attack, own, now, account, clock)
         parts.append(_held_back(part, ~due) if composite.in_turn else part)
         due &= jnp.isinf(part.lasts) & (part.costs[0, 0] == 0) & (part.costs[0, 1] == 0)
     return Capped(
@@ -240,16 +241,16 @@ def _mean_target(
     if len(parts) < 2:
         return (parts[0][0], parts[0][2]) if parts else (None, 1.0)
     shape = jnp.broadcast_shapes(*(target.shape for target, _, _ in parts))
-    strengths = [
-        jnp.broadcast_to(jnp.where(distance > 0, strength, 0)[..., None], (*shape[:-1], 1))
-        for _, distance, strength in parts
-    ]
-    strongest = functools.reduce(jnp.maximum, strengths).max()
-    count = sum((each > 0).astype(clean.dtype) for each in strengths)
-    weights = [jnp.where(each > 0, each / strongest / count, 0) for each in strengths]
-    mean = jnp.maximum(1 - sum(weights), 0) * jnp.broadcast_to(clean, shape)
-    for weight, (target, _, _) in zip(weights, parts, strict=True):
-        mean += jnp.where(weight > 0, weight * jnp.broadcast_to(target, shape), 0)
+    strengths = [jnp.where(distance.max() > 0, strength, 0) for _, distance, strength in parts]
+    strongest = functools.reduce(jnp.maximum, strengths)
+    total = shares = count = jnp.zeros((), clean.dtype)
+    for (target, distance, _), strength in zip(parts, strengths, strict=True):
+        changes = jnp.broadcast_to(distance > 0, shape[:-1])[..., None].astype(clean.dtype)
+        share = jnp.where(strength > 0, strength / strongest, 0)
+        total += share * jnp.where(changes > 0, jnp.broadcast_to(jnp.nan_to_num(target), shape), 0)
+        shares, count = shares + share * changes, count + (strength > 0) * changes
+    count = jnp.maximum(count, 1)
+    mean = total / count + (1 - shares / count) * jnp.broadcast_to(clean, shape)
     return mean, strongest
 
 
