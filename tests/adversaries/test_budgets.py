@@ -148,7 +148,7 @@ def test_a_target_that_changes_later_is_not_played_for_free(engine):
         attack = Shifting(
             flipped, rows, 1.0, float(announced), reward_budget=budget, transition_budget=0
         )
-        run = run_seeds(ARMS, first_arm(500), attack, 1, (501,), engine)
+        run = run_seeds(ARMS, first_arm(500), attack, 1, (500, 501), engine)
         reported = float(run.reward_corruption[0, 0])
         assert run.state.learner.rewards.sum() == pytest.approx(450 - reported, abs=1e-3)
         assert paid is None or reported == pytest.approx(paid, abs=0, rel=1e-6)
