@@ -37,7 +37,9 @@ def test_large_episode_numbers_stay_exact():
 
 
 def test_every_public_builder_has_a_name():
-    assert set(catalogue.LEARNERS.values()) == {getattr(jc.learners, n) for n in jc.learners.__all__}
+    assert set(catalogue.LEARNERS.values()) == {
+        getattr(jc.learners, n) for n in jc.learners.__all__
+    }
     assert set(catalogue.ADVERSARIES.values()) == {
         getattr(jc.adversaries, n) for n in jc.attacks.__all__ if n != "search"
     }
