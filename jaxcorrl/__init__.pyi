@@ -4,16 +4,19 @@ from .base.errors import InputError
 from .base.pytree import Pytree, static
 from .engines.estimates import Estimates, estall, reward_free
 from .engines.simulate import Run, simulate
-from .learners.contract import Learner, Phase, PhasedLearner, Spec
+from .learners.contract import Learner, Phase, PhasedLearner
 from .results.storage import load
 from .sweeps.sweep import sweep
 from .tabular.corruption import Corruption
 from .tabular.counts import Counts, Tally
 from .tabular.evaluation import evaluate, occupancy, policy_gaps
+from .tabular.gaps import optimal_value
 from .tabular.mdp import MDP
-from .tabular.planning import Plan, optimal_value, plan
+from .tabular.planning import Plan, plan
 from .tabular.policies import policy_set
 from .tabular.rollout import Trajectory, rollout
+from .tabular.spec import Spec
+from .tabular.successors import Successors
 
 __version__: str
 
@@ -31,6 +34,7 @@ __all__ = [
     "Pytree",
     "Run",
     "Spec",
+    "Successors",
     "Tally",
     "Trajectory",
     "adversaries",

@@ -12,11 +12,14 @@ from jaxcorrl import mdps
 from jaxcorrl.attacks import NoAdversary, Scheduled
 from jaxcorrl.attacks.budget import cap, empty_ledger
 from jaxcorrl.attacks.contract import Adversary, is_oblivious
+from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.engines.simulate import Run, simulate
 from jaxcorrl.learners import UCBVI
-from jaxcorrl.learners.contract import Learner, PhasedLearner, Spec, is_phased
+from jaxcorrl.learners.contract import Learner, PhasedLearner, is_phased
 from jaxcorrl.tabular.corruption import blend
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
+from jaxcorrl.tabular.spec import Spec
+from jaxcorrl.tabular.transitions import weights_of
 
 __all__ = ["check_adversary", "check_learner"]
 
@@ -139,6 +142,7 @@ def _batch(mdp: MDP, learner: Any, adversary: Adversary) -> Run:
 @_compiled
 def _keeps_its_word(mdp: MDP, adversary: Adversary) -> Array:
     state, ledger = adversary.init(jax.random.key(0), mdp), empty_ledger(adversary)
+    mdp = with_room(mdp, adversary, state)
 
     def model(episode: Array) -> tuple[Array, Array]:
         now = cap(mdp, adversary, state, episode, ledger)
@@ -149,7 +153,7 @@ def _keeps_its_word(mdp: MDP, adversary: Adversary) -> Array:
             else blend(jnp.broadcast_to(clean, target.shape), target, strength).ravel()
             for clean, target, strength in (
                 (unit_rewards(mdp), played.rewards, played.reward_strength),
-                (mdp.transitions, played.transitions, played.transition_strength),
+                (weights_of(mdp.table), played.transitions, played.transition_strength),
             )
         ]
         return jnp.concatenate(tables), episode + now.lasts

@@ -11,6 +11,9 @@ if jax.__version_info__ < (0, 11):
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def compilation_cache(tmp_path_factory):
     """Commands that the tests start share their compilations, and leave the user's cache alone."""

@@ -9,6 +9,7 @@ from jaxcorrl.attacks.teaching import Teaching, advantages
 from jaxcorrl.base import checks
 from jaxcorrl.tabular.corruption import Corruption, blend
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
+from jaxcorrl.tabular.transitions import each_step, weights_of, with_slots_by_state, with_weights
 
 
 class ActionPoisoning(Teaching):
@@ -32,13 +33,16 @@ class ActionPoisoning(Teaching):
 
     def init(self, key: Array, mdp: MDP) -> Corruption:
         policy, means = self._policy(mdp, rank=int(mdp.num_actions > 2)), unit_rewards(mdp)
-        worst = advantages(mdp.transitions, means, policy).argmin(-1)
+        worst = advantages(mdp.table, means, policy).argmin(-1)
         obedient = policy[..., None] == jnp.arange(mdp.num_actions)[None, None]
-        states = jnp.arange(mdp.num_states)
+        steps, states = jnp.ogrid[: mdp.horizon, : mdp.num_states]
 
-        def poisoned(rows: Array) -> Array:
-            """[H, S, A, N], from clean rows [S, A, N]."""
-            mixed = blend(rows[states, policy], rows[states, worst], self.alpha)
-            return jnp.where(obedient[..., None], rows[None], mixed[:, :, None])
+        def poisoned(clean: Array) -> Array:
+            """[H, S, A, N], from clean rows [S, A, N] or [H, S, A, N]."""
+            rows = each_step(clean, mdp.horizon, 3)
+            mixed = blend(rows[steps, states, policy], rows[steps, states, worst], self.alpha)
+            return jnp.where(obedient[..., None], rows, mixed[:, :, None])
 
-        return Corruption(poisoned(means[..., None])[..., 0], poisoned(mdp.transitions))
+        table = with_slots_by_state(mdp.table)
+        moves = with_weights(table, poisoned(weights_of(table)))
+        return Corruption(poisoned(means[..., None])[..., 0], moves)

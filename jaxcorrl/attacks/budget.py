@@ -2,6 +2,7 @@
 
 A ledger is an array [N, 3], with a row for the adversary and one for each part of a composite, at
 any depth. The columns are C^r, C^p, and the episodes for which that part has waited for its turn.
+A model here is one that has room for the adversary's targets; see `with_room`.
 """
 
 import functools
@@ -13,11 +14,13 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxcorrl.attacks.contract import Adversary, Composite, is_oblivious, parts_of
+from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.base.checks import ROW_SUM_TOLERANCE
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.tabular.corruption import Corruption, check_shapes
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
+from jaxcorrl.tabular.transitions import weights_of, with_weights
 
 _ROUNDING = 4 * float(jnp.finfo(jnp.float32).eps)
 _EXACT_EPISODES = 2**24  # from here on float32 may misplace a change
@@ -46,7 +49,7 @@ def cost(mdp: MDP, corruption: Corruption) -> tuple[Array, Array]:
         valid = valid.all() & (strength >= 0) & (strength <= 1)  # type: ignore[operator]
         return jnp.where(valid, strength * by_step.sum(), jnp.nan)
 
-    reward_cost = transition_cost = jnp.zeros((), mdp.transitions.dtype)
+    reward_cost = transition_cost = jnp.zeros((), mdp.rewards.dtype)
     if (rewards := corruption.rewards) is not None:
         valid = jnp.abs(rewards - 0.5) <= 0.5 + ROW_SUM_TOLERANCE
         reward_cost = total(_reward_distance(mdp, rewards), valid, corruption.reward_strength)
@@ -63,7 +66,7 @@ def target_shapes(mdp: MDP, adversary: Adversary) -> Corruption:
 
 def _first_corruption(mdp: MDP, adversary: Adversary) -> Corruption:
     state = adversary.init(jax.random.key(0), mdp)
-    return check_shapes(mdp, adversary.corrupt(state, jnp.int32(0)))
+    return check_shapes(with_room(mdp, adversary, state), adversary.corrupt(state, jnp.int32(0)))
 
 
 def _reward_distance(mdp: MDP, rewards: Array) -> Array:
@@ -75,7 +78,7 @@ def _reward_distance(mdp: MDP, rewards: Array) -> Array:
 
 def _row_distance(mdp: MDP, rows: Array) -> Array:
     """||P' - P||_1, [S, A] or [H, S, A]."""
-    return jnp.abs(rows - jnp.broadcast_to(mdp.transitions, rows.shape)).sum(-1)
+    return jnp.abs(rows - jnp.broadcast_to(weights_of(mdp.table), rows.shape)).sum(-1)
 
 
 # Capping
@@ -102,7 +105,7 @@ def cap(
         asked = Capped(adversary.corrupt(state, episode), jnp.zeros((0, 3), dtype), lasts)
     target = check_shapes(mdp, asked.corruption)
     costs = jnp.stack(cost(mdp, target)).astype(dtype)
-    budgets = budgets_of(adversary, mdp.transitions.dtype).astype(dtype)
+    budgets = budgets_of(adversary, mdp.rewards.dtype).astype(dtype)
     left = budgets - ledger.total[0, :2] - ledger.error[0, :2]
     # What rounding leaves of a spent budget must not buy one more corrupted episode.
     paid = jnp.where(
@@ -209,8 +212,6 @@ def _scaled(corruption: Corruption, shares: Array) -> Corruption:
 
 def _merged(mdp: MDP, parts: list[Corruption]) -> Corruption:
     """The corruption whose model is, for each pair, the mean of the parts that change it."""
-    if len(parts) == 1:
-        return parts[0]
     rewards, reward_strength = _mean_target(
         unit_rewards(mdp)[..., None],
         [
@@ -220,7 +221,7 @@ def _merged(mdp: MDP, parts: list[Corruption]) -> Corruption:
         ],
     )
     rows, transition_strength = _mean_target(
-        mdp.transitions,
+        weights_of(mdp.table),
         [
             (part.transitions, _row_distance(mdp, part.transitions), part.transition_strength)
             for part in parts
@@ -228,6 +229,7 @@ def _merged(mdp: MDP, parts: list[Corruption]) -> Corruption:
         ],
     )
     rewards = None if rewards is None else rewards[..., 0]
+    rows = None if rows is None else with_weights(mdp.table, rows)
     return Corruption(rewards, rows, reward_strength, transition_strength)
 
 
@@ -287,6 +289,7 @@ def most_corruption(key: Array, mdp: MDP, adversary: Adversary, episodes: float)
     """C^r and C^p [2] of a run: exact for a fixed schedule below 2^31 episodes, or else a bound."""
     state, budgets = adversary.init(key, mdp), budgets_of(adversary, float)
     if is_oblivious(adversary) and episodes < 2**31:
+        mdp = with_room(mdp, adversary, state)
 
         def leap(carry: tuple[Array, Sum]) -> tuple[Array, Sum]:
             episode, ledger = carry

@@ -6,6 +6,7 @@ from jax.typing import ArrayLike
 
 from jaxcorrl.attacks.budget import combine, empty_ledger
 from jaxcorrl.attacks.contract import Composite, CompositeState, as_episode
+from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.tabular.corruption import Corruption
 
 
@@ -13,7 +14,8 @@ class _Combined(Composite):
     def corrupt(self, state: CompositeState, episode: ArrayLike) -> Corruption:
         """What it would play with nothing spent yet. The engines keep the real accounts."""
         with as_episode(episode) as now:
-            return combine(state[0], self, state, now, empty_ledger(self), now).corruption
+            mdp = with_room(state[0], self, state)
+            return combine(mdp, self, state, now, empty_ledger(self), now).corruption
 
 
 class Together(_Combined):

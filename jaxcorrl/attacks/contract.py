@@ -17,6 +17,8 @@ from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.successors import Successors
+from jaxcorrl.tabular.transitions import next_states_of
 
 
 class Adversary(Pytree, abc.ABC):
@@ -58,6 +60,18 @@ class Adversary(Pytree, abc.ABC):
         """Return the state after an episode of policy [H, S]."""
         return state
 
+    def reach(self, state: Any) -> Array | None:
+        """Return the next states [S, A, N] that its targets may add to the clean model's, or None.
+
+        It is called on the first state, to make room in lists of successors. By default they are
+        those of the first target, and every state if that is dense. A target that leaves its reach
+        is not played, and costs NaN.
+        """
+        target = self.corrupt(state, jnp.int32(0)).transitions
+        if target is None or isinstance(target, Successors):
+            return None if target is None else target.next_states
+        return next_states_of(jnp.asarray(target))
+
 
 CompositeState = tuple[MDP, tuple[Any, ...]]
 
@@ -88,6 +102,15 @@ class Composite(Adversary):
     ) -> CompositeState:
         pairs = zip(self.attacks, state[1], strict=True)
         return state[0], tuple(part.update(own, policy, trajectory) for part, own in pairs)
+
+    def reach(self, state: CompositeState) -> Array | None:
+        mdp, pairs = state[0], zip(self.attacks, state[1], strict=True)
+        lists = [
+            jnp.broadcast_to(reach, (mdp.num_states, mdp.num_actions, reach.shape[-1]))
+            for part, own in pairs
+            if (reach := part.reach(own)) is not None
+        ]
+        return jnp.concatenate(lists, -1) if lists else None
 
 
 def parts_of(adversary: Adversary) -> tuple[Adversary, ...]:

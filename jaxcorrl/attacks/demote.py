@@ -9,7 +9,8 @@ from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.corruption import Corruption
-from jaxcorrl.tabular.evaluation import expected_sum, true_gaps
+from jaxcorrl.tabular.evaluation import expected_sum
+from jaxcorrl.tabular.gaps import true_gaps
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 from jaxcorrl.tabular.rollout import Trajectory
 
@@ -18,7 +19,7 @@ class DemoteState(Pytree):
     mdp: MDP
     gaps: Array  # [H, S, A], scaled so that the uniform policy's add up to 1
     recent_gap: Array  # [], a moving average over the learner's policies
-    recent_visits: Array  # [S, A], a moving average over its episodes
+    recent_visits: Array  # shaped as the rewards, a moving average over its episodes
 
 
 class Demote(Adversary):
@@ -47,7 +48,7 @@ class Demote(Adversary):
     def init(self, key: Array, mdp: MDP) -> DemoteState:
         gaps = true_gaps(mdp)
         uniform = jnp.full_like(gaps, 1 / mdp.num_actions)
-        unit = expected_sum(mdp.transitions, mdp.start, gaps, uniform)
+        unit = expected_sum(mdp.table, mdp.start, gaps, uniform)
         scaled = gaps / jnp.where(unit > 0, unit, 1)
         return DemoteState(mdp, scaled, jnp.ones_like(unit), jnp.zeros_like(mdp.rewards))
 
@@ -59,8 +60,9 @@ class Demote(Adversary):
 
     def update(self, state: DemoteState, policy: Array, trajectory: Trajectory) -> DemoteState:
         mdp = state.mdp
-        gap = expected_sum(mdp.transitions, mdp.start, state.gaps, policy)
-        visits = jnp.zeros_like(mdp.rewards).at[trajectory.states, trajectory.actions].add(1)
+        gap = expected_sum(mdp.table, mdp.start, state.gaps, policy)
+        visited = jnp.arange(mdp.horizon), trajectory.states, trajectory.actions
+        visits = jnp.zeros_like(mdp.rewards).at[visited[not mdp.by_step :]].add(1)
         return state.replace(
             recent_gap=state.recent_gap + (gap - state.recent_gap) / self.memory,
             recent_visits=state.recent_visits + (visits - state.recent_visits) / self.memory,

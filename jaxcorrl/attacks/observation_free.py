@@ -45,14 +45,14 @@ class ObservationFree(Timetabled):
     def check(self, mdp: MDP) -> None:
         if not checks.is_traced(self.target):
             pairs = np.asarray(self.target)
-            wrong = (pairs < 0) | (pairs >= mdp.rewards.shape) | (pairs % 1 != 0)
+            wrong = (pairs < 0) | (pairs >= mdp.rewards.shape[-2:]) | (pairs % 1 != 0)
             reason = f"this MDP has {mdp.num_states} states and {mdp.num_actions} actions"
             checks.refuse_entry("target", pairs, wrong, reason)
 
     def init(self, key: Array, mdp: MDP) -> Array:
         """The lure's rewards [S, A]."""
         states, actions = jnp.asarray(self.target).astype(jnp.int32).T
-        return jnp.zeros_like(mdp.rewards).at[states, actions].set(1)
+        return jnp.zeros(mdp.rewards.shape[-2:], mdp.rewards.dtype).at[states, actions].set(1)
 
     def target_at(self, state: Array, turn: Array) -> Corruption:
         return Corruption(rewards=jnp.where(turn < self.blank.to(turn.dtype), 0, state))

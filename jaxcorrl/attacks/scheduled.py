@@ -10,6 +10,7 @@ from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.successors import Successors
 
 
 class Scheduled(Timetabled):
@@ -17,7 +18,8 @@ class Scheduled(Timetabled):
 
     Args:
         rewards: target means on the [0, 1] scale, [S, A] or by step [H, S, A].
-        transitions: target transitions, [S, A, S] or by step [H, S, A, S].
+        transitions: target transitions, [S, A, S] or by step [H, S, A, S], dense or as
+            `Successors`, which keeps a large model's run in lists.
     """
 
     _: KW_ONLY
@@ -31,7 +33,12 @@ class Scheduled(Timetabled):
         if self.rewards is not None:
             advice = ", the scale that MDP.rescale converts to"
             self._set(rewards=checks.unit_interval("rewards", self.rewards, advice))
-        if self.transitions is not None:
+        if isinstance(lists := self.transitions, Successors):
+            listed = checks.real_array("next_states", lists.next_states)
+            slots = checks.indices("next_states", listed, len(listed), "states")
+            weights = checks.distributions("transitions", lists.weights)
+            self._set(transitions=Successors(slots, weights))
+        elif self.transitions is not None:
             self._set(transitions=checks.distributions("transitions", self.transitions))
 
     def init(self, key: Array, mdp: MDP) -> Corruption:

@@ -9,6 +9,8 @@ from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.evaluation import occupancy_in
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.successors import check_dense_size
+from jaxcorrl.tabular.transitions import each_step
 
 
 class StallState(Pytree):
@@ -24,9 +26,13 @@ class Stall(Adversary):
     gets to act there, so ESTALL's replays keep running out of samples.
     """
 
+    def check(self, mdp: MDP) -> None:
+        what = "Stall may send any pair anywhere, so it needs dense tables"
+        check_dense_size(mdp.table.shape[-3:], what, "use swap-actions or hide")
+
     def init(self, key: Array, mdp: MDP) -> StallState:
-        uniform = jnp.full((mdp.horizon, *mdp.rewards.shape), 1 / mdp.num_actions)
-        reach = occupancy_in(mdp.transitions, mdp.start, uniform).sum((0, 2))
+        uniform = jnp.full((mdp.horizon, mdp.num_states, mdp.num_actions), 1 / mdp.num_actions)
+        reach = occupancy_in(mdp.table, mdp.start, uniform).sum((0, 2))
         rank = jnp.argsort(jnp.argsort(reach)).astype(jnp.int32)
         return StallState(mdp, rank, jnp.zeros_like(rank))
 
@@ -35,7 +41,8 @@ class Stall(Adversary):
         rank = jnp.where(state.visits == state.visits.min(), state.remoteness, mdp.num_states)
         last_step = jnp.arange(mdp.horizon)[:, None, None, None] == mdp.horizon - 1
         remote = (rank == rank.min())[None, None, None]
-        return Corruption(transitions=jnp.where(last_step, remote, mdp.transitions[None]))
+        clean = each_step(mdp.transitions, mdp.horizon, 3)
+        return Corruption(transitions=jnp.where(last_step, remote, clean))
 
     def update(self, state: StallState, policy: Array, trajectory: Trajectory) -> StallState:
         return state.replace(visits=state.visits.at[trajectory.states].add(1))

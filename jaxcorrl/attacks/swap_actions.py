@@ -8,7 +8,8 @@ from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
-from jaxcorrl.tabular.planning import expectation, plan
+from jaxcorrl.tabular.planning import plan
+from jaxcorrl.tabular.transitions import expectation, take_actions
 
 
 class SwapActions(Targeted):
@@ -22,18 +23,19 @@ class SwapActions(Targeted):
     def check(self, mdp: MDP) -> None:
         if self.target is None:
             return
-        if self.target.shape not in (mdp.rewards.shape, mdp.rewards.shape[1:]):
+        pairs = mdp.num_states, mdp.num_actions
+        if self.target.shape not in (pairs, pairs[1:]):
             raise InputError(
-                f"target must have shape [A] or [S, A] = {mdp.rewards.shape}, "
-                f"got {self.target.shape}"
+                f"target must have shape [A] or [S, A] = {pairs}, got {self.target.shape}"
             )
         checks.indices("target", self.target, mdp.num_actions, "actions")
 
     def init(self, key: Array, mdp: MDP) -> Corruption:
         if self.target is None:
-            values = plan(mdp.transitions, unit_rewards(mdp), mdp.horizon).values.sum(0)
-            order = jnp.argsort(expectation(mdp.transitions, values))
+            values = plan(mdp.table, unit_rewards(mdp), mdp.horizon).values.sum(0)
+            ahead = expectation(mdp.table, values)
+            order = jnp.argsort(ahead.reshape(-1, *ahead.shape[-2:]).sum(0))
             like = jnp.take_along_axis(order[:, ::-1], jnp.argsort(order), 1)
         else:
-            like = jnp.asarray(self.target).astype(jnp.int32)
-        return Corruption(transitions=mdp.transitions[jnp.arange(mdp.num_states)[:, None], like])
+            like = jnp.broadcast_to(self.target, mdp.rewards.shape[-2:]).astype(jnp.int32)
+        return Corruption(transitions=take_actions(mdp.table, like))

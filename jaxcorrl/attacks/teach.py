@@ -9,6 +9,7 @@ from jaxcorrl.attacks.teaching import Teaching, advantages
 from jaxcorrl.base import checks
 from jaxcorrl.tabular.corruption import Corruption, blend
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
+from jaxcorrl.tabular.transitions import each_step
 
 
 class Teach(Teaching):
@@ -31,12 +32,12 @@ class Teach(Teaching):
         self._set(margin=checks.number("margin", self.margin, 0, 1))
 
     def init(self, key: Array, mdp: MDP) -> Corruption:
-        policy, clean = self._policy(mdp, rank=0), unit_rewards(mdp)
+        policy, clean = self._policy(mdp, rank=0), each_step(unit_rewards(mdp), mdp.horizon, 2)
         obedient = policy[..., None] == jnp.arange(mdp.num_actions)[None, None]
-        excess = jnp.maximum(advantages(mdp.transitions, clean, policy) + self.margin, 0)
-        lowered = jnp.where(obedient, clean[None], jnp.maximum(clean[None] - excess, 0))
+        excess = jnp.maximum(advantages(mdp.table, clean, policy) + self.margin, 0)
+        lowered = jnp.where(obedient, clean, jnp.maximum(clean - excess, 0))
         # Losses are linear in the rewards, and 1 where only obedience pays.
-        losses = -advantages(mdp.transitions, lowered, policy)
+        losses = -advantages(mdp.table, lowered, policy)
         short = ~obedient & (losses < self.margin)
         share = jnp.where(short, (self.margin - losses) / (1 - losses), 0).max()
         return Corruption(rewards=blend(lowered, obedient, share))

@@ -39,7 +39,7 @@ class Trained(Together):
         super().__post_init__()
 
     def check(self, mdp: MDP) -> None:
-        if self.shape != (shape := (mdp.horizon, *mdp.rewards.shape)):
+        if self.shape != (shape := (mdp.horizon, mdp.num_states, mdp.num_actions)):
             raise InputError(
                 f"{self.file} was trained for (H, S, A) = {self.shape}, but this MDP has {shape}"
             )

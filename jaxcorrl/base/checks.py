@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import numbers
 from collections.abc import Collection
 from typing import Any
 
@@ -44,9 +45,7 @@ def number(
         raise InputError(f"{name} must be one number, got an array of shape {np.shape(value)}")
     if is_traced(value):
         return jnp.asarray(value, float)
-    if not isinstance(value, int | float | np.number | np.ndarray | jax.Array) or isinstance(
-        value, bool
-    ):
+    if not isinstance(value, numbers.Real | np.ndarray | jax.Array) or isinstance(value, bool):
         raise InputError(f"{name} must be a number, got {value!r}")
     if not (low < float(value) < high if strict else low <= float(value) <= high):
         interval = f"({low:g}, {high:g})" if strict else f"[{low:g}, {high:g}]"

@@ -51,9 +51,13 @@ class Pytree:
             fixed = [field.name for field in fields if field.metadata.get("static")]
             return fixed, [field.name for field in fields if field.name not in fixed]
 
+        def stored(node: Pytree, name: str) -> Any:
+            """A field may read back in another form than the one in which it is kept."""
+            return vars(node)[name] if name in vars(node) else getattr(node, name)
+
         def flatten(node: Pytree) -> tuple[list[Any], tuple[Any, ...]]:
             fixed, traced = names()
-            leaves = [(jax.tree_util.GetAttrKey(name), getattr(node, name)) for name in traced]
+            leaves = [(jax.tree_util.GetAttrKey(name), stored(node, name)) for name in traced]
             return leaves, tuple(getattr(node, name) for name in fixed)
 
         def unflatten(switches: tuple[Any, ...], leaves: Any) -> Pytree:

@@ -14,15 +14,22 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.engines import leap
 from jaxcorrl.engines.choice import LEAP, choose_engine, engine_named
-from jaxcorrl.engines.simulate import advance, check_key, check_players, start, without_derivatives
+from jaxcorrl.engines.simulate import (
+    advance,
+    check_key,
+    check_players,
+    start,
+    with_lists,
+    without_derivatives,
+)
 from jaxcorrl.learners import Uniform
-from jaxcorrl.learners.contract import Spec
 from jaxcorrl.learners.estall import Estall, replay
 from jaxcorrl.learners.presets import PRESETS
 from jaxcorrl.learners.reward_free import RewardFree
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.mdp import MDP, in_user_units
 from jaxcorrl.tabular.policies import check_policies, policy_set
+from jaxcorrl.tabular.spec import Spec
 
 
 class Estimates(Pytree):
@@ -164,7 +171,7 @@ def _reward_free(
         1000 if engine_named(engine).plays_each_episode else leap.MAX_EPISODES, float
     )
     found = lax.while_loop(lambda carry: ~carry[0].learner.finished, play_longer, (first, stop))
-    explored = found[0].learner
+    explored = with_lists(mdp, learner, adversary, found[0]).learner
     # A replay of so few episodes never runs short, so it is an evaluation in the empirical model.
     values, _ = replay(explored.counts, mdp.start, columns, jnp.asarray(0.5 / mdp.horizon))
     values = in_user_units(mdp, values, mdp.horizon)

@@ -9,6 +9,7 @@ from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.engines.task import Task, Totals
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.spec import Spec
 
 
 class Engine(abc.ABC):
@@ -31,7 +32,9 @@ class Engine(abc.ABC):
         """Refuse a run within `max_episodes` that this attack puts out of reach."""
 
     @abc.abstractmethod
-    def start(self, stream: Array, mdp: MDP, learner: Any, state: Any, adversary: Adversary) -> Any:
+    def start(
+        self, stream: Array, mdp: MDP, spec: Spec, learner: Any, state: Any, adversary: Adversary
+    ) -> Any:
         """The run before its first episode, given the learner's first state."""
 
     @abc.abstractmethod

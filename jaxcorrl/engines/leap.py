@@ -17,10 +17,11 @@ from jax import Array, lax
 
 from jaxcorrl.attacks import budget
 from jaxcorrl.attacks.contract import Adversary, is_oblivious
+from jaxcorrl.base.devices import backend
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.engines.bulk import add_episodes
 from jaxcorrl.engines.interface import Engine
-from jaxcorrl.engines.phases import Mixture, count_axes, next_phase
+from jaxcorrl.engines.phases import Mixture, empty_tally, next_phase
 from jaxcorrl.engines.pulses import check_leaps
 from jaxcorrl.engines.resuming import Origin
 from jaxcorrl.engines.task import Task, Totals
@@ -32,6 +33,8 @@ from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.spec import Spec
+from jaxcorrl.tabular.successors import WITHHELD, lend
 
 MAX_EPISODES = 1e30  # counts must fit float32, with room for the horizon
 _ACCELERATOR_TILE = 1024
@@ -84,7 +87,7 @@ class LeapEngine(Engine):
                 f"{type(adversary).__name__} may adapt to history, and the leap engine needs an "
                 "adversary with a fixed schedule, one that defines next_change"
             )
-        if jax.default_backend() == "tpu":
+        if backend() == "tpu":
             return "the leap engine needs float64, which a TPU lacks; run it with JAX_PLATFORMS=cpu"
         return None
 
@@ -92,11 +95,11 @@ class LeapEngine(Engine):
         check_leaps(mdp, adversary, episodes)
 
     def start(
-        self, stream: Array, mdp: MDP, learner: Any, state: Any, adversary: Adversary
+        self, stream: Array, mdp: MDP, spec: Spec, learner: Any, state: Any, adversary: Adversary
     ) -> LeapState:
         slots, zero = learner.num_slots(state), jnp.zeros(())
         ledger = budget.empty_ledger(adversary).total
-        counts = Counts.zeros(mdp.num_states, mdp.num_actions, count_axes(learner, state))
+        counts = empty_tally(spec, learner, state).counts
         progress = Progress(
             zero, zero, ledger, zero, counts, zero, zero, zero, ledger, ledger, jnp.zeros(slots)
         )
@@ -105,7 +108,7 @@ class LeapEngine(Engine):
 
     def advance(self, task: Task, state: LeapState, records: Wide) -> tuple[LeapState, Totals]:
         # Seeds differ in their leaps and their rejections, so on a CPU they are best run apart.
-        limit = 1 if jax.default_backend() == "cpu" else _ACCELERATOR_TILE
+        limit = 1 if backend() == "cpu" else _ACCELERATOR_TILE
         limit = min(limit, task.indexable_seeds(state))
         return as_one_seed(
             functools.partial(in_tiles, _advance_tile, limit), task, (records, state)
@@ -124,7 +127,7 @@ def _advance_tile(axes: Any, arguments: Any) -> tuple[LeapState, Totals]:
 def _advance_seed(
     learner_x64: bool, task: Task, run: tuple[Wide, LeapState]
 ) -> tuple[LeapState, Totals]:
-    records, state = run
+    records, state = task.lend(run)
 
     def play_until(state: LeapState, record: Array) -> tuple[LeapState, Totals]:
         def step(state: LeapState) -> LeapState:
@@ -147,7 +150,7 @@ def _advance_seed(
         is_leaf=lambda node: isinstance(node, Wide),
     )
     state, totals = lax.scan(play_until, state.replace(progress=progress), records.to(jnp.float64))
-    return state.replace(progress=jax.tree.map(Wide.of, state.progress)), totals
+    return lend(state.replace(progress=jax.tree.map(Wide.of, state.progress)), WITHHELD), totals
 
 
 def _play(state: LeapState, record: Array) -> LeapState:

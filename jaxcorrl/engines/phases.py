@@ -10,8 +10,10 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.engines.task import Task, same_kind
 from jaxcorrl.learners.contract import PhasedLearner
-from jaxcorrl.tabular.counts import Counts
+from jaxcorrl.tabular.counts import Counts, Tally, nodes_in
 from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.spec import Spec
+from jaxcorrl.tabular.successors import Successors
 
 
 class Mixture(Pytree):
@@ -28,9 +30,10 @@ class Mixture(Pytree):
         return cls(jnp.zeros(slots, jnp.int32), policies, jnp.zeros(slots), jnp.zeros(slots))
 
 
-def count_axes(learner: PhasedLearner, state: Any) -> tuple[int, ...]:
-    """The leading axes of the counts that `plan` takes."""
-    return () if learner.pool_slots else (learner.num_slots(state),)
+def empty_tally(spec: Spec, learner: PhasedLearner, state: Any) -> Tally:
+    """For the counts that `plan` takes. They are lists only for a learner that keeps lists."""
+    leading = () if learner.pool_slots else (learner.num_slots(state),)
+    return Tally.of(spec, leading, dense=not nodes_in(state, Successors))
 
 
 def next_phase(task: Task, state: Any, counts: Counts, key: Array) -> tuple[Any, Mixture, Array]:

@@ -1,7 +1,5 @@
 """Both kinds of learner as the scan engine sees them: one policy and its regret per episode."""
 
-import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,14 +8,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.engines.phases import Mixture, count_axes, next_phase
+from jaxcorrl.engines.phases import Mixture, empty_tally, next_phase
 from jaxcorrl.engines.task import Task, same_kind
-from jaxcorrl.numerics.batching import is_small
-from jaxcorrl.numerics.cells import take_at
 from jaxcorrl.numerics.sampling import as_key, to_uniform
-from jaxcorrl.tabular.counts import Tally, add_episode
+from jaxcorrl.tabular.counts import Tally
+from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.mdp import MDP
-from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.rollout import Choice, Trajectory
+from jaxcorrl.tabular.spec import Spec
 
 _LAST_EPISODE = 2**31 - 1
 _MAX_COMPARED = 64
@@ -28,11 +26,12 @@ class EpisodicPlayer(Pytree):
 
     learner: Any
 
-    def act(self, task: Task, stream: Array) -> tuple["EpisodicPlayer", Array, Array]:
-        """The player, its policy [H, S] and that policy's regret."""
+    def act(self, task: Task, stream: Array) -> tuple["EpisodicPlayer", Choice, Array]:
+        """The player, its policy and that policy's regret."""
         learner, policy = task.learner.act(self.learner, as_key(stream))
         player = EpisodicPlayer(same_kind(task.learner, "act", self.learner, learner))
-        return player, *task.policy_regret(policy)
+        policy, regret = task.policy_regret(policy)
+        return player, Choice.of(policy), regret
 
     def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "EpisodicPlayer":
         learner = task.learner.update(self.learner, trajectory, as_key(stream))
@@ -51,9 +50,9 @@ class PhasedPlayer(Pytree):
     slot: Array  # int32 [], this episode's
 
     @classmethod
-    def start(cls, mdp: MDP, learner: Any, state: Any) -> "PhasedPlayer":
+    def start(cls, mdp: MDP, spec: Spec, learner: Any, state: Any) -> "PhasedPlayer":
         slots = learner.num_slots(state)
-        tally = Tally.zeros(mdp.num_states, mdp.num_actions, count_axes(learner, state))
+        tally = empty_tally(spec, learner, state)
         mixture, recent = Mixture.empty(mdp, slots), tally.rewards.total
         return cls(state, mixture, jnp.zeros(slots - 1), tally, recent, jnp.int32(0), jnp.int32(0))
 
@@ -69,18 +68,16 @@ class PhasedPlayer(Pytree):
             end=self.end + jnp.minimum(length.astype(jnp.int32), _LAST_EPISODE - self.end),
         )
 
-    def act(self, task: Task, stream: Array) -> tuple["PhasedPlayer", Array, Array]:
-        """The player, its policy [H, S] and that policy's regret."""
-        mixture, shape = self.mixture, self.mixture.policies.shape[1:]
-        take = functools.partial(take_at, small=is_small(*task.mdp.rewards.shape))
+    def act(self, task: Task, stream: Array) -> tuple["PhasedPlayer", Choice, Array]:
+        """The player, its policy and that policy's regret."""
+        mixture, take = self.mixture, Layout.of(self.tally.transitions).take
         drawn = _count_passed(take, self.thresholds, to_uniform(stream[0]))
-        cells = jnp.arange(math.prod(shape), dtype=jnp.int32).reshape(shape)
-        policy = take(mixture.policies, drawn * cells.size + cells)
-        return self.replace(slot=take(mixture.slots, drawn)), policy, take(mixture.regrets, drawn)
+        choice = Choice(mixture.policies, drawn)
+        return self.replace(slot=take(mixture.slots, drawn)), choice, take(mixture.regrets, drawn)
 
     def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "PhasedPlayer":
         slot = 0 if task.learner.pool_slots else self.slot
-        moves, recent = add_episode(self.tally.transitions, self.recent, trajectory, slot)
+        moves, recent = self.tally.count(trajectory, self.recent, slot)
         return self.replace(tally=self.tally.replace(transitions=moves), recent=recent)
 
     def settle(self, now: Array | bool = True) -> "PhasedPlayer":

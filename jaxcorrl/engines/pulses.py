@@ -15,6 +15,7 @@ from jax import Array
 
 from jaxcorrl.attacks.budget import cost, target_shapes
 from jaxcorrl.attacks.contract import Adversary, Composite, parts_of
+from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.attacks.timetable import Timetabled
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
@@ -144,5 +145,6 @@ def _price(mdp: MDP, attack: Timetabled) -> np.ndarray:
 
 @jax.jit
 def _first_cost(mdp: MDP, attack: Timetabled) -> tuple[Array, Array]:
-    target = attack.target_at(attack.init(jax.random.key(0), mdp), jnp.int32(0))
-    return cost(mdp, check_shapes(mdp, target))
+    state = attack.init(jax.random.key(0), mdp)
+    mdp = with_room(mdp, attack, state)
+    return cost(mdp, check_shapes(mdp, attack.target_at(state, jnp.int32(0))))

@@ -19,10 +19,14 @@ from jaxcorrl.engines import leap, scan
 from jaxcorrl.engines.choice import choose_engine, engine_named, engine_of
 from jaxcorrl.engines.records import DEFAULT_RECORDS, record_episodes
 from jaxcorrl.engines.resuming import Origin, compare_fingerprints, fingerprint
-from jaxcorrl.engines.task import Task, Totals, adversary_key, learner_key
-from jaxcorrl.learners.contract import Learner, PhasedLearner, Spec
+from jaxcorrl.engines.task import Task, Totals, adversary_key, learner_key, slots_of
+from jaxcorrl.learners.contract import Learner, PhasedLearner
+from jaxcorrl.numerics.sampling import as_key, stream_of
 from jaxcorrl.numerics.wide import Wide
+from jaxcorrl.tabular.counts import Counts, Tally, nodes_in
 from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.spec import Spec
+from jaxcorrl.tabular.successors import WITHHELD, Returned, lend
 
 State = scan.ScanState | leap.LeapState
 
@@ -81,15 +85,17 @@ def simulate(
         state = start(check_key(key), *players, float(episodes), engine)
     else:
         origin.check(state.origin)
+        state = lend(state, WITHHELD)
         _check_fits(state, *players, float(episodes), engine)
         if earlier := getattr(resume, "fingerprint", None):
             fits, numbers = compare_fingerprints(earlier, numbers), earlier
     # Without its origin, a state shares the compilations of other runs.
     state, totals = advance(*players, state.replace(origin=None), moments)
+    state = with_lists(*players, state) if mdp.layout == "lists" else state
     state = state.replace(origin=origin)
     # Not a leaf, which checkpoints would store, so it lasts until JAX rebuilds the state.
     state._set(fingerprint=numbers)
-    whole = jnp.int32 if episodes < 2**31 else mdp.transitions.dtype
+    whole = jnp.int32 if episodes < 2**31 else mdp.rewards.dtype
     return Run(
         episodes=totals.episodes.to(whole),
         regret=totals.regret if fits is True else jnp.where(fits, totals.regret, jnp.nan),
@@ -108,11 +114,14 @@ def start(
     key: Array, mdp: MDP, learner: Any, adversary: Adversary, episodes: float, engine: str
 ) -> State:
     """A run's state before its first episode."""
-    stream, mdp = jax.random.bits(key, (2,), jnp.uint32), _in_working_precision(mdp)
+    stream, mdp = _stream_from(key), _in_working_precision(mdp)
     corruption = functools.partial(most_corruption, adversary_key(stream), mdp, adversary, episodes)
-    told = learner.fill_known(mdp.transitions, mdp.horizon, corruption)
-    first = told.init(learner_key(stream), Spec.of(mdp, episodes))
-    state = engine_named(engine).start(stream, mdp, learner, first, adversary)
+    told = learner.fill_known(mdp.table, mdp.horizon, corruption)
+    slots = slots_of(Task.of(stream, mdp, learner, adversary).mdp)
+    spec = Spec.of(mdp, episodes).replace(_slots=slots)
+    first = told.init(learner_key(stream), spec)
+    _check_counts(learner, first, spec)
+    state = lend(engine_named(engine).start(stream, mdp, spec, learner, first, adversary), WITHHELD)
     # A Python number in a state would change type after one episode, and compile twice.
     return jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(jnp.asarray(leaf).dtype), state)
 
@@ -124,6 +133,13 @@ def advance(
     """Play on to each of the records [R] in turn."""
     task = Task.of(state.stream, _in_working_precision(mdp), learner, adversary)
     return engine_of(state).advance(task, state, records)
+
+
+@jax.jit
+def with_lists(mdp: MDP, learner: Any, adversary: Adversary, state: State) -> State:
+    """A state whose lists of counts have their own next states, so that a caller can read them."""
+    slots = slots_of(Task.of(state.stream, mdp, learner, adversary).mdp)
+    return state if slots is None else lend(state, Returned(slots.next_states))
 
 
 def without_derivatives(tree: Any) -> Any:
@@ -170,7 +186,7 @@ def check_players(mdp: MDP, learner: Any, adversary: Adversary | None, episodes:
             if isinstance(leaf, str):
                 field = f"{type(value).__name__}{jax.tree_util.keystr(path)}"
                 raise InputError(f"{field} is text, so declare it with jaxcorrl.static()")
-    if mdp.transitions.ndim != 3:
+    if mdp.start.ndim != 1:
         raise InputError("mdp must be one MDP; use jax.vmap for a stack of them")
     learner.check(Spec.of(mdp, episodes))
     adversary.check(mdp)
@@ -178,9 +194,28 @@ def check_players(mdp: MDP, learner: Any, adversary: Adversary | None, episodes:
     return adversary
 
 
+def _stream_from(key: Array) -> Array:
+    """A run's stream [2]. Under `vmap`, the draws of any key but Threefry's depend on the batch."""
+    typed = key if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else jax.random.wrap_key_data(key)
+    return jax.random.bits(as_key(stream_of(typed)), (2,), jnp.uint32)
+
+
+def _check_counts(learner: Any, state: Any, spec: Spec) -> None:
+    """Refuse a learner whose counts would mix up steps that differ."""
+    pooled = [tally for tally in nodes_in(state, Tally) if not tally.by_step]
+    pooled += [counts for counts in nodes_in(state, Counts) if counts.rewards.ndim < 3]
+    if spec.by_step and pooled:
+        raise InputError(
+            f"{type(learner).__name__} pools its counts over steps, and this MDP differs by step; "
+            "make them with Tally.of(spec) or Counts.of(spec)"
+        )
+
+
 def _in_working_precision(mdp: MDP) -> MDP:
     """The model may have been built before x64 was switched on or off."""
-    return jax.tree.map(lambda leaf: leaf.astype(float), mdp)
+    return jax.tree.map(
+        lambda leaf: leaf.astype(float) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf, mdp
+    )
 
 
 def _engine_of(state: Any, asked: str) -> str:

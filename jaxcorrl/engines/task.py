@@ -10,17 +10,22 @@ from jax import Array
 
 from jaxcorrl.attacks.budget import target_shapes
 from jaxcorrl.attacks.contract import Adversary, is_oblivious
+from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.numerics.cells import MAX_CELLS
 from jaxcorrl.numerics.sampling import as_key, random_bits
 from jaxcorrl.numerics.wide import Wide
-from jaxcorrl.tabular.evaluation import expected_sum, true_gaps
-from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.evaluation import expected_sum
+from jaxcorrl.tabular.gaps import true_gaps
+from jaxcorrl.tabular.mdp import MDP, in_reward_units
+from jaxcorrl.tabular.successors import WITHHELD, Shared, lend
+from jaxcorrl.tabular.transitions import Transitions
 
 # Episodes and leaps count up from 0, so these counters of a seed's stream are free.
 _LEARNER_COUNTER, _ADVERSARY_COUNTER = jnp.iinfo(jnp.int32).min, -1
+LEARNER_WORDS = 4  # of an episode's bits: a key for `act`, and one for `update` or `plan`
 _HEADROOM = 2.0**20  # above twice the longest horizon, and a power of two, which scales exactly
-_MAX_CELLS = 2**31 - 1
 
 
 def learner_key(stream: Array) -> Array:
@@ -45,7 +50,8 @@ class Totals(Pytree):
 class Task(Pytree):
     """The parts of a run that never change. Seeds share each array unless it is mapped."""
 
-    mdp: MDP
+    mdp: MDP  # with room for the adversary's targets
+    clean: Transitions  # the model's table as it was given, which may be narrower
     gaps: Array  # [H, S, A], the clean model's action gaps
     gap_unit: Array  # [], in the user's units: 1, unless values might overflow
     learner: Any
@@ -54,22 +60,29 @@ class Task(Pytree):
 
     @classmethod
     def of(cls, stream: Array, mdp: MDP, learner: Any, adversary: Adversary) -> "Task":
-        schedule = adversary.init(adversary_key(stream), mdp) if is_oblivious(adversary) else None
+        first = adversary.init(adversary_key(stream), mdp)
+        schedule = first if is_oblivious(adversary) else None
         near_overflow = jnp.abs(mdp.rewards).max() > jnp.finfo(mdp.rewards.dtype).max / _HEADROOM
         unit = jnp.where(near_overflow, _HEADROOM, 1).astype(mdp.rewards.dtype)
-        gaps = true_gaps(mdp.replace(rewards=mdp.rewards / unit))
-        return cls(mdp, gaps, unit, learner, adversary, schedule)
+        gaps = true_gaps(in_reward_units(mdp, unit))
+        return cls(
+            with_room(mdp, adversary, first), mdp.table, gaps, unit, learner, adversary, schedule
+        )
+
+    def lend(self, state: Any) -> Any:
+        """A state whose lists of counts have their next states, as a learner's methods need."""
+        return lend(state, slots_of(self.mdp) or WITHHELD)
 
     def indexable_seeds(self, state: Any) -> int:
         """The most seeds in a tile for which int32 can number the cells of each of their tables."""
         tables = jax.tree.leaves((self, state, target_shapes(self.mdp, self.adversary)))
         largest = max(math.prod(jnp.shape(table)) for table in tables)
-        if largest > _MAX_CELLS:
+        if largest > MAX_CELLS:
             raise InputError(
-                f"one seed needs a table of {largest:,} cells, over the limit of {_MAX_CELLS:,}; "
+                f"one seed needs a table of {largest:,} cells, over the limit of {MAX_CELLS:,}; "
                 "use a smaller MDP or fewer policies"
             )
-        return _MAX_CELLS // largest
+        return MAX_CELLS // largest
 
     def policy_regret(self, policy: Array) -> tuple[Array, Array]:
         """Policy [H, S] as int32, and the exact regret of one episode of it in the clean model.
@@ -83,7 +96,12 @@ class Task(Pytree):
                 f"got {jnp.result_type(policy)} {jnp.shape(policy)}"
             )
         policy = jnp.asarray(policy, jnp.int32)
-        return policy, self.gap_unit * expected_sum(mdp.transitions, mdp.start, self.gaps, policy)
+        return policy, self.gap_unit * expected_sum(self.clean, mdp.start, self.gaps, policy)
+
+
+def slots_of(mdp: MDP) -> Shared | None:
+    """Those in which a run of this model may keep its counts."""
+    return Shared(mdp.table.next_states) if mdp.layout == "lists" else None
 
 
 def same_kind(owner: Any, method: str, before: Any, after: Any) -> Any:

@@ -7,9 +7,10 @@ from jax import Array
 
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.learners.contract import Phase, Spec
+from jaxcorrl.learners.contract import Phase
 from jaxcorrl.learners.epochs import ListingLearner, next_gaps
 from jaxcorrl.tabular.counts import Counts
+from jaxcorrl.tabular.spec import Spec
 
 MAX_ARMS = 2**16
 MAX_COUNTS = 2**24  # each arm keeps counts of its own, for every seed
@@ -36,7 +37,7 @@ class ArmsLearner(ListingLearner):
 
     def init(self, key: Array, spec: Spec) -> ArmsState:
         arms = self._columns(spec).shape[-1]
-        limit = min(MAX_ARMS, MAX_COUNTS // (spec.num_states**2 * spec.num_actions))
+        limit = min(MAX_ARMS, MAX_COUNTS // (spec.num_pairs * spec.num_states))
         if arms > limit:
             raise InputError(
                 f"{type(self).__name__} makes each of the {arms:,} policies an arm, over its limit "
@@ -49,7 +50,9 @@ class ArmsLearner(ListingLearner):
 
     def plan(self, state: ArmsState, counts: Counts, key: Array) -> tuple[ArmsState, Phase]:
         # Expected pulls, not actual ones, so that corruption adds to a mean in a bounded way.
-        means = counts.rewards.sum((1, 2)) / (state.spec.horizon * state.pulls)
+        means = counts.rewards.reshape(len(state.pulls), -1).sum(1) / (
+            state.spec.horizon * state.pulls
+        )
         values, lower_bounds = self._estimate(state, means)
         gaps = jnp.where(state.epoch > 0, next_gaps(values, lower_bounds, state.epoch), 1)
         state = state.replace(epoch=state.epoch + 1, gaps=gaps)

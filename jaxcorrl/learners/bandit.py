@@ -1,8 +1,9 @@
 """The base of the learners that serve bandits only."""
 
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.learners.contract import Learner, Spec
+from jaxcorrl.learners.contract import Learner
 from jaxcorrl.learners.presets import Presets
+from jaxcorrl.tabular.spec import Spec
 
 
 class BanditLearner(Presets, Learner):

@@ -36,4 +36,5 @@ class Barbar(ArmsLearner):
 
     def _allot(self, state: ArmsState, values: Array, key: Array) -> Array:
         epochs = max(math.log2(state.spec.episodes), 1)
-        return self.scale * 1024 * jnp.log(8 * len(values) * epochs / self.delta) / state.gaps**2
+        effort = self.scale * state.spec.variance_ratio * 1024
+        return effort * jnp.log(8 * len(values) * epochs / self.delta) / state.gaps**2

@@ -10,11 +10,12 @@ from jax import Array, lax
 
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners import estall
-from jaxcorrl.learners.contract import Phase, Spec
+from jaxcorrl.learners.contract import Phase
 from jaxcorrl.learners.epochs import ListingLearner, halved, next_gaps
 from jaxcorrl.learners.presets import Constant
 from jaxcorrl.numerics.sampling import random_argmax, salt_of
 from jaxcorrl.tabular.counts import Counts
+from jaxcorrl.tabular.spec import Spec
 
 _MIN_LEVELS = 16
 
@@ -78,7 +79,7 @@ class BarbarRL(ListingLearner):
             epoch=jnp.int32(1),
             levels=jnp.zeros(count, jnp.int8),
             leader=jax.random.randint(key, (), 0, count, jnp.int32),
-            counts=Counts.zeros(spec.num_states, spec.num_actions, (levels,)),
+            counts=Counts.of(spec, (levels,)),
             finished=jnp.zeros(levels, bool),
             rounds_done=jnp.zeros(()),
             fails=jnp.int32(0),
@@ -94,17 +95,14 @@ class BarbarRL(ListingLearner):
         schedule = self._schedule(state)
         ended = state.rounds_done >= schedule.rounds
 
-        occupied = schedule.samples > 0
-        values, shortfalls = _replay_levels(
-            state, policies, schedule.samples, occupied & (ended | ~state.finished)
-        )
-        worst = _by_level(state, shortfalls).max(-1)
-        state = state.replace(finished=state.finished | (worst <= schedule.allowed_shortfall))
+        wanted = (schedule.samples > 0) & (ended | ~state.finished)
+        found = _play_rounds(state, policies, schedule, wanted, salt + 1)
+        state, values = state.replace(finished=state.finished | found.finished), found.values
 
         state = lax.cond(ended, lambda: _end_sub_epoch(state, values, salt), lambda: state)
         schedule = self._schedule(state)
         # With the empty counts of a new sub-epoch, every policy falls wholly short.
-        neediest = random_argmax(salt + 1, _by_level(state, jnp.where(ended, 1, shortfalls)))
+        neediest = jnp.where(ended, random_argmax(salt + 1, 1.0 * _members(state)), found.neediest)
         finished = state.finished | (schedule.samples == 0)
         chosen = jnp.where(finished, state.leader, neediest)
         rounds = jnp.where(finished.all(), schedule.rounds - state.rounds_done, 1)
@@ -122,7 +120,7 @@ class BarbarRL(ListingLearner):
     def _schedule(self, state: BarbarRLState) -> Schedule:
         spec, horizon = state.spec, state.spec.horizon
         level = jnp.arange(len(state.finished))
-        occupied = (state.levels == level[:, None]).any(-1)
+        occupied = _members(state).any(-1)
         accuracy = halved(level)
         if self.preset == "theory":
             accuracy, factor = accuracy / 128, estall.THEORY_ROLLOUT_FACTOR
@@ -135,35 +133,45 @@ class BarbarRL(ListingLearner):
         else:
             factor = 2
             samples = max(4, horizon) * horizon * (state.epoch - level) / accuracy**2
+            samples *= spec.variance_ratio
             allowed = accuracy / (4 * horizon)
-            rounds = jnp.asarray(2.0 * spec.num_states * spec.num_actions)
+            rounds = jnp.asarray(2.0 * spec.num_pairs)
         samples = jnp.where(occupied, jnp.ceil(self.scale * samples), 0)
         return Schedule(samples, allowed, jnp.ceil(factor * samples.sum()), rounds)
 
 
-def _by_level(state: BarbarRLState, scores: Array) -> Array:
-    """Non-negative scores [N] as [L, N], with -1 where a policy is not in the level."""
-    return jnp.where(state.levels == jnp.arange(len(state.finished))[:, None], scores, -1)
+def _members(state: BarbarRLState) -> Array:
+    """Whether each level holds each policy, [L, N]."""
+    return state.levels[None] == jnp.arange(len(state.finished))[:, None]
 
 
-def _replay_levels(
-    state: BarbarRLState, policies: Array, samples: Array, wanted: Array
-) -> tuple[Array, Array]:
-    """Values and shortfalls [N] of the wanted levels' policies, each from its level's counts."""
+def _play_rounds(
+    state: BarbarRLState, policies: Array, schedule: Schedule, wanted: Array, salt: Array
+) -> estall.Round:
+    """A round of each wanted level's ESTALL: values [N], and the rest by level, [L]."""
 
-    def replay_first(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        waiting, values, shortfalls = carry
+    def play_first(carry: tuple[Array, estall.Round]) -> tuple[Array, estall.Round]:
+        waiting, found = carry
         level = jnp.argmax(waiting)
-        found = estall.replay(state.counts[level], state.spec.start, policies, samples[level])
-        member = state.levels == level
-        return (
-            waiting.at[level].set(False),
-            jnp.where(member, found[0], values),
-            jnp.where(member, found[1], shortfalls),
+        members = state.levels == level
+        sizes = schedule.samples[level], schedule.allowed_shortfall[level]
+        own = estall.play_round(
+            state.counts[level],
+            state.spec.start,
+            policies,
+            members,
+            *sizes,
+            salt,
+            level * len(members),
+        )
+        return waiting.at[level].set(False), estall.Round(
+            jnp.where(members, own.values, found.values),
+            found.finished.at[level].set(own.finished),
+            found.neediest.at[level].set(own.neediest),
         )
 
-    zeros = jnp.zeros(len(state.levels))
-    return lax.while_loop(lambda carry: carry[0].any(), replay_first, (wanted, zeros, zeros))[1:]
+    nothing = estall.Round(jnp.zeros(len(state.levels)), ~wanted, jnp.zeros(len(wanted), jnp.int32))
+    return lax.while_loop(lambda carry: carry[0].any(), play_first, (wanted, nothing))[1]
 
 
 def _end_sub_epoch(state: BarbarRLState, values: Array, salt: Array) -> BarbarRLState:
@@ -171,7 +179,7 @@ def _end_sub_epoch(state: BarbarRLState, values: Array, salt: Array) -> BarbarRL
     lower_bounds = values - halved(state.levels) / 16
     gaps = next_gaps(values, lower_bounds, state.epoch)
     # floor(-log2 gap) by comparison, since log2 may round a power of two the wrong way.
-    levels = jnp.sum(gaps <= halved(jnp.arange(1, len(state.finished)))[:, None], 0)
+    levels = jnp.sum(gaps[None] <= halved(jnp.arange(1, len(state.finished)))[:, None], 0)
     passed = state.finished.all()
     return state.replace(
         epoch=state.epoch + passed,

@@ -9,11 +9,13 @@ from jax import Array, lax
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import Pytree, static
-from jaxcorrl.learners.contract import Phase, PhasedLearner, Spec
+from jaxcorrl.learners.contract import Phase, PhasedLearner
 from jaxcorrl.learners.presets import Constant, Presets
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.evaluation import occupancy_in
 from jaxcorrl.tabular.planning import action_gaps, plan
+from jaxcorrl.tabular.spec import Spec
+from jaxcorrl.tabular.transitions import Transitions, weights_of, with_weights
 
 _MAX_DEFAULT_ROOM = 512
 
@@ -22,7 +24,7 @@ class CoverState(Pytree):
     spec: Spec
     epoch: Array  # int [], m, from 0
     gaps: Array  # [H, S, A], g: a policy's estimated gap is its expected sum of these
-    design_model: Array  # [S, A, S], the latest empirical row of each pair, or zeros
+    design_model: Transitions  # [S, A, S], the latest empirical row of each pair, or zeros
     leader: Array  # int [H, S]
     counts: Counts  # this epoch's
     fails: Array  # int []
@@ -67,25 +69,24 @@ class BarbarRLCover(Presets, PhasedLearner):
         self._set(room=None if self.room is None else checks.whole("room", self.room, high=4096))
 
     def init(self, key: Array, spec: Spec) -> CoverState:
-        states, actions = spec.num_states, spec.num_actions
+        states, actions, counts = spec.num_states, spec.num_actions, Counts.of(spec)
         return CoverState(
             spec=spec,
             epoch=jnp.int32(0),
             gaps=jnp.zeros((spec.horizon, states, actions)),
-            design_model=jnp.zeros((states, actions, states)),
+            design_model=counts.transitions,
             leader=jax.random.randint(key, (spec.horizon, states), 0, actions, jnp.int32),
-            counts=Counts.zeros(states, actions),
+            counts=counts,
             fails=jnp.int32(0),
             rolled_out=jnp.int32(0),
         )
 
     def num_slots(self, state: CoverState) -> int:
-        pairs = state.spec.num_states * state.spec.num_actions
-        return 1 + (self.room or min(max(16, pairs), _MAX_DEFAULT_ROOM))
+        return 1 + (self.room or min(max(16, state.spec.num_pairs), _MAX_DEFAULT_ROOM))
 
     def plan(self, state: CoverState, counts: Counts, key: Array) -> tuple[CoverState, Phase]:
         review_key, design_key = jax.random.split(key)
-        played = counts.transitions.any()
+        played = counts.visits.any()
         state = lax.cond(played, lambda: self._review(state, counts, review_key), lambda: state)
         design = self._design(state, design_key)
         explored = design.episodes.sum()
@@ -103,16 +104,17 @@ class BarbarRLCover(Presets, PhasedLearner):
 
     def _effort(self, state: CoverState) -> Array:
         """f H: about this many episodes estimate a policy's value to within 1."""
-        return jnp.asarray(4 * self.scale * state.spec.horizon)
+        return jnp.asarray(4 * self.scale * state.spec.variance_ratio * state.spec.horizon)
 
     def _excess(
-        self, state: CoverState, model: Array, visits: Array, slack: float, key: Array
+        self, state: CoverState, model: Transitions, visits: Array, slack: float, key: Array | None
     ) -> tuple[Array, Array]:
         """The most under-sampled policy [H, S], and by how much its width passes gap + eps."""
         horizon = state.spec.horizon
-        width = jnp.sqrt(4 * self.scale / jnp.where(visits > 0, visits, 1)) / slack
+        variance = 4 * self.scale * state.spec.variance_ratio
+        width = jnp.sqrt(variance / jnp.where(visits > 0, visits, 1)) / slack
         width = jnp.where(visits > 0, jnp.minimum(width, horizon), horizon)
-        worst = plan(model, width - state.gaps, horizon, key)
+        worst = plan(model, jnp.broadcast_to(width, state.gaps.shape) - state.gaps, horizon, key)
         return worst.policy, jnp.sum(state.spec.start * worst.values[0]) - _accuracy(state)
 
     def _design(self, state: CoverState, key: Array) -> Design:
@@ -133,7 +135,7 @@ class BarbarRLCover(Presets, PhasedLearner):
             )
 
             # Slots fill in order, so a policy that acts alike is found before the first free slot.
-            alike = ((design.policies == policy) | (occupancy.sum(-1) == 0)).all((1, 2))
+            alike = ((design.policies == policy[None]) | (occupancy.sum(-1) == 0)[None]).all((1, 2))
             usable = alike | (design.episodes == 0)
             slot, wanting = jnp.argmax(usable), (excess > 0) & usable.any()
             held = design.episodes[slot]
@@ -141,7 +143,7 @@ class BarbarRLCover(Presets, PhasedLearner):
             return Design(
                 design.policies.at[slot].set(jnp.where(held > 0, design.policies[slot], policy)),
                 design.episodes.at[slot].add(episodes),
-                design.planned + episodes * occupancy.sum(0),
+                design.planned + episodes * spec.pooled(occupancy),
                 wanting,
             ), key
 
@@ -158,16 +160,18 @@ class BarbarRLCover(Presets, PhasedLearner):
         counts, horizon = state.counts + phase_counts, state.spec.horizon
         model, rewards, visits = counts.mean_transitions, counts.mean_rewards, counts.visits
         new_gaps = action_gaps(plan(model, rewards, horizon))
-        covered = self._excess(state, model, visits, 2, key)[1] <= 0
+        covered = self._excess(state, model, visits, 2, None)[1] <= 0
         # Without this, a poor policy that looks best on a few lucky samples takes a whole epoch.
-        confirmed = self._excess(state.replace(gaps=new_gaps), model, visits, 2, key)[1] <= 0
+        confirmed = self._excess(state.replace(gaps=new_gaps), model, visits, 2, None)[1] <= 0
         passed = covered & confirmed
         doubted_gaps = jnp.where(covered, jnp.maximum(new_gaps, state.gaps / 4), state.gaps)
-        leader = plan(model, rewards - state.gaps / 16, horizon, key).policy
+        wary = jnp.broadcast_to(rewards, state.gaps.shape) - state.gaps / 16
+        leader = plan(model, wary, horizon, key).policy
+        rows = jnp.where(visits[..., None] > 0, *map(weights_of, (model, state.design_model)))
         return state.replace(
             epoch=state.epoch + passed,
             gaps=jnp.where(passed, new_gaps, doubted_gaps),
-            design_model=jnp.where(visits[..., None] > 0, model, state.design_model),
+            design_model=with_weights(model, rows),
             leader=jnp.where(passed, leader, state.leader),
             counts=jax.tree.map(lambda total: jnp.where(passed, 0, total), counts),
             fails=state.fails + ~passed,

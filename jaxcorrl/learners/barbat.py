@@ -46,4 +46,5 @@ class Barbat(ArmsLearner):
         """c ln(4 K / delta_m)."""
         arms, shifted = max(len(state.gaps), 2), state.epoch + 4.0
         constant = math.log(4 * arms**2 * math.log(arms))
-        return self.scale * (constant + jnp.log(shifted) + shifted * math.log(4))
+        scale = self.scale * state.spec.variance_ratio
+        return scale * (constant + jnp.log(shifted) + shifted * math.log(4))

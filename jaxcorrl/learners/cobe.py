@@ -12,13 +12,14 @@ from jax import Array
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.learners.contract import Learner, Spec
+from jaxcorrl.learners.contract import Learner
 from jaxcorrl.learners.optimism import robust_log_term, robust_policy
 from jaxcorrl.learners.presets import Constant, Presets
-from jaxcorrl.numerics.sampling import draw
+from jaxcorrl.numerics.sampling import draw, split
 from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.tabular.counts import Tally
 from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.spec import Spec
 
 
 class CobeState(Pytree):
@@ -83,7 +84,7 @@ class Cobe(Presets, Learner):
         return CobeState(
             spec=spec,
             level=jnp.minimum(jnp.ceil(jnp.log2(reach)), last).astype(jnp.int32),
-            tally=Tally.zeros(spec.num_states, spec.num_actions, (last + 1,)),
+            tally=Tally.of(spec, (last + 1,)),
             plays=jnp.zeros(last + 1, jnp.int32),
             gains=Sum.zeros((last + 1,)),
             playing=jnp.int32(0),
@@ -92,9 +93,10 @@ class Cobe(Presets, Learner):
 
     def act(self, state: CobeState, key: Array) -> tuple[CobeState, Array]:
         weights, budgets = self._base_learners(state)
-        playing = draw(key, weights)
+        draw_key, tie_key = split(key)
+        playing = draw(draw_key, weights)
         counts, budget = state.tally.slot(playing), state.spec.horizon * budgets[playing]
-        policy = robust_policy(state.spec, counts, self.scale, self.delta, budget, key)
+        policy = robust_policy(state.spec, counts, self.scale, self.delta, budget, tie_key)
         return state.replace(playing=playing), policy
 
     def update(self, state: CobeState, trajectory: Trajectory, key: Array) -> CobeState:
@@ -122,8 +124,9 @@ class Cobe(Presets, Learner):
     def _betas(self, spec: Spec) -> tuple[Array, ...]:
         if self.betas is not None:
             return tuple(jnp.asarray(self.betas, float))
-        pairs, horizon = spec.num_states * spec.num_actions, spec.horizon
-        spread = self.scale**2 * robust_log_term(spec, self.delta) * pairs * horizon
+        pairs, horizon = spec.num_pairs, spec.horizon
+        scale = self.scale if spec.noise is None else self.scale + spec.noise / (2 * horizon)
+        spread = scale**2 * robust_log_term(spec, self.delta) * pairs * horizon
         second = 2 * pairs * (1 + math.log(horizon * spec.episodes))
         return tuple(jnp.maximum(x, 1) for x in (128 * spread, second, spec.num_states * spread))
 
@@ -146,7 +149,8 @@ class Cobe(Presets, Learner):
         first, second, third = self._betas(state.spec)
         plays, gains, running = state.plays.astype(float), state.gains.total, weights > 0
         promised = self.regret_scale * (jnp.sqrt(first * plays) + second * budgets + third)
-        noise = self.margin * (jnp.sqrt(plays.sum() * log_term * weights) + log_term + budgets)
+        variance = state.spec.variance_ratio * plays.sum() * weights
+        noise = self.margin * (jnp.sqrt(variance * log_term) + log_term + budgets)
         inverse = 1 / jnp.where(running, weights, 1)
         at_most = jnp.where(running, (gains + promised) * inverse, jnp.inf)
         at_least = (gains - noise) * inverse

@@ -8,29 +8,14 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.base.pytree import Pytree, static
+from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.counts import Counts
-from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.spec import Spec
+from jaxcorrl.tabular.successors import check_dense_size
+from jaxcorrl.tabular.transitions import Transitions
 
 KNOWN = "known"  # a parameter with this value is filled in by the run
-
-
-class Spec(Pytree):
-    """All that a learner is told about its task."""
-
-    num_states: int = static()
-    num_actions: int = static()
-    horizon: int = static()
-    episodes: float = static()  # the planned T, as a float since it may pass 2^63
-    num_starts: int = static()  # how many states can come first
-    start: Array  # [S], the distribution of the first state
-
-    @classmethod
-    def of(cls, mdp: MDP, episodes: float) -> "Spec":
-        return cls(
-            mdp.num_states, mdp.num_actions, mdp.horizon, float(episodes), mdp.num_starts, mdp.start
-        )
 
 
 class Phase(Pytree):
@@ -53,13 +38,15 @@ class _Algorithm(Pytree, abc.ABC):
         """Named scalars or small arrays, to store with each record."""
         return {}
 
-    def fill_known(self, transitions: Array, horizon: int, corruption: Callable[[], Array]) -> Self:
+    def fill_known(
+        self, transitions: Transitions, horizon: int, corruption: Callable[[], Array]
+    ) -> Self:
         """Return the learner that `init` is called on, with its "known" parameters filled in.
 
         It is for algorithms whose guarantee assumes such knowledge; others leave it alone.
 
         Args:
-            transitions: the clean model's, [S, A, S].
+            transitions: the clean model's `table`.
             horizon: H.
             corruption: gives the most C^r and C^p [2] that the run can meet.
         """
@@ -93,7 +80,8 @@ class PhasedLearner(_Algorithm):
     def plan(self, state: Any, counts: Counts, key: Array) -> tuple[Any, Phase]:
         """Return the state and the next phase, given the last one's counts (at first, zeros).
 
-        The counts have a leading axis of K slots, unless `pool_slots` is set.
+        The counts have a leading axis of K slots, unless `pool_slots` is set. They are dense,
+        unless the state holds counts from `Counts.of(spec)`, whose layout they then share.
         """
 
     @abc.abstractmethod
@@ -103,6 +91,12 @@ class PhasedLearner(_Algorithm):
 
 def is_phased(learner: Learner | PhasedLearner) -> bool:
     return isinstance(learner, PhasedLearner)
+
+
+def refuse_if_too_large(learner: Learner | PhasedLearner, shape: tuple[int, ...]) -> None:
+    """For a learner that needs a dense table [..., S, A, S] whatever the model's layout."""
+    advice = "ucbvi and barbar-rl-cover keep lists of successors"
+    check_dense_size(shape, f"{type(learner).__name__} keeps dense tables", advice)
 
 
 def must_be_told(name: str, value: Any) -> Any:

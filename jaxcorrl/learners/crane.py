@@ -9,13 +9,15 @@ import numpy as np
 from jax import Array, lax
 
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.learners.contract import Learner, Spec
+from jaxcorrl.learners.contract import Learner
 from jaxcorrl.learners.optimism import robust_bonus, robust_log_term, steps_left
 from jaxcorrl.learners.presets import Constant, Presets
-from jaxcorrl.numerics.sampling import random_argmax, salt_of, ties_with, uniforms
+from jaxcorrl.numerics.sampling import random_argmax, salt_of, split, ties_with, uniforms
 from jaxcorrl.tabular.counts import Counts, Tally
-from jaxcorrl.tabular.planning import expectation_of_any
+from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.spec import Spec
+from jaxcorrl.tabular.transitions import at_step
 
 
 class CraneState(Pytree):
@@ -55,15 +57,15 @@ class Crane(Presets, Learner):
     delta: float = 0.05
 
     def init(self, key: Array, spec: Spec) -> CraneState:
-        shape, levels = (spec.num_states, spec.num_actions), math.ceil(math.log2(spec.episodes))
-        by_level = Tally.zeros(*shape, (max(levels, 1),))
-        return CraneState(spec, Tally.zeros(*shape), by_level, jnp.int32(0))
+        levels = max(math.ceil(math.log2(spec.episodes)), 1)
+        return CraneState(spec, Tally.of(spec), Tally.of(spec, (levels,)), jnp.int32(0))
 
     def act(self, state: CraneState, key: Array) -> tuple[CraneState, Array]:
         upper, _ = self._bounds(state)
-        path = level_path(key, len(upper), state.spec.horizon)
-        followed = (path == jnp.arange(len(upper))[:, None])[..., None, None]
-        policy = random_argmax(salt_of(key), jnp.where(followed, upper, -1).max(0))
+        path_key, tie_key = split(key)
+        path = level_path(path_key, len(upper), state.spec.horizon)
+        followed = (path[None] == jnp.arange(len(upper))[:, None])[..., None, None]
+        policy = random_argmax(salt_of(tie_key), jnp.where(followed, upper, -1).max(0))
         return state.replace(charged=path[-1]), policy
 
     def update(self, state: CraneState, trajectory: Trajectory, key: Array) -> CraneState:
@@ -79,12 +81,14 @@ class Crane(Presets, Learner):
         """
         spec, horizon, everything = state.spec, state.spec.horizon, state.everything.counts
         log_term = robust_log_term(spec, self.delta) + math.log(spec.episodes)
+        expectation = Layout.of(everything.transitions).expectation
         levels = np.arange(1.0, len(state.by_level.transitions) + 1)
         subsampled = jnp.minimum(2**levels, 2 * jnp.log(16 * levels**2 / self.delta))
 
         def model(counts: Counts, corrupted: Array) -> tuple[Array, Array, Array]:
             budget = self.budget_scale * corrupted * horizon**2
             bonus = robust_bonus(counts.visits, horizon, self.scale, log_term, budget)
+            bonus = spec.with_noise_width(bonus, counts.visits, log_term)
             return counts.mean_transitions, counts.mean_rewards + bonus, counts.mean_rewards - bonus
 
         def plan_level(allowed: Array, level: tuple[Counts, Array, Array]) -> tuple[Array, Array]:
@@ -92,19 +96,24 @@ class Crane(Presets, Learner):
             models = model(everything, tolerated), model(own, own_tolerated)
 
             def step(
-                next_values: tuple[Array, Array], now: tuple[Array, Array]
+                next_values: tuple[Array, Array], now: tuple[Array, ...]
             ) -> tuple[tuple, tuple]:
-                (upper, allowed), lower = now, jnp.zeros(())
-                for moves, high, low in models:
-                    upper = jnp.minimum(upper, high + expectation_of_any(moves, next_values[0]))
-                    lower = jnp.maximum(lower, low + expectation_of_any(moves, next_values[1]))
-                upper, lower = jnp.where(allowed, upper, -1), jnp.where(allowed, lower, -1)
+                (h, upper, allowed), lower = now, jnp.zeros(())
+                for tables in models:
+                    moves, high, low = map(at_step, tables, (h, h, h), (3, 2, 2))
+                    upper = jnp.minimum(upper, high + expectation(moves, next_values[0]))
+                    lower = jnp.maximum(lower, low + expectation(moves, next_values[1]))
+                upper, lower = (
+                    jnp.where(allowed, jnp.maximum(upper, 0), -1),
+                    jnp.where(allowed, lower, -1),
+                )
                 values = upper.max(-1), lower.max(-1)
                 # Corruption can lift a lower bound over every upper one. The best must then stay.
                 return values, (ties_with(jnp.minimum(*values)[:, None], upper), upper)
 
             last = jnp.zeros(spec.num_states)
-            return lax.scan(step, (last, last), (steps_left(horizon), allowed), reverse=True)[1]
+            rows = jnp.arange(horizon, dtype=jnp.int32), steps_left(horizon), allowed
+            return lax.scan(step, (last, last), rows, reverse=True)[1]
 
         anything = jnp.ones((horizon, spec.num_states, spec.num_actions), bool)
         by_level = (state.by_level.counts, jnp.asarray(2**levels, float), subsampled)

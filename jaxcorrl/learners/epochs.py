@@ -9,9 +9,10 @@ from jax import Array
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import Word
-from jaxcorrl.learners.contract import PhasedLearner, Spec
+from jaxcorrl.learners.contract import PhasedLearner
 from jaxcorrl.learners.presets import Presets
 from jaxcorrl.tabular.policies import POLICY_SETS, check_policies, policy_columns
+from jaxcorrl.tabular.spec import Spec
 
 
 def halved(times: Array) -> Array:

@@ -7,9 +7,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.learners.contract import Phase, PhasedLearner, Spec
+from jaxcorrl.learners.contract import Phase, PhasedLearner
 from jaxcorrl.numerics.sampling import random_argmax, salt_of
 from jaxcorrl.tabular.counts import Counts
+from jaxcorrl.tabular.spec import Spec
+from jaxcorrl.tabular.transitions import arrivals_by_column, at_step
 
 THEORY_ROLLOUT_FACTOR = 6
 _REPLAY_ENTRIES_AT_ONCE = 2**16
@@ -30,33 +32,36 @@ def replay(counts: Counts, start: Array, policies: Array, samples: Array) -> tup
     Returns:
         The values [N], and the shortfalls [N]: the share of episodes that ran out of visits.
     """
-    states, actions = counts.rewards.shape
-    supply = (counts.visits / samples).T[:, :, None]
-    arrive = counts.mean_transitions.transpose(2, 1, 0).reshape(states, actions * states)
+    actions = counts.rewards.shape[-1]
+    by_step, model = counts.rewards.ndim == 3, counts.mean_transitions
+    supply = (counts.visits / samples).swapaxes(-2, -1)[..., None]
 
     def over_pairs(weights: Array, table: Array) -> Array:
-        return jnp.matmul(weights, table.reshape(actions * states, -1), precision="highest")
+        return jnp.matmul(weights, table.reshape(len(weights), -1), precision="highest")
 
-    def step(carry: tuple[Array, Array], choices: Array) -> tuple[tuple[Array, Array], None]:
-        mass, demand = carry  # [S, n], and what the earlier steps asked of each pair, [A, S, n]
-        wanted = jnp.where(
-            choices == jnp.arange(actions, dtype=choices.dtype)[:, None, None], mass, 0
-        )
-        used = jnp.minimum(wanted, jnp.maximum(supply - demand, 0))
-        return (over_pairs(arrive, used), demand + wanted), None
+    def step(carry: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[tuple, Array | None]:
+        # The mass [S, n], and what the earlier steps asked of the same counts, [A, S, n]
+        (mass, demand), (h, choices) = carry, now
+        taken = choices[None] == jnp.arange(actions, dtype=choices.dtype)[:, None, None]
+        wanted = jnp.where(taken, mass[None], 0)
+        used = jnp.minimum(wanted, jnp.maximum(at_step(supply, h, 3) - demand, 0))
+        mass = arrivals_by_column(at_step(model, h, 3), used)
+        return ((mass, demand), wanted) if by_step else ((mass, demand + wanted), None)
 
     def replay_block(block: Array) -> tuple[Array, Array]:
         zeros = jnp.zeros((actions, *block.shape[1:]), supply.dtype)
-        (_, demand), _ = lax.scan(step, (start[:, None] + zeros[0], zeros), block)
+        steps = jnp.arange(len(block), dtype=jnp.int32)
+        (_, demand), each = lax.scan(step, (start[:, None] + zeros[0], zeros), (steps, block))
+        demand, rewards = each if by_step else demand, counts.mean_rewards.swapaxes(-2, -1).ravel()
         # Adding up what is lost keeps the shortfall exactly 0 when nothing is; 1 - mass would not.
         return (
-            over_pairs(counts.mean_rewards.T.ravel(), jnp.minimum(demand, supply)),
-            over_pairs(jnp.ones(actions * states), jnp.maximum(demand - supply, 0)),
+            over_pairs(rewards, jnp.minimum(demand, supply)),
+            over_pairs(jnp.ones_like(rewards), jnp.maximum(demand - supply, 0)),
         )
 
     count = policies.shape[-1]
     # A power of two, which most sets fill without padding.
-    most = max(_REPLAY_ENTRIES_AT_ONCE // (states * actions), 16)
+    most = max(_REPLAY_ENTRIES_AT_ONCE // supply.size, 16)
     width = min(count, 2 ** (most.bit_length() - 1))
     padded = jnp.pad(policies, ((0, 0), (0, 0), (0, -count % width)))
     blocks = jnp.moveaxis(padded.reshape(*policies.shape[:2], -1, width), 2, 0)
@@ -64,16 +69,45 @@ def replay(counts: Counts, start: Array, policies: Array, samples: Array) -> tup
     return values.reshape(-1)[:count], shortfalls.reshape(-1)[:count]
 
 
+class Round(Pytree):
+    """What one round of ESTALL finds."""
+
+    values: Array  # [N]
+    finished: Array  # bool [], whether every member has enough samples
+    neediest: Array  # int [], the member to roll out next
+
+
+def play_round(
+    counts: Counts,
+    start: Array,
+    policies: Array,
+    members: Array | bool,
+    samples: Array,
+    allowed_shortfall: Array,
+    salt: Array,
+    first: Array | int = 0,
+) -> Round:
+    """One round of ESTALL over the members, bool [N], of policies [H, S, N].
+
+    `salt` and `first` break ties, as in `random_argmax`.
+    """
+    values, shortfalls = replay(counts, start, policies, samples)
+    shortfalls = jnp.where(members, shortfalls, -1)
+    return Round(
+        values, shortfalls.max() <= allowed_shortfall, random_argmax(salt, shortfalls, first)
+    )
+
+
 def theory_samples(spec: Spec, accuracy: Array, log_term: Array) -> Array:
     """F = 8 S^2 A^2 H^4 log_term / accuracy^2."""
     return (
-        8.0 * (spec.num_states * spec.num_actions * spec.horizon**2) ** 2 * log_term / accuracy**2
+        8.0 * (spec.num_pairs * spec.horizon**2) ** 2 * spec.variance_ratio * log_term / accuracy**2
     )
 
 
 def theory_rollouts(spec: Spec, accuracy: Array) -> Array:
     """S A ln(H^2 S A / accuracy), the rollouts that suffice when transitions are clean."""
-    pairs = spec.num_states * spec.num_actions
+    pairs = spec.num_pairs
     return pairs * jnp.maximum(jnp.log(spec.horizon**2 * pairs / accuracy), 1)
 
 
@@ -111,13 +145,13 @@ class Estall(PhasedLearner):
             rounds = jnp.ceil(theory_rollouts(spec, accuracy))
         else:
             factor = 2
-            samples = jnp.ceil(horizon**2 * log_term / (2 * epsilon**2))
+            samples = jnp.ceil(horizon**2 * spec.variance_ratio * log_term / (2 * epsilon**2))
             allowed = epsilon / (4 * horizon)
-            rounds = jnp.asarray(2.0 * spec.num_states * spec.num_actions)
+            rounds = jnp.asarray(2.0 * spec.num_pairs)
         return cls(policies, samples, factor * samples, allowed, rounds)
 
     def init(self, key: Array, spec: Spec) -> EstallState:
-        counts = Counts.zeros(spec.num_states, spec.num_actions)
+        counts = Counts.of(spec)
         values = jnp.zeros(self.policies.shape[-1])
         return EstallState(spec.start, counts, values, jnp.array(False), jnp.int32(0))
 
@@ -126,13 +160,11 @@ class Estall(PhasedLearner):
 
     def plan(self, state: EstallState, counts: Counts, key: Array) -> tuple[EstallState, Phase]:
         counts = state.counts + counts
-        values, shortfalls = replay(counts, state.start, self.policies, self.samples)
-        finished = shortfalls.max() <= self.allowed_shortfall
-        going_on = ~finished & (state.rolled_out < self.rounds)
-        neediest = self.policies[..., random_argmax(salt_of(key), shortfalls)]
-        phase = Phase(
-            neediest[None], jnp.ones(1), jnp.where(going_on, self.rollout_length, jnp.inf)
+        sizes = self.samples, self.allowed_shortfall
+        found = play_round(counts, state.start, self.policies, True, *sizes, salt_of(key))
+        going_on = ~found.finished & (state.rolled_out < self.rounds)
+        length = jnp.where(going_on, self.rollout_length, jnp.inf)
+        state = EstallState(
+            state.start, counts, found.values, found.finished, state.rolled_out + going_on
         )
-        return EstallState(
-            state.start, counts, values, finished, state.rolled_out + going_on
-        ), phase
+        return state, Phase(self.policies[..., found.neediest][None], jnp.ones(1), length)

@@ -6,13 +6,16 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from jaxcorrl.base.devices import backend
+from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.learners.contract import Learner, Spec
+from jaxcorrl.learners.contract import Learner, refuse_if_too_large
 from jaxcorrl.learners.occupancy import Program, minimise, uniform_occupancy
 from jaxcorrl.learners.presets import Presets
 from jaxcorrl.numerics.sampling import draw
 from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.spec import Spec
 
 _LEAST_CHANCE = 1e-7  # about the rarest event that the scan engine can draw
 
@@ -53,6 +56,16 @@ class FTRL(Presets, Learner):
     learning_rate: Any = None
     barrier: Any = None
 
+    def check(self, spec: Spec) -> None:
+        refuse_if_too_large(
+            self, (spec.horizon, spec.num_states, spec.num_actions, spec.num_states)
+        )
+        if backend() == "tpu":
+            raise InputError(
+                f"{type(self).__name__} needs float64, which a TPU lacks; run it with "
+                "JAX_PLATFORMS=cpu"
+            )
+
     def _follow(
         self, state: FTRLState, alpha: Array | None, beta: Array, key: Array
     ) -> tuple[FTRLState, Array]:
@@ -70,8 +83,8 @@ class FTRL(Presets, Learner):
 
 def visited(spec: Spec, trajectory: Trajectory) -> Array:
     """Whether the episode took each pair at each step, [H, S, A]."""
-    states = trajectory.states[:, None, None] == jnp.arange(spec.num_states)[:, None]
-    return states & (trajectory.actions[:, None, None] == jnp.arange(spec.num_actions))
+    states = trajectory.states[:, None, None] == jnp.arange(spec.num_states)[None, :, None]
+    return states & (trajectory.actions[:, None, None] == jnp.arange(spec.num_actions)[None, None])
 
 
 def weighted_losses(spec: Spec, trajectory: Trajectory, chances: Array) -> Array:

@@ -11,10 +11,12 @@ from jax import Array
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Word
-from jaxcorrl.learners.contract import KNOWN, Spec, must_be_told
+from jaxcorrl.learners.contract import KNOWN, must_be_told
 from jaxcorrl.learners.ftrl import FTRL, FTRLState, Leader, weighted_losses
 from jaxcorrl.learners.presets import Constant
 from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.spec import Spec
+from jaxcorrl.tabular.transitions import Transitions, as_dense
 
 
 class FTRLKnown(FTRL):
@@ -31,7 +33,7 @@ class FTRLKnown(FTRL):
         preset: "practical" or "theory"; it sets the constants that are not given.
         learning_rate: gamma.
         barrier: beta is this times 64 H.
-        transitions: [S, A, S], or "known" to have the run pass the clean model's.
+        transitions: shaped as the model's, or "known" to have the run pass the clean model's.
         hybrid: alpha is this over sqrt(A).
     """
 
@@ -54,17 +56,21 @@ class FTRLKnown(FTRL):
         )
 
     def check(self, spec: Spec) -> None:
-        shape = (spec.num_states, spec.num_actions, spec.num_states)
+        super().check(spec)
+        shape = (*spec.pairs, spec.num_states)
         if not isinstance(self.transitions, str) and self.transitions.shape != shape:
-            raise InputError(
-                f"transitions must have shape [S, A, S] = {shape}, got {self.transitions.shape}"
-            )
+            raise InputError(f"transitions must have shape {shape}, got {self.transitions.shape}")
 
-    def fill_known(self, transitions: Array, horizon: int, corruption: Callable[[], Array]) -> Self:
-        return self.replace(transitions=transitions) if isinstance(self.transitions, str) else self
+    def fill_known(
+        self, transitions: Transitions, horizon: int, corruption: Callable[[], Array]
+    ) -> Self:
+        if not isinstance(self.transitions, str):
+            return self
+        return self.replace(transitions=as_dense(transitions))
 
     def init(self, key: Array, spec: Spec) -> FTRLState:
         transitions = jnp.asarray(must_be_told("transitions", self.transitions), float)
+        transitions = transitions[:-1] if spec.by_step else transitions
         return FTRLState(spec, Leader.fresh(spec, transitions), jnp.int32(0))
 
     def act(self, state: FTRLState, key: Array) -> tuple[FTRLState, Array]:

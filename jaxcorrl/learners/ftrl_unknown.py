@@ -9,12 +9,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.learners.contract import Spec
 from jaxcorrl.learners.ftrl import FTRL, FTRLState, Leader, visited, weighted_losses
 from jaxcorrl.learners.presets import Constant
-from jaxcorrl.numerics.batching import is_small
 from jaxcorrl.numerics.short_axes import contract
+from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.spec import Spec
 
 
 class Estimate(Pytree):
@@ -74,7 +74,7 @@ class FTRLUnknown(FTRL):
         bonus = self.bonus_scale * spec.horizon * jnp.minimum(model.widths.sum(-1), 1)
         losses -= jnp.concatenate([bonus, jnp.zeros_like(losses[:1])])
 
-        arrived = trajectory.next_states[:, None, None, None] == jnp.arange(spec.num_states)
+        arrived = jax.nn.one_hot(trajectory.next_states, spec.num_states, dtype=bool)[:, None, None]
         counts = model.counts + (visited(spec, trajectory)[..., None] & arrived)[:-1]
         doubled = jnp.any(counts.sum(-1) >= jnp.maximum(2 * model.frozen_visits, 1))
         leader, model = jax.tree.map(
@@ -106,13 +106,13 @@ def upper_reach(mean: Array, widths: Array, start: Array, policy: Array, targets
     The largest is over all transitions within `widths` of `mean`, both [H - 1, S, A, S], for a
     stochastic policy [H, S, A].
     """
-    horizon, states, actions = policy.shape
-    goals = (targets[:, None] == jnp.arange(states)).astype(policy.dtype)
+    horizon, states, _ = policy.shape
+    goals = jax.nn.one_hot(targets, states, dtype=policy.dtype)
 
     def step(chances: Array, now: tuple[Array, ...]) -> tuple[Array, None]:
         """Take the chances [H, S] of reaching each target one step back."""
         index, low, high, choice = now
-        best = _largest_mean(chances, low, high, small=is_small(states, actions))
+        best = _largest_mean(chances, low, high)
         begun = jnp.arange(horizon)[:, None] > index
         return jnp.where(begun, contract(best, choice, -1), goals), None
 
@@ -123,17 +123,21 @@ def upper_reach(mean: Array, widths: Array, start: Array, policy: Array, targets
     return contract(chances, start, -1)
 
 
-def _largest_mean(values: Array, low: Array, high: Array, *, small: bool) -> Array:
+def _largest_mean(values: Array, low: Array, high: Array) -> Array:
     """max p . values, [N, S, A], for values [N, S] and distributions between bounds [S, A, S].
 
     What `low` leaves over goes to the next states in order of falling value.
     """
     room, index = high - low, jnp.arange(values.shape[-1])
     mine, other = values[:, :, None], values[:, None]
-    ahead = ((other > mine) | ((other == mine) & (index < index[:, None]))).astype(values.dtype)
-    if small:
+    ahead = ((other > mine) | ((other == mine) & (index[None] < index[:, None])[None])).astype(
+        values.dtype
+    )
+    if Layout.of(room).unrolled:
         taken = contract(ahead[:, None, None], room[:, :, None], -1)
     else:
         taken = jnp.einsum("nyz,saz->nsay", ahead, room, precision="highest")
     spare = 1 - low.sum(-1, keepdims=True)
-    return contract(low + jnp.clip(spare - taken, 0, room), values[:, None, None], -1)
+    return contract(
+        low[None] + jnp.clip(spare[None] - taken, 0, room[None]), values[:, None, None], -1
+    )

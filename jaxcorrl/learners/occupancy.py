@@ -6,10 +6,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.numerics.batching import is_small
 from jaxcorrl.numerics.seeds import in_float64
 from jaxcorrl.numerics.short_axes import contract, fold, solve_positive
 from jaxcorrl.numerics.sums import Sum
+from jaxcorrl.tabular.layout import Layout
 
 MAX_STEPS = 200
 _BOLD_STEPS = 8
@@ -50,7 +50,8 @@ def minimise(program: Program, guess: Array) -> tuple[Array, Array]:
 
     `guess` is an occupancy measure, up to rounding, that is 0 just where no policy can go.
     """
-    return in_float64(_minimise, (program, guess), small=is_small(*guess.shape[1:]))
+    unrolled = Layout.dense(*guess.shape[1:]).unrolled
+    return in_float64(_minimise, (program, guess), seeds_last=unrolled)
 
 
 def _by_step(transitions: Array, horizon: int) -> Array:
@@ -95,12 +96,12 @@ def _derivatives(q: Array, eta: Array, alpha: Array | None, beta: Array) -> tupl
     gradient = -root / (2 * eta) - beta * root**2
     curvature = root**3 / (4 * eta) + beta * root**4
     if alpha is None:
-        return gradient, jnp.where(reachable, 1 / curvature, 0)[..., None] * eye
+        return gradient, jnp.where(reachable, 1 / curvature, 0)[..., None] * eye[None, None]
     others = 1 - eye
     root = 1 / jnp.sqrt(contract(others, q[..., None, :], -1))
     gradient -= alpha / (2 * eta) * contract(others, root[..., None, :], -1)
     shared = contract(others[:, None] * others, root[..., None, None, :] ** 3, -1)
-    hessian = curvature[..., None] * eye + alpha / (4 * eta) * shared
+    hessian = curvature[..., None] * eye[None, None] + alpha / (4 * eta) * shared
     inverse = solve_positive(hessian, jnp.broadcast_to(eye, hessian.shape))
     return gradient, jnp.where(reachable[..., None], inverse, 0)
 
@@ -125,7 +126,7 @@ def _direction(
     excess = contract(free, ones, -1) - arriving
     row_sums = contract(inverse, ones, -1)
     # A state that cannot be reached has no constraint, and gets a row of the identity.
-    diagonal = jnp.where(q[..., 0] > 0, contract(row_sums, ones, -1), 1)[..., None] * eye
+    diagonal = jnp.where(q[..., 0] > 0, contract(row_sums, ones, -1), 1)[..., None] * eye[None]
     inflow = onward(contract(inverse[:-1, ..., None], moves[:, :, None], -2))
     coupling = contract(row_sums[:-1, ..., None], moves, -2)
 

@@ -4,15 +4,17 @@ import math
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import static
-from jaxcorrl.learners.contract import Spec
 from jaxcorrl.learners.presets import Presets
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.planning import Plan, plan
+from jaxcorrl.tabular.spec import Spec
+from jaxcorrl.tabular.transitions import at_step, expectation
 
 BONUSES = ("practical", "hoeffding", "bernstein")
 
@@ -40,8 +42,9 @@ def robust_policy(
 ) -> Array:
     """The policy [H, S] that is optimistic under a corruption budget."""
     horizon = spec.horizon
-    bonus = robust_bonus(counts.visits, horizon, scale, robust_log_term(spec, delta), budget)
-    rewards = counts.mean_rewards + bonus
+    log_term = robust_log_term(spec, delta)
+    bonus = robust_bonus(counts.visits, horizon, scale, log_term, budget)
+    rewards = counts.mean_rewards + spec.with_noise_width(bonus, counts.visits, log_term)
     return plan(counts.mean_transitions, rewards, horizon, key, cap=steps_left(horizon)).policy
 
 
@@ -62,7 +65,11 @@ class Optimist(Presets):
         super().__post_init__()
 
     def replace(self, **changes: Any) -> Self:
-        afresh = {"bonus": None} if "preset" in changes else {}
+        afresh: dict[str, Any] = {"bonus": None} if "preset" in changes else {}
+        # A scale that came with the old bonus must not pass to a new one.
+        if "bonus" in changes and not checks.is_traced(self.scale):
+            usual = type(self)(preset=self.preset, bonus=self.bonus).scale
+            afresh |= {"scale": None} if self.scale == usual else {}
         return super().replace(**afresh | changes)
 
     def _optimistic_plan(
@@ -77,24 +84,21 @@ class Optimist(Presets):
         log_term = math.log(5 * states * actions * horizon * spec.episodes) - jnp.log(self.delta)
         # Any reward of H or more leaves Q at its cap.
         rewards = jnp.where(counts.visits > 0, counts.rewards, horizon) / visits
-        deviation_weight = None
+        rewards = spec.with_noise_width(rewards, visits, log_term)
+        weights: dict[str, Array] = {}
         if self.bonus == "practical":
-            bonus = self.scale / jnp.sqrt(visits) + steps_left(horizon)[:, None, None] * (
-                1 / visits
-            )
+            bonus, weights["horizon_weight"] = self.scale / jnp.sqrt(visits), 1 / visits
         elif self.bonus == "hoeffding":
             bonus = self.scale * 7 * horizon * log_term / jnp.sqrt(visits)
         else:
             assert arrivals is not None
             numerator = 100.0**2 * horizon**3 * states**2 * actions * log_term**2
             slack = jnp.minimum(numerator / jnp.maximum(arrivals, 1), horizon**2)
-            mean_slack = jnp.einsum("say,hy->hsa", model, slack, precision="highest")
-            bonus = self.scale * (
-                14 * horizon * log_term / (3 * visits)
-                + jnp.sqrt(8 * mean_slack / visits)
-                + jnp.sqrt(2 * log_term / visits)
+            mean_slack = jax.vmap(lambda h: expectation(at_step(model, h, 3), slack[h]))(
+                jnp.arange(horizon)
             )
-            deviation_weight = self.scale * jnp.sqrt(8 * log_term / visits)
-        return plan(
-            model, rewards + bonus, horizon, key, cap=cap, deviation_weight=deviation_weight
-        )
+            fixed = 14 * horizon * log_term / (3 * visits) + jnp.sqrt(2 * log_term / visits)
+            rewards, fixed, by_step = jnp.broadcast_arrays(rewards, fixed, visits, mean_slack)[:3]
+            bonus = self.scale * (fixed + jnp.sqrt(8 * mean_slack / by_step))
+            weights["deviation_weight"] = self.scale * jnp.sqrt(8 * log_term / visits)
+        return plan(model, rewards + bonus, horizon, key, cap=cap, **weights)

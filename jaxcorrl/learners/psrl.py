@@ -3,16 +3,18 @@
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl.learners.contract import Learner, Spec
+from jaxcorrl.learners.contract import Learner, refuse_if_too_large
 from jaxcorrl.learners.presets import Constant, Presets
 from jaxcorrl.numerics.gamma import log_gamma
+from jaxcorrl.numerics.sampling import random_bits, split, stream_of, to_normal
+from jaxcorrl.numerics.short_axes import fold_last
 from jaxcorrl.tabular.counts import Counts, Tally
 from jaxcorrl.tabular.planning import plan
 from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.spec import Spec
 
 State = tuple[Spec, Tally]
 
@@ -24,7 +26,8 @@ class PSRL(Presets, Learner):
         preset: "practical" or "theory"; it sets the constants that are not given.
         transition_prior: p, for a Dirichlet prior of p / S on each next state.
         reward_prior: r, for a Beta(r, r) prior on each mean reward. A reward between 0 and 1
-            counts as that share of a success.
+            counts as that share of a success. With Gaussian noise the prior is a normal one of
+            that mean and variance, and a reward's variance is taken as 1/4 + noise^2.
     """
 
     constants: ClassVar = {
@@ -36,21 +39,44 @@ class PSRL(Presets, Learner):
     transition_prior: Any = None
     reward_prior: Any = None
 
+    def check(self, spec: Spec) -> None:
+        refuse_if_too_large(self, (*spec.pairs, spec.num_states))
+
     def init(self, key: Array, spec: Spec) -> State:
-        return spec, Tally.zeros(spec.num_states, spec.num_actions)
+        return spec, Tally.of(spec, dense=True)
 
     def act(self, state: State, key: Array) -> tuple[State, Array]:
         spec, tally = state
-        return state, plan(*self._sample(tally.counts, key), spec.horizon, key).policy
+        model_key, tie_key = split(key)
+        model = self._sample(tally.counts, model_key, spec.noise)
+        return state, plan(*model, spec.horizon, tie_key).policy
 
     def update(self, state: State, trajectory: Trajectory, key: Array) -> State:
         return state[0], state[1].add(trajectory)
 
-    def _sample(self, counts: Counts, key: Array) -> tuple[Array, Array]:
-        """Transitions [S, A, S] and mean rewards [S, A] from the posterior."""
-        moves = counts.transitions + self.transition_prior / len(counts.transitions)
+    def _sample(
+        self, counts: Counts, key: Array, noise: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Transitions [..., S, A, S] and mean rewards [..., S, A] from the posterior."""
+        moves = counts.transitions + self.transition_prior / counts.transitions.shape[-1]
+        # In logarithms, since gamma draws of a small shape underflow.
+        if noise is not None:
+            move_key, reward_key = split(key)
+            rewards = self._normal_rewards(counts, reward_key, noise)
+            return _shares(log_gamma(move_key, moves)), rewards
         misses = jnp.maximum(counts.visits - counts.rewards, 0)
         outcomes = jnp.stack([counts.rewards, misses], -1) + self.reward_prior
-        # In logarithms, since gamma draws of a small shape underflow.
         drawn = log_gamma(key, jnp.concatenate([moves, outcomes], -1))
-        return jax.nn.softmax(drawn[..., :-2]), 1 / (1 + jnp.exp(drawn[..., -1] - drawn[..., -2]))
+        return _shares(drawn[..., :-2]), 1 / (1 + jnp.exp(drawn[..., -1] - drawn[..., -2]))
+
+    def _normal_rewards(self, counts: Counts, key: Array, noise: Array) -> Array:
+        prior, each = 4 * (2 * self.reward_prior + 1), 1 / (0.25 + noise**2)  # precisions
+        precision = prior + each * counts.visits
+        normal = to_normal(random_bits(stream_of(key), 0, precision.size)).reshape(precision.shape)
+        return (prior / 2 + each * counts.rewards) / precision + normal / jnp.sqrt(precision)
+
+
+def _shares(logarithms: Array) -> Array:
+    """The softmax along the last axis."""
+    weights = jnp.exp(logarithms - fold_last(jnp.maximum, logarithms)[..., None])
+    return weights / fold_last(jnp.add, weights)[..., None]

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.base.pytree import Pytree, static
-from jaxcorrl.learners.contract import Phase, PhasedLearner, Spec
+from jaxcorrl.learners.contract import Phase, PhasedLearner
 from jaxcorrl.learners.optimism import steps_left
 from jaxcorrl.learners.visit_schedule import VisitSchedule
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.planning import plan
+from jaxcorrl.tabular.spec import Spec
 
 _GROWTH = 0.125
 
@@ -37,7 +38,7 @@ class RewardFree(PhasedLearner):
     preset: str = static()
 
     def init(self, key: Array, spec: Spec) -> RewardFreeState:
-        counts = Counts.zeros(spec.num_states, spec.num_actions)
+        counts = Counts.of(spec)
         return RewardFreeState(
             spec, counts, VisitSchedule.fresh(spec), jnp.array(False), jnp.zeros(()), jnp.int32(0)
         )
@@ -66,7 +67,8 @@ class RewardFree(PhasedLearner):
     def _bonus(self, spec: Spec, visits: Array) -> Array:
         states, horizon, visits = spec.num_states, spec.horizon, jnp.maximum(visits, 1)
         if self.preset == "practical":
-            return jnp.sqrt(horizon * jnp.log(2 * self.num_policies / self.delta) / (2 * visits))
+            log_term = jnp.log(2 * self.num_policies / self.delta)
+            return jnp.sqrt(spec.variance_ratio * horizon * log_term / (2 * visits))
         spread = (states - 1) * (1 + jnp.log1p(visits / max(states - 1, 1)))
         log_term = math.log(2 * states * spec.num_actions * horizon) - jnp.log(self.delta) + spread
-        return horizon * jnp.sqrt(2 * log_term / visits)
+        return horizon * jnp.sqrt(2 * spec.variance_ratio * log_term / visits)

@@ -8,11 +8,11 @@ from jax import Array, lax
 
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners.bandit import BanditLearner
-from jaxcorrl.learners.contract import Spec
 from jaxcorrl.learners.presets import Constant
 from jaxcorrl.numerics.sampling import draw
 from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.spec import Spec
 
 _TOLERANCE = 1e-4  # on the sum of the weights, before they are normalised
 

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.learners.bandit import BanditLearner
-from jaxcorrl.learners.contract import Spec
 from jaxcorrl.learners.presets import Constant
 from jaxcorrl.numerics.sampling import random_argmax, salt_of
 from jaxcorrl.tabular.counts import Tally
 from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.spec import Spec
 
 State = tuple[Spec, Tally]
 
@@ -31,13 +31,15 @@ class UCB(BanditLearner):
     scale: Any = None
 
     def init(self, key: Array, spec: Spec) -> State:
-        return spec, Tally.zeros(1, spec.num_actions)
+        return spec, Tally.of(spec)
 
     def act(self, state: State, key: Array) -> tuple[State, Array]:
         spec, counts = state[0], state[1].counts
-        width = self.scale * jnp.sqrt(math.log(spec.episodes) / jnp.maximum(counts.visits, 1))
+        width = self.scale * jnp.sqrt(
+            spec.variance_ratio * math.log(spec.episodes) / jnp.maximum(counts.visits, 1)
+        )
         index = jnp.where(counts.visits > 0, counts.mean_rewards + width, 1e30)
-        return state, random_argmax(salt_of(key), index)[None]
+        return state, random_argmax(salt_of(key), index).reshape(1, 1)
 
     def update(self, state: State, trajectory: Trajectory, key: Array) -> State:
         return state[0], state[1].add(trajectory)

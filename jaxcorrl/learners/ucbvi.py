@@ -9,11 +9,12 @@ from jax import Array
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import Pytree, static
-from jaxcorrl.learners.contract import Learner, Spec
+from jaxcorrl.learners.contract import Learner
 from jaxcorrl.learners.optimism import Optimist, steps_left
 from jaxcorrl.learners.presets import Constant
 from jaxcorrl.tabular.counts import Tally
 from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.spec import Spec
 
 
 class UCBVIState(Pytree):
@@ -56,7 +57,7 @@ class UCBVI(Optimist, Learner):
         shape = (spec.horizon, spec.num_states, spec.num_actions)
         return UCBVIState(
             spec=spec,
-            tally=Tally.zeros(spec.num_states, spec.num_actions),
+            tally=Tally.of(spec),
             arrivals=jnp.zeros(shape[:2], jnp.uint32) if self.bonus == "bernstein" else None,
             action_values=jnp.broadcast_to(steps_left(spec.horizon)[:, None, None], shape)
             if self.monotone

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.learners.contract import Phase, PhasedLearner, Spec
+from jaxcorrl.learners.contract import Phase, PhasedLearner
 from jaxcorrl.learners.optimism import Optimist, steps_left
 from jaxcorrl.learners.presets import Constant
 from jaxcorrl.learners.visit_schedule import VisitSchedule
 from jaxcorrl.tabular.counts import Counts
+from jaxcorrl.tabular.spec import Spec
 
 
 class UCBVIPhasedState(Pytree):
@@ -46,7 +47,7 @@ class UCBVIPhased(Optimist, PhasedLearner):
     growth: Any = None
 
     def init(self, key: Array, spec: Spec) -> UCBVIPhasedState:
-        counts = Counts.zeros(spec.num_states, spec.num_actions)
+        counts = Counts.of(spec)
         return UCBVIPhasedState(spec, counts, VisitSchedule.fresh(spec), jnp.int32(0))
 
     def num_slots(self, state: UCBVIPhasedState) -> int:

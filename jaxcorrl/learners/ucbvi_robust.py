@@ -9,11 +9,13 @@ from jax import Array
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import Pytree, Word
-from jaxcorrl.learners.contract import KNOWN, Learner, Spec, must_be_told
+from jaxcorrl.learners.contract import KNOWN, Learner, must_be_told
 from jaxcorrl.learners.optimism import robust_policy
 from jaxcorrl.learners.presets import Constant, Presets
 from jaxcorrl.tabular.counts import Tally
 from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.spec import Spec
+from jaxcorrl.tabular.transitions import Transitions
 
 
 class RobustState(Pytree):
@@ -55,7 +57,9 @@ class UCBVIRobust(Presets, Learner):
             else checks.number("budget", self.budget, 0, 1e30)
         )
 
-    def fill_known(self, transitions: Array, horizon: int, corruption: Callable[[], Array]) -> Self:
+    def fill_known(
+        self, transitions: Transitions, horizon: int, corruption: Callable[[], Array]
+    ) -> Self:
         if not isinstance(self.budget, str):
             return self
         rewards, moves = corruption()
@@ -63,7 +67,7 @@ class UCBVIRobust(Presets, Learner):
 
     def init(self, key: Array, spec: Spec) -> RobustState:
         budget = jnp.asarray(must_be_told("budget", self.budget), float)
-        return RobustState(spec, budget, Tally.zeros(spec.num_states, spec.num_actions))
+        return RobustState(spec, budget, Tally.of(spec))
 
     def act(self, state: RobustState, key: Array) -> tuple[RobustState, Array]:
         budget, counts = self.budget_scale * state.budget, state.tally.counts

@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl.learners.contract import Learner, Spec
+from jaxcorrl.learners.contract import Learner
 from jaxcorrl.learners.presets import Presets
+from jaxcorrl.tabular.spec import Spec
 
 
 class Uniform(Presets, Learner):

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.learners.contract import Spec
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.evaluation import occupancy_in
+from jaxcorrl.tabular.spec import Spec
 
 _CREDITED = 0.25  # small enough that an honest model's real visits stay ahead
 
@@ -25,13 +25,13 @@ class VisitSchedule(Pytree):
 
     @classmethod
     def fresh(cls, spec: Spec) -> "VisitSchedule":
-        return cls(jnp.zeros((spec.num_states, spec.num_actions)))
+        return cls(jnp.zeros(spec.pairs))
 
     def advance(
         self, spec: Spec, counts: Counts, policy: Array, growth: Any
     ) -> tuple["VisitSchedule", Array]:
         """The schedule and the phase's length, for policy [H, S]."""
-        expected = occupancy_in(counts.mean_transitions, spec.start, policy).sum(0)
+        expected = spec.pooled(occupancy_in(counts.mean_transitions, spec.start, policy))
         visits = jnp.maximum(counts.visits, _CREDITED * self.promised)
         length = growth / jnp.max(expected / jnp.maximum(visits, 1))
         return VisitSchedule(self.promised + jnp.maximum(length, 1) * expected), length

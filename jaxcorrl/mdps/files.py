@@ -10,7 +10,8 @@ import numpy as np
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.mdps.transition_table import read_table
-from jaxcorrl.tabular.mdp import MAX_HORIZON, MAX_TRANSITION_ENTRIES, MDP
+from jaxcorrl.tabular.mdp import MAX_HORIZON, MDP
+from jaxcorrl.tabular.successors import MAX_DENSE_ENTRIES
 
 MAX_CSV_BYTES = 2**28
 
@@ -62,9 +63,9 @@ def _read_arrays(path: Path) -> dict[str, Any]:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             assert archive.zip is not None
             unpacked = sum(entry.file_size for entry in archive.zip.infolist())
-            if unpacked > 9 * MAX_TRANSITION_ENTRIES:
+            if unpacked > 9 * MAX_DENSE_ENTRIES:
                 raise InputError(
-                    f"it holds over the limit of {MAX_TRANSITION_ENTRIES:,} transition entries; "
+                    f"it holds over the limit of {MAX_DENSE_ENTRIES:,} transition entries; "
                     "use fewer states"
                 )
             names = {name.lower(): name for name in archive}

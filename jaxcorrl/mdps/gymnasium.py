@@ -6,7 +6,8 @@ import numpy as np
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.tabular.mdp import MDP, check_size
+from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.successors import check_dense_size
 
 # state -> action -> [(probability, next state, reward, terminated)]
 Table = dict[int, dict[int, list[tuple[float, int, float, bool]]]]
@@ -36,7 +37,7 @@ def from_gymnasium(env_id: str, horizon: int, *, bernoulli: bool = False, **opti
         for _, following, _, ended in outcomes
     )
     states, actions = len(table) + needs_sink, len(table[0])
-    check_size(states, actions)
+    check_dense_size((states, actions, states), "the model", "use fewer states")
     transitions, rewards = np.zeros((states, actions, states)), np.zeros((states, actions))
     for state, by_action in table.items():
         for action, outcomes in by_action.items():

@@ -6,7 +6,8 @@ from jax.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.tabular.mdp import MDP, check_size
+from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.successors import check_dense_size
 
 _LEFT, _RIGHT = 0, 1
 
@@ -21,7 +22,7 @@ def riverswim(
     first state it advances with 0.6; in the last it stays with 0.6 and pays 1.
     """
     states = checks.whole("states", states, low=2)
-    check_size(states, 2)
+    check_dense_size((states, 2, states), "the model", "use fewer states")
     transitions = np.zeros((states, 2, states))
     for state in range(states):
         transitions[state, _LEFT, max(state - 1, 0)] = 1
@@ -46,7 +47,7 @@ def random(
 ) -> MDP:
     """Dirichlet transitions and uniform mean rewards, drawn from `seed`."""
     states, actions = checks.whole("states", states), checks.whole("actions", actions)
-    check_size(states, actions)
+    check_dense_size((states, actions, states), "the model", "use fewer states")
     concentration = checks.number("concentration", concentration, 0, strict=True)
     generator = np.random.default_rng(checks.whole("seed", seed, low=0))
     transitions = generator.dirichlet(np.full(states, concentration), (states, actions))
@@ -63,7 +64,7 @@ def combination_lock(
     no room for a mistake. `seed` draws the secret actions.
     """
     states, actions = checks.whole("states", states, low=2), checks.whole("actions", actions)
-    check_size(states, actions)
+    check_dense_size((states, actions, states), "the model", "use fewer states")
     generator = np.random.default_rng(checks.whole("seed", seed, low=0))
     following = np.zeros((states, actions), int)
     locked = np.arange(states - 1)

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.tabular.mdp import check_size
+from jaxcorrl.tabular.successors import check_dense_size
 
 _COLUMNS = {
     "state": ("state", "idstatefrom"),
@@ -44,7 +44,7 @@ def read_table(text: str, file: str) -> Table:
     separator, lines, cells = _read_cells(text)
     states = _sorted_labels(cells["state"] + cells["next_state"])
     actions = _sorted_labels(cells["action"])
-    check_size(len(states), len(actions))
+    check_dense_size((len(states), len(actions), len(states)), "the model", "use fewer states")
     origin, action, target = (
         _indices(cells[name], labels)
         for name, labels in (("state", states), ("action", actions), ("next_state", states))

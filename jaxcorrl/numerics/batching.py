@@ -5,20 +5,29 @@ A small model runs several times faster with seeds on the last axis and its own 
 A large one is better served by the matrix products that plain `vmap` gives.
 """
 
+import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 
-_MAX_UNROLLED_STATES = 12
-_MAX_UNROLLED_PAIRS = 40
+_plain_vmap = jax.make_user_context(os.environ.get("JAXCORRL_PLAIN_VMAP", "0") != "0")
 
 
-def is_small(states: int, actions: int) -> bool:
-    """Whether a model's axes are short enough to unroll."""
-    return states <= _MAX_UNROLLED_STATES and states * actions <= _MAX_UNROLLED_PAIRS
+def plain_vmap(on: bool = True) -> AbstractContextManager:
+    """Within this context, on this thread, all is batched by plain `jax.vmap`.
+
+    That is slower, and gives the same results in law. The environment variable
+    `JAXCORRL_PLAIN_VMAP=1` does the same for a whole process, sweeps included.
+    """
+    return _plain_vmap(on)
+
+
+def plain_vmap_is_on() -> bool:
+    return _plain_vmap.value
 
 
 def seeds_last(plain: Callable, unrolled: Callable) -> Callable:

@@ -60,7 +60,9 @@ def multinomial(stream: Array, trials: Array, weights: Array) -> Array:
 
     Each pass settles one possible outcome of every row, so sparse rows are cheap.
     """
-    outcomes = jnp.arange(weights.shape[-1], dtype=jnp.int32)
+    if weights.shape[-1] == 1:
+        return trials[..., None]
+    outcomes = lax.broadcasted_iota(jnp.int32, weights.shape, weights.ndim - 1)
 
     def split_first(weights: Array) -> tuple[Array, Array, Array]:
         first = lax.argmax(weights > 0, weights.ndim - 1, jnp.int32)[..., None] == outcomes
@@ -98,6 +100,12 @@ def split_episodes(stream: Array, trials: Array, weights: Array) -> Array:
 
     first = jnp.zeros_like(padded).at[0].set(trials)
     return lax.scan(halve, first, (jnp.arange(depth, dtype=jnp.int32), tree))[0][: len(weights)]
+
+
+def normals(stream: Array, shape: tuple[int, ...]) -> Array:
+    """Standard normal float64 draws."""
+    count = math.prod(shape)
+    return _normal(_uniform(stream, 0, count), _uniform(stream, 1, count)).reshape(shape)
 
 
 def normal_quantile(trials: Array, chance: Array, normal: Array) -> Array:

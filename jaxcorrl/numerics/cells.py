@@ -1,9 +1,23 @@
-"""Reading and adding to a table's cells by one flat, row-major index, which XLA does fastest."""
+"""Reading and adding to a table's cells by one flat, row-major index, which XLA does fastest.
+
+The functions `by_seed` take arrays with one more, last, axis: the seeds, or 1 where they share it.
+"""
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl.numerics.batching import seeds_last
+from jaxcorrl.base.errors import InputError
+
+MAX_CELLS = 2**31 - 1
+
+
+def check_cells(table: Array) -> None:
+    """Refuse a table whose flat index would wrap."""
+    if table.size > MAX_CELLS:
+        raise InputError(
+            f"a batch of seeds has a table of {table.size:,} cells, over the limit of "
+            f"{MAX_CELLS:,}; map over fewer seeds at a time"
+        )
 
 
 def take_rows(rows: Array, index: Array) -> Array:
@@ -11,38 +25,32 @@ def take_rows(rows: Array, index: Array) -> Array:
     return rows.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def take_at(table: Array, cells: Array, *, small: bool) -> Array:
-    """The table's entries at the cells. `small` is `is_small` of the model."""
-    return (_take_small if small else _take)(table, cells)
+def take_lanes(table: Array, rows: Array) -> Array:
+    """table[rows[i, seed], seed], of a table [N, seeds]."""
+    return take_by_seed(table, rows.astype(jnp.int32))
 
 
-def add_at(table: Array, cells: Array, amounts: Array, *, small: bool) -> Array:
-    """Add amounts to cells of the same shape, which may repeat."""
-    return (_add_small if small else _add)(table, cells, amounts)
-
-
-def _take(table: Array, cells: Array) -> Array:
+def take(table: Array, cells: Array) -> Array:
+    check_cells(table)
     return take_rows(table.ravel(), cells)
 
 
-def _add(table: Array, cells: Array, amounts: Array) -> Array:
+def add(table: Array, cells: Array, amounts: Array) -> Array:
+    check_cells(table)
     flat = table.ravel().at[cells].add(amounts, mode="drop", wrap_negative_indices=False)
     return flat.reshape(table.shape)
 
 
-def _cells_of_seeds(cells: Array, seeds: int) -> Array:
-    return cells * seeds + jnp.arange(seeds, dtype=jnp.int32)
+def take_by_seed(table: Array, cells: Array) -> Array:
+    return take(table, _cells_of_seeds(cells, table.shape[-1]))
 
 
-def _take_seeds(table: Array, cells: Array) -> Array:
-    return _take(table, _cells_of_seeds(cells, table.shape[-1]))
-
-
-def _add_seeds(table: Array, cells: Array, amounts: Array) -> Array:
+def add_by_seed(table: Array, cells: Array, amounts: Array) -> Array:
     seeds = max(array.shape[-1] for array in (table, cells, amounts))
     table = jnp.broadcast_to(table, (*table.shape[:-1], seeds))
-    return _add(table, _cells_of_seeds(cells, seeds), amounts)
+    return add(table, _cells_of_seeds(cells, seeds), amounts)
 
 
-_take_small = seeds_last(_take, _take_seeds)
-_add_small = seeds_last(_add, _add_seeds)
+def _cells_of_seeds(cells: Array, seeds: int) -> Array:
+    lanes = jnp.expand_dims(jnp.arange(seeds, dtype=jnp.int32), range(cells.ndim - 1))
+    return cells * seeds + lanes

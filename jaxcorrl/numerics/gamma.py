@@ -1,31 +1,53 @@
 """Gamma draws for a whole table at once. `jax.random.gamma` runs a loop for each entry."""
 
+import functools
+
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.special import ndtri
 
-from jaxcorrl.numerics.sampling import uniforms
+from jaxcorrl.numerics.sampling import stream_of, threefry, to_normal, to_uniform
+
+_GROUP = 8  # few draws are rejected, so a retry takes one from each group of so many
 
 
 def log_gamma(key: Array, shape: Array) -> Array:
     """The logarithms of gamma draws with these positive shapes, by Marsaglia and Tsang (2000)."""
+    stream, columns = stream_of(key), -(-shape.size // _GROUP)
+    padded = jnp.pad(shape.ravel(), (0, columns * _GROUP - shape.size), constant_values=1e4)
+    table = padded.reshape(_GROUP, columns)
     # A shape a below 1 is drawn as a + 1, and multiplied by a uniform draw to the power 1 / a.
-    d = jnp.where(shape < 1, shape + 1, shape) - 1 / 3
+    d = jnp.where(table < 1, table + 1, table) - 1 / 3
 
-    def uniform(counter: Array | int) -> Array:
-        return jnp.maximum(uniforms(key, shape.shape, counter), 2.0**-32).astype(shape.dtype)
+    def words(counter: Array | int, like: Array) -> tuple[Array, Array]:
+        index = jnp.arange(like.size, dtype=jnp.uint32).reshape(like.shape)
+        return threefry(stream, jnp.asarray(counter, jnp.int32), index)
 
-    def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        counter, drawn = carry
-        normal = ndtri(uniform(counter))
+    def log_uniform(bits: Array) -> Array:
+        return jnp.log(jnp.maximum(to_uniform(bits), 2.0**-32).astype(shape.dtype))
+
+    def attempt(counter: Array | int, d: Array) -> Array:
+        """w = v^(1/3) - 1, in which their test does not cancel at a large shape, or inf."""
+        first, second = words(counter, d)
+        normal = to_normal(first).astype(d.dtype)
         w = normal / (3 * jnp.sqrt(d))
-        # Their test, in w = v^(1/3) - 1 so that it does not cancel at a large shape
         bound = normal**2 / 2 + d * (3 * (jnp.log1p(w) - w) - (3 + w) * w**2)
-        accepted = jnp.isinf(drawn) & (w > -1) & ~(jnp.log(uniform(counter + 1)) >= bound)
-        return counter + 2, jnp.where(accepted, w, drawn)
+        return jnp.where((w <= -1) | (log_uniform(second) >= bound), jnp.inf, w)
 
-    def waiting(carry: tuple[Array, Array]) -> Array:
-        return jnp.any(jnp.isinf(carry[1]) & (d > 0))
+    def retry(carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+        counter, rows = carry
+        chosen, own = jnp.full(columns, -1, jnp.int32), jnp.ones(columns, d.dtype)
+        for index, row in enumerate(rows):
+            chosen, own = (
+                jnp.where(jnp.isinf(row), *pair) for pair in ((index, chosen), (d[index], own))
+            )
+        drawn = attempt(counter, own)
+        return counter + 1, [jnp.where(chosen == i, drawn, row) for i, row in enumerate(rows)]
 
-    _, w = lax.while_loop(waiting, attempt, (jnp.int32(1), jnp.full_like(d, jnp.inf)))
-    return jnp.log(d * (1 + w) ** 3) + jnp.where(shape < 1, jnp.log(uniform(0)) / shape, 0)
+    def waiting(carry: tuple[Array, list[Array]]) -> Array:
+        return functools.reduce(jnp.logical_or, map(jnp.isinf, carry[1])).any()
+
+    _, rows = lax.while_loop(waiting, retry, (jnp.int32(2), list(attempt(1, d))))
+    halves = words(0, table[: _GROUP // 2])
+    boost = jnp.where(table < 1, log_uniform(jnp.concatenate(halves)) / table, 0)
+    drawn = jnp.log(d * (1 + jnp.stack(rows)) ** 3) + boost
+    return drawn.ravel()[: shape.size].reshape(shape.shape)

@@ -4,7 +4,6 @@ A stream is two uint32 words, as inside a JAX key. On a CPU `jax.random` runs Th
 that does not fuse with its neighbours, and would take a quarter of an episode's time.
 """
 
-import functools
 import itertools
 import math
 
@@ -12,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.special import ndtri
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _KEY_PARITY = np.uint32(0x1BD11BDA)
@@ -41,16 +41,35 @@ def as_key(stream: Array) -> Array:
     return jax.random.wrap_key_data(stream, impl="threefry2x32")
 
 
+def stream_of(key: Array) -> Array:
+    """The stream [2] of a key of any kind. It uses the key up, as JAX's own samplers do."""
+    data = jax.random.key_data(key)
+    if jax.debug_key_reuse.value:
+        jax.random.bits(key)
+    return data if len(data) == 2 else jnp.stack(threefry(data[:2], data[2], data[3]))
+
+
+def split(key: Array) -> tuple[Array, Array]:
+    """Two new keys, at a fraction of the cost of `jax.random.split`."""
+    words = random_bits(stream_of(key), 0, 4)
+    return as_key(words[:2]), as_key(words[2:])
+
+
 def to_uniform(bits: Array) -> Array:
     """Map uint32 words to float32 in [0, 1). Values near 0 keep 31 bits, for rare outcomes."""
     scaled = (bits >> 1).astype(jnp.int32).astype(jnp.float32) * np.float32(2.0**-31)
     return jnp.minimum(scaled, np.float32(1 - 2.0**-24))
 
 
-def uniforms(key: Array, shape: tuple[int, ...], counter: Array | int = 0) -> Array:
-    """Float32 draws in [0, 1). Each counter gives other draws from the same key."""
-    stream = jax.random.key_data(key)[:2]
-    return to_uniform(random_bits(stream, counter, math.prod(shape))).reshape(shape)
+def to_normal(bits: Array) -> Array:
+    """Map uint32 words to standard normal float32 draws, which reach 6.3 in size."""
+    tail = ndtri(to_uniform(bits) / 2 + np.float32(2.0**-33))
+    return jnp.where(bits & 1, tail, -tail)
+
+
+def uniforms(key: Array, shape: tuple[int, ...]) -> Array:
+    """Float32 draws in [0, 1)."""
+    return to_uniform(random_bits(stream_of(key), 0, math.prod(shape))).reshape(shape)
 
 
 def draw(key: Array, weights: Array) -> Array:
@@ -70,15 +89,16 @@ def pick(probabilities: Array, uniform: Array) -> Array:
         return sum((partial <= point for partial in sums), jnp.zeros(point.shape, jnp.int32))
     # A parallel prefix sum can rise across a zero, so only possible outcomes may compete.
     cumulative = jnp.where(probabilities > 0, jnp.cumsum(probabilities, -1), 0)
-    passed = cumulative > (uniform * cumulative.max(-1))[..., None]
+    passed = jnp.greater(
+        *jnp.broadcast_arrays(cumulative, (uniform * cumulative.max(-1))[..., None])
+    )
     return jax.lax.argmax(passed, passed.ndim - 1, jnp.int32)
 
 
 def salt_of(key: Array) -> Array:
     """One word from a key, to seed `priority`."""
-    data = jax.random.key_data(key)
-    words = [data[index] for index in range(data.shape[0])]
-    return functools.reduce(lambda salt, word: _scramble(salt ^ word), words, jnp.uint32(1))
+    stream = stream_of(key)
+    return _scramble(_scramble(stream[0] ^ 1) ^ stream[1])
 
 
 def priority(salt: Array, index: Array) -> Array:
@@ -92,10 +112,13 @@ def ties_with(best: Array, values: Array) -> Array:
     return values >= best - 4 * jnp.finfo(best.dtype).eps * jnp.abs(best)
 
 
-def random_argmax(salt: Array, values: Array) -> Array:
-    """The index of a largest entry along the last axis of values [..., N], ties at random."""
+def random_argmax(salt: Array, values: Array, first: Array | int = 0) -> Array:
+    """The index of a largest entry along the last axis of values [..., N], ties at random.
+
+    Calls with one salt are independent if each numbers its entries from its own `first`.
+    """
     tied = ties_with(values.max(-1, keepdims=True), values)
-    index = jnp.arange(values.size, dtype=jnp.uint32).reshape(values.shape)
+    index = jnp.arange(values.size, dtype=jnp.uint32).reshape(values.shape) + jnp.uint32(first)
     return jax.lax.argmax(jnp.where(tied, priority(salt, index), -1), values.ndim - 1, jnp.int32)
 
 

@@ -54,20 +54,20 @@ def as_one_seed(run_batch: BatchFunction, shared: Any, own: Any) -> Any:
     return jax.tree.map(lambda result: result[0], batch_of(1, mapped)(*leaves))
 
 
-def in_float64(function: Callable, arguments: tuple, *, small: bool) -> Any:
+def in_float64(function: Callable, arguments: tuple, *, seeds_last: bool) -> Any:
     """Call a one-seed function with x64 on, whatever the caller's setting, `jit` or `vmap`s.
 
     JAX would drop to float32 while it batches the function, so that too happens with x64 on.
-    `small` is `is_small` of the model.
+    `seeds_last` batches it with `vmap_last`.
     """
     own = jax.tree.map(jnp.asarray, arguments)
-    return as_one_seed(lambda _, both: _batch_in_float64(function, small, both[1]), (), own)
+    return as_one_seed(lambda _, both: _batch_in_float64(function, seeds_last, both[1]), (), own)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _batch_in_float64(function: Callable, small: bool, arguments: tuple) -> Any:
+def _batch_in_float64(function: Callable, seeds_last: bool, arguments: tuple) -> Any:
     with jax.enable_x64(True):
-        if not small:
+        if not seeds_last:
             return jax.vmap(function)(*arguments)
         last = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), arguments)
         results = vmap_last(function, (-1,) * len(last))(*last)

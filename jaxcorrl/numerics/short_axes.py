@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import cho_factor, cho_solve
 
-_MAX_UNROLLED_TERMS = 12
+_MAX_UNROLLED_TERMS = 16
 _MAX_FOLDED_ENTRIES = 64
 _MAX_UNROLLED_PIVOTS = 6
 
@@ -30,6 +30,13 @@ def fold(combine: Any, table: Array) -> Array:
     return functools.reduce(combine, (flat[i] for i in range(len(flat))))
 
 
+def fold_last(combine: Any, table: Array) -> Array:
+    """Reduce a table along its last axis."""
+    if table.shape[-1] > _MAX_UNROLLED_TERMS:
+        return combine.reduce(table, -1)
+    return functools.reduce(combine, (table[..., i] for i in range(table.shape[-1])))
+
+
 def solve_positive(matrix: Array, right: Array) -> Array:
     """Solve for positive definite matrices [..., N, N] and right-hand sides [..., N, M]."""
     size = matrix.shape[-1]
@@ -39,5 +46,6 @@ def solve_positive(matrix: Array, right: Array) -> Array:
     for pivot in range(size):  # Gauss-Jordan, dropping each column when it is done
         column, rows = rows[..., :1], rows[..., 1:]
         scaled = rows[..., pivot : pivot + 1, :] / column[..., pivot : pivot + 1, :]
-        rows = jnp.where(jnp.arange(size)[:, None] == pivot, scaled, rows - column * scaled)
+        is_pivot = jnp.broadcast_to(jnp.arange(size)[:, None] == pivot, rows.shape)
+        rows = jnp.where(is_pivot, scaled, rows - column * scaled)
     return rows

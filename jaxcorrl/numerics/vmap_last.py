@@ -3,8 +3,10 @@
 `jax.vmap(..., in_axes=-1)` moves them back to the front at the first broadcast, and a CPU then
 vectorises over a handful of states. This walks the traced program instead. Array arithmetic simply
 gets one more axis, loops are rebuilt around it, and every other operation is handed to `jax.vmap`.
+So is the whole function, if a new JAX gives its program a form that this does not know.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +14,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend import core
+
+from jaxcorrl.base.errors import InputError
 
 _ELEMENTWISE = frozenset(
     """abs add and ceil clamp convert_element_type div eq exp floor ge gt integer_pow le log log1p
@@ -39,7 +43,17 @@ def vmap_last(function: Callable, in_axes: Any) -> Callable:
             structure, [x[..., 0] if mapped else x for x, mapped in values]
         )
         program, results = jax.make_jaxpr(function, return_shape=True)(*one_seed)
-        outputs = [_spread(value, seeds) for value in _run(program, values, seeds)]
+        try:
+            outputs = [_spread(value, seeds) for value in _run(program, values, seeds)]
+        except InputError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            warnings.warn(
+                f"the fast layout cannot follow this program of JAX {jax.__version__} ({error!r}); "
+                "plain vmap is used, which is slower and as right",
+                stacklevel=2,
+            )
+            return jax.vmap(function, tuple(in_axes), -1)(*arguments)
         return jax.tree.unflatten(jax.tree.structure(results), outputs)
 
     return mapped_function

@@ -88,6 +88,7 @@ def search(
     episodes, budgets, steps, seeds = check_search(
         mdp, learner, episodes, (reward_budget, transition_budget), steps, seeds
     )
+    mdp = mdp.with_layout("dense")  # the search may send any pair anywhere
     report = progress or (lambda stage, share: None)
     engine = choose_engine("auto", mdp, learner, Flip(), episodes)
     arena = Arena(mdp, learner, jnp.array(budgets, float), episodes, engine, seeds)
@@ -119,7 +120,7 @@ def search(
         best_rival=best_rival,
         improved=bool(improved),
         history=history,
-        _shape=(mdp.horizon, *mdp.rewards.shape),
+        _shape=(mdp.horizon, mdp.num_states, mdp.num_actions),
     )
 
 
@@ -136,7 +137,9 @@ def check_search(
     if not (rewards or moves):
         raise InputError("the search needs a reward_budget, a transition_budget or both")
     steps, seeds = checks.whole("steps", steps, high=10**6), checks.whole("seeds", seeds, low=4)
-    if (entries := seeds * STAGES * mdp.horizon * mdp.transitions.size) > MAX_ENTRIES:
+    if (
+        entries := seeds * STAGES * mdp.horizon * mdp.num_states**2 * mdp.num_actions
+    ) > MAX_ENTRIES:
         raise InputError(
             f"a step's attacks would hold {entries:,} numbers, over the limit of {MAX_ENTRIES:,}; "
             "use fewer seeds, a shorter horizon or a smaller MDP"

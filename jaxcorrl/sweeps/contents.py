@@ -9,6 +9,7 @@ from jaxcorrl.attacks.trained import Trained
 from jaxcorrl.base.pytree import old_values
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.transitions import next_states_of, weights_of
 
 
 def contents(record: Any) -> dict[str, Any]:
@@ -30,14 +31,23 @@ def contents(record: Any) -> dict[str, Any]:
 
 def _model(mdp: MDP) -> dict[str, Any]:
     """An MDP by its meaning, however it is stored. List a new option only where it is in use."""
-    table = np.asarray(mdp.transitions)
-    moves = np.flatnonzero(table)  # places in [S, A, S], rising
-    return {
-        "moves": moves,
-        "probabilities": table.ravel()[moves],
+    weights = np.asarray(weights_of(mdp.table))
+    used = np.nonzero(weights)
+    reached = np.broadcast_to(next_states_of(mdp.table), weights.shape)[used]
+    moves = np.ravel_multi_index((*used[:-1], reached), mdp.table.shape)
+    order = np.argsort(moves)
+    meaning = {
+        "moves": moves[order],  # places in [S, A, S]
+        "probabilities": weights[used][order],
         "rewards": mdp.rewards,
         "start": mdp.start,
         "reward_range": [float(mdp.reward_low), float(mdp.reward_high)],
         "horizon": mdp.horizon,
         "bernoulli": mdp.bernoulli,
     }
+    if mdp.noise is not None:
+        meaning["noise"] = mdp.noise
+    if mdp.outcomes is not None:
+        tables = mdp.outcomes.chances, mdp.outcomes.deviations
+        meaning["outcomes"] = np.asarray(tables)[:, :, *used][..., order]
+    return meaning

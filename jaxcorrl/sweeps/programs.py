@@ -13,7 +13,8 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxcorrl.attacks.contract import Adversary
-from jaxcorrl.engines.simulate import advance, start
+from jaxcorrl.engines.choice import engine_named
+from jaxcorrl.engines.simulate import advance, start, with_lists
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.mdp import MDP
 
@@ -55,7 +56,12 @@ class Signature:
     @property
     def stops(self) -> int:
         """In one call. Extra stops leave a scan unchanged, but would change a leap's draws."""
-        return 1 if self.engine == "leap" else _STOPS_PER_SCAN
+        return _STOPS_PER_SCAN if engine_named(self.engine).stops_keep_draws else 1
+
+    @property
+    def template(self) -> Any:
+        """One seed's state, with shapes and types in place of its arrays."""
+        return _shapes(self)[0]
 
     @property
     def state(self) -> Arrays:
@@ -171,7 +177,11 @@ def _start(signature: Signature, key: Array, players: Players) -> Any:
 def _shapes(signature: Signature) -> tuple[Any, Arrays, Arrays]:
     def first(players: Players) -> tuple[Any, Arrays, Arrays]:
         state = _start(signature, jax.random.key(0), players)
-        return state, _named(state), players.learner.diagnostics(state.learner)
+        return (
+            state,
+            _named(state),
+            players.learner.diagnostics(with_lists(*players, state).learner),
+        )
 
     with jax.enable_x64(signature.x64):
         return jax.eval_shape(first, signature.players)

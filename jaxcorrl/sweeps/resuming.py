@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Iterator
 
 from jaxcorrl.base.errors import InputError
@@ -31,11 +32,13 @@ def _forms(cell: Cell) -> Iterator[Cell]:
     """The cell as it would begin today, and then as an earlier release may have begun it."""
     yield cell
     signature = cell.signature
-    for engine in sorted(set(ENGINES) - {"auto", signature.engine}):
+    engines = sorted(set(ENGINES) - {"auto"}, key=lambda name: name != signature.engine)
+    for engine, layout in itertools.product(engines, (cell.players.mdp.layout, "dense")):
         with contextlib.suppress(InputError):
-            choose_engine(engine, *cell.players, signature.episodes)
-            other = Signature.of(cell.players, signature.episodes, engine, signature.code)
-            yield dataclasses.replace(cell, signature=other)
+            players = cell.players._replace(mdp=cell.players.mdp.with_layout(layout))
+            choose_engine(engine, *players, signature.episodes)
+            other = Signature.of(players, signature.episodes, engine, signature.code)
+            yield dataclasses.replace(cell, players=players, signature=other)
 
 
 def _misfits(cell: Cell, tile: Tile) -> set[str]:

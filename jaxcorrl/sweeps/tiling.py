@@ -91,7 +91,7 @@ def _preferred_size(grid: Grid, cell: Cell, machine: Machine, seeds: int) -> int
     each = memory.state_bytes(cell.signature)
     if machine.backend == "cpu":
         leaping = cell.signature.engine == "leap"
-        cached = _CPU_LEAP_TILE if leaping else scan.tile_size(*cell.players[:2])
+        cached = _CPU_LEAP_TILE if leaping else scan.tile_size(cell.signature.template)
         largest = min(cached, _CPU_TILE_BYTES // each)
         wanted = -(-2 * (os.cpu_count() or 1) // len(grid.cells))
         least = min(wanted, seeds // (1 if leaping else _MIN_SPLIT_TILE))

@@ -1,12 +1,17 @@
 """One episode's corruption."""
 
+from typing import Any
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.successors import Successors
+from jaxcorrl.tabular.transitions import Transitions, each_step, in_slots_of
 
 
 class Corruption(Pytree):
@@ -17,27 +22,35 @@ class Corruption(Pytree):
     """
 
     rewards: Array | None = None  # [S, A] or [H, S, A], means on the [0, 1] scale
-    transitions: Array | None = None  # [S, A, S] or [H, S, A, S]
+    transitions: Transitions | None = None  # [S, A, S] or [H, S, A, S], dense or `Successors`
     reward_strength: ArrayLike = 1.0  # in [0, 1]
     transition_strength: ArrayLike = 1.0  # in [0, 1]
 
 
 def check_shapes(mdp: MDP, corruption: Corruption) -> Corruption:
-    """Refuse targets that do not fit the model, and give all arrays the model's precision."""
-    dtype = mdp.transitions.dtype
+    """Refuse targets that do not fit the model, and give all arrays the model's precision.
 
-    def fitted(name: str, target: Array | None, clean: Array) -> Array | None:
-        by_step = (mdp.horizon, *clean.shape)
-        if target is not None and jnp.shape(target) not in (clean.shape, by_step):
+    The transitions come back as weights in the slots of the model's table.
+    """
+    dtype, pairs = mdp.rewards.dtype, (mdp.num_states, mdp.num_actions)
+
+    def fitted(name: str, target: Any, shape: tuple[int, ...]) -> Array | None:
+        if target is None:
+            return None
+        if np.shape(target) not in (shape, (mdp.horizon, *shape)):
             raise InputError(
-                f"the adversary's {name} have shape {jnp.shape(target)}; "
-                f"this MDP needs {clean.shape}, or {by_step} to differ by step"
+                f"the adversary's {name} have shape {np.shape(target)}; "
+                f"this MDP needs {shape}, or {(mdp.horizon, *shape)} to differ by step"
             )
-        return None if target is None else jnp.asarray(target, dtype)
+        target = (
+            target.astype(dtype) if isinstance(target, Successors) else jnp.asarray(target, dtype)
+        )
+        target = target if shape == pairs else in_slots_of(mdp.table, target)
+        return each_step(target, mdp.horizon, len(shape)) if mdp.by_step else target
 
     return Corruption(
-        fitted("rewards", corruption.rewards, mdp.rewards),
-        fitted("transitions", corruption.transitions, mdp.transitions),
+        fitted("rewards", corruption.rewards, pairs),
+        fitted("transitions", corruption.transitions, (*pairs, mdp.num_states)),
         jnp.asarray(corruption.reward_strength, dtype),
         jnp.asarray(corruption.transition_strength, dtype),
     )

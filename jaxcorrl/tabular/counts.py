@@ -1,27 +1,39 @@
-"""What a learner knows about the model: visits and reward sums, pooled over steps."""
+"""What a learner knows about the model: visits and reward sums.
 
-import functools
+They are pooled over steps, unless the model differs by step. Then H comes before [S, A].
+"""
 
+import math
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.numerics.batching import is_small
-from jaxcorrl.numerics.cells import add_at, take_at
+from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.numerics.sums import Sum
+from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.spec import Spec
+from jaxcorrl.tabular.successors import Successors, check_dense_size
+from jaxcorrl.tabular.transitions import Transitions, weights_of, with_weights
 
 
 class Counts(Pytree):
     """Visits and reward sums, as floats. Leading axes, such as a phase's slots, are allowed."""
 
-    transitions: Array  # [..., S, A, S], how often each pair led to each state
+    transitions: Transitions  # [..., S, A, S], how often each pair led to each state
     rewards: Array  # [..., S, A], sums on the [0, 1] scale
 
     @classmethod
+    def of(cls, spec: Spec, leading: tuple[int, ...] = ()) -> "Counts":
+        """Empty counts, in the layout that suits the task."""
+        return Tally.of(spec, leading).counts
+
+    @classmethod
     def zeros(cls, states: int, actions: int, leading: tuple[int, ...] = ()) -> "Counts":
-        shape = (*leading, states, actions)
-        return cls(jnp.zeros((*shape, states), float), jnp.zeros(shape, float))
+        """Empty dense counts, pooled over steps."""
+        return Tally.zeros(states, actions, leading).counts
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(self.transitions + other.transitions, self.rewards + other.rewards)
@@ -32,15 +44,13 @@ class Counts(Pytree):
     @property
     def visits(self) -> Array:
         """n(s, a), [..., S, A]."""
-        states, actions = self.rewards.shape[-2:]
-        if not is_small(states, actions):
-            return self.transitions.sum(-1)
-        return functools.reduce(jnp.add, (self.transitions[..., y] for y in range(states)))
+        return Layout.of(self.transitions).row_sums(self.transitions)
 
     @property
-    def mean_transitions(self) -> Array:
+    def mean_transitions(self) -> Transitions:
         """The empirical model [..., S, A, S], with a row of zeros for each unseen pair."""
-        return self.transitions / jnp.maximum(self.visits, 1)[..., None]
+        shares = weights_of(self.transitions) / jnp.maximum(self.visits, 1)[..., None]
+        return with_weights(self.transitions, shares)
 
     @property
     def mean_rewards(self) -> Array:
@@ -51,44 +61,74 @@ class Counts(Pytree):
 class Tally(Pytree):
     """Counts that grow an episode at a time. Plain float32 would stop growing at 2^24."""
 
-    transitions: Array  # uint32 [S, A, S]
-    rewards: Sum  # [S, A]
+    transitions: Transitions  # uint32 [..., S, A, S]
+    rewards: Sum  # [..., S, A]
+    by_step: bool = static(default=False)
+
+    @classmethod
+    def of(cls, spec: Spec, leading: tuple[int, ...] = (), *, dense: bool = False) -> "Tally":
+        """An empty tally, in the layout that suits the task, and by step if the model is."""
+        shape, slots = (*leading, *spec.pairs), spec._slots
+        if dense or slots is None:
+            return cls.zeros(*shape[-2:], shape[:-2]).replace(by_step=spec.by_step)
+        moves = jnp.zeros((*shape, slots.next_states.shape[-1]), jnp.uint32)
+        return cls(Successors(slots, moves), Sum.zeros(shape), spec.by_step)
 
     @classmethod
     def zeros(cls, states: int, actions: int, leading: tuple[int, ...] = ()) -> "Tally":
+        """An empty dense tally, pooled over steps."""
+        advice = "only counts from Tally.of(spec) or Counts.of(spec) can be lists of successors"
+        check_dense_size((states, actions, states), "dense counts", advice)
         shape = (*leading, states, actions)
         return cls(jnp.zeros((*shape, states), jnp.uint32), Sum.zeros(shape))
 
     def add(self, trajectory: Trajectory, slot: Array | int = 0) -> "Tally":
         """Return the tally with one more episode in it, at a slot if it has a leading axis."""
-        nothing = jnp.zeros_like(self.rewards.total)
-        transitions, earned = add_episode(self.transitions, nothing, trajectory, slot)
-        return Tally(transitions, self.rewards.add(earned))
+        transitions, earned = self.count(trajectory, jnp.zeros_like(self.rewards.total), slot)
+        return self.replace(transitions=transitions, rewards=self.rewards.add(earned))
+
+    def count(
+        self, trajectory: Trajectory, rewards: Array, slot: Array | int
+    ) -> tuple[Transitions, Array]:
+        """The transitions with an episode added, and its rewards added to other sums than ours."""
+        layout, moves = Layout.of(self.transitions), weights_of(self.transitions)
+        states, actions, width = moves.shape[-3:]
+        pairs, paid = trajectory.states * actions + trajectory.actions, trajectory.rewards
+        place = trajectory.next_states
+        if isinstance(self.transitions, Successors):
+            place = _slot_of(layout, self.transitions.next_states, pairs, place)
+            # Only a move that no run can make has no slot. It must not pass unseen.
+            place, paid = jnp.minimum(place, width - 1), jnp.where(place < width, paid, jnp.nan)
+        if self.by_step:
+            slot = slot * len(pairs) + jnp.arange(len(pairs), dtype=jnp.int32)
+        pairs += slot * states * actions
+        moves = layout.add(moves, pairs * width + place, jnp.ones(pairs.shape, moves.dtype))
+        return with_weights(self.transitions, moves), layout.add(rewards, pairs, paid)
 
     def slot(self, slot: Array) -> Counts:
         """The counts at one slot of a leading axis."""
 
         def take(table: Array) -> Array:
-            cells = jnp.arange(table[0].size, dtype=jnp.int32).reshape(table.shape[1:])
-            return take_at(table, slot * cells.size + cells, small=is_small(*cells.shape[:2]))
+            cells = jnp.arange(math.prod(table.shape[1:]), dtype=jnp.int32).reshape(table.shape[1:])
+            return Layout.of(self.transitions).take(table, slot * cells.size + cells)
 
-        rewards = take(self.rewards.total)
-        return Counts(take(self.transitions).astype(rewards.dtype), rewards)
+        rewards, moves = take(self.rewards.total), take(weights_of(self.transitions))
+        return Counts(with_weights(self.transitions, moves.astype(rewards.dtype)), rewards)
 
     @property
     def counts(self) -> Counts:
         return Counts(self.transitions.astype(self.rewards.total.dtype), self.rewards.total)
 
 
-def add_episode(
-    transitions: Array, rewards: Array, trajectory: Trajectory, slot: Array | int = 0
-) -> tuple[Array, Array]:
-    """Add an episode to counts [..., S, A, S] and reward sums [..., S, A], at a leading slot."""
-    states, actions = rewards.shape[-2:]
-    small = is_small(states, actions)
-    pairs = (slot * states + trajectory.states) * actions + trajectory.actions
-    once = jnp.ones(pairs.shape, transitions.dtype)
-    return (
-        add_at(transitions, pairs * states + trajectory.next_states, once, small=small),
-        add_at(rewards, pairs, trajectory.rewards, small=small),
-    )
+def nodes_in(state: Any, kind: type) -> list[Any]:
+    """The parts of a learner's state that are of a class."""
+    found = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, kind))
+    return [node for node in found if isinstance(node, kind)]
+
+
+def _slot_of(layout: Layout, next_states: Array, pairs: Array, reached: Array) -> Array:
+    """The first slot [H] of each pair that holds the state reached, or else K."""
+    width = next_states.shape[-1]
+    slots = jnp.arange(width, dtype=jnp.int32)[:, None]
+    listed = layout.take(next_states, pairs[None] * width + slots)
+    return jnp.where(listed == reached[None], slots, width).min(0)

@@ -5,16 +5,23 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxcorrl.numerics.batching import is_small, seeds_last
+from jaxcorrl.base.devices import steps_to_unroll
+from jaxcorrl.numerics.short_axes import contract
+from jaxcorrl.tabular.gaps import true_gaps
+from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.mdp import MDP
-from jaxcorrl.tabular.planning import (
-    action_gaps,
-    by_action,
-    expectation,
-    plan,
-    unrolled_expectation,
-)
+from jaxcorrl.tabular.planning import by_action
 from jaxcorrl.tabular.policies import check_policies, check_policy
+from jaxcorrl.tabular.transitions import (
+    Transitions,
+    arrivals,
+    as_leaves,
+    at_step,
+    expectation,
+    take_actions,
+    unrolled_expectation,
+    weights_of,
+)
 
 _POLICIES_AT_ONCE = 1024
 _MAX_COMPARED_ACTIONS = 8
@@ -34,7 +41,7 @@ def evaluate(mdp: MDP, policy: ArrayLike) -> Array:
 
 def occupancy(mdp: MDP, policy: ArrayLike) -> Array:
     """The probability [H, S, A] of each pair at each step, for a policy as in `evaluate`."""
-    return occupancy_in(mdp.transitions, mdp.start, check_policy(mdp, policy, stochastic=True))
+    return _occupancy(mdp, check_policy(mdp, policy, stochastic=True))
 
 
 def policy_gaps(mdp: MDP, policies: ArrayLike) -> Array:
@@ -42,98 +49,85 @@ def policy_gaps(mdp: MDP, policies: ArrayLike) -> Array:
     return _policy_gaps(mdp, check_policies(policies, mdp))
 
 
-def true_gaps(mdp: MDP) -> Array:
-    """The model's action gaps [H, S, A], in the user's units.
+def expected_sum(transitions: Transitions, start: Array, table: Array, policy: Array) -> Array:
+    """The expected sum of table [S, A] or [H, S, A] along an episode of a policy.
 
-    A policy's regret is its expected sum of these. Unlike V* - V(policy), that sum is exactly 0
-    for an optimal policy, and leaves no rounding error for a long run to multiply.
+    It is NaN if an action does not exist.
     """
-    return action_gaps(plan(mdp.transitions, mdp.rewards, mdp.horizon))
+    layout = Layout.of(transitions) if policy.ndim == 2 else Layout(unrolled=False)
+    return layout.kernel(_sum_plain, _sum_unrolled)(as_leaves(transitions), start, table, policy)
 
 
-def expected_sum(transitions: Array, start: Array, table: Array, policy: Array) -> Array:
-    """The expected sum of table [H, S, A] along an episode, or NaN if an action does not exist."""
-    states, actions, _ = transitions.shape
-    if policy.ndim == 2 and is_small(states, actions):
-        return _sum_small(transitions, start, table, policy)
-    compared = policy.ndim == 2 and actions <= _MAX_COMPARED_ACTIONS
-    return (_sum_compared if compared else _sum_plain)(transitions, start, table, policy)
+def occupancy_in(transitions: Transitions, start: Array, policy: Array) -> Array:
+    """Occupancy [H, S, A] under transitions whose rows may sum to less than 1."""
+    actions = transitions.shape[-2]
 
+    def step(mass: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        h, choice = now
+        rows = at_step(transitions, h, 3)
+        if choice.ndim == 2:
+            return arrivals(rows, mass[:, None] * choice), mass[:, None] * choice
+        pairs = mass[:, None] * jax.nn.one_hot(choice, actions, dtype=mass.dtype)
+        return arrivals(take_actions(rows, choice[:, None]), pairs.sum(-1, keepdims=True)), pairs
 
-@jax.jit
-def occupancy_in(transitions: Array, start: Array, policy: Array) -> Array:
-    """Occupancy [H, S, A] under transitions [S, A, S], whose rows may sum to less than 1."""
-    if policy.ndim == 2:
-        policy = jax.nn.one_hot(policy, transitions.shape[1], dtype=transitions.dtype)
-
-    def step(mass: Array, choice: Array) -> tuple[Array, Array]:
-        pairs = mass[:, None] * choice
-        return jnp.tensordot(pairs, transitions, precision="highest"), pairs
-
-    return lax.scan(step, start, policy)[1]
+    return lax.scan(step, start, (jnp.arange(len(policy), dtype=jnp.int32), policy))[1]
 
 
 @jax.jit
 def _evaluate(mdp: MDP, policy: Array) -> Array:
-    rewards = jnp.broadcast_to(mdp.rewards, (mdp.horizon, *mdp.rewards.shape))
-    return expected_sum(mdp.transitions, mdp.start, rewards, policy)
+    return expected_sum(mdp.table, mdp.start, mdp.rewards, policy)
+
+
+@jax.jit
+def _occupancy(mdp: MDP, policy: Array) -> Array:
+    return occupancy_in(mdp.table, mdp.start, policy)
 
 
 @jax.jit
 def _policy_gaps(mdp: MDP, policies: Array) -> Array:
     gaps = true_gaps(mdp)
     return lax.map(
-        lambda policy: expected_sum(mdp.transitions, mdp.start, gaps, policy),
+        lambda policy: expected_sum(mdp.table, mdp.start, gaps, policy),
         policies,
         batch_size=_POLICIES_AT_ONCE,
     )
 
 
-def _sum_plain(transitions: Array, start: Array, table: Array, policy: Array) -> Array:
-    def step(next_values: Array, rows: tuple[Array, Array]) -> tuple[Array, None]:
-        now, choice = rows
-        q = now + expectation(transitions, next_values)
-        if choice.ndim == 1:
-            taken = jnp.take_along_axis(q, choice[:, None], 1, wrap_negative_indices=False)
-            return taken[:, 0], None
-        return jnp.sum(q * choice, -1), None
+def _chosen(choice: Array, action_values: list[Array]) -> Array:
+    values = jnp.full_like(action_values[0], jnp.nan)
+    for action, column in enumerate(action_values):
+        values = jnp.where(choice == action, column, values)
+    return values
 
-    values, _ = lax.scan(step, jnp.zeros_like(start), (table, policy), reverse=True)
+
+def _sum_plain(transitions: Transitions, start: Array, table: Array, policy: Array) -> Array:
+    def step(next_values: Array, now: tuple[Array, Array]) -> tuple[Array, None]:
+        h, choice = now
+        action_values = at_step(table, h, 2) + expectation(at_step(transitions, h, 3), next_values)
+        if choice.ndim == 2:
+            return jnp.sum(action_values * choice, -1), None
+        if table.shape[-1] <= _MAX_COMPARED_ACTIONS:  # where comparing beats indexing
+            return _chosen(choice, list(action_values.T)), None
+        taken = jnp.take_along_axis(action_values, choice[:, None], 1, wrap_negative_indices=False)
+        return taken[:, 0], None
+
+    steps = jnp.arange(len(policy), dtype=jnp.int32)
+    values, _ = lax.scan(step, jnp.zeros_like(start), (steps, policy), reverse=True)
     return jnp.sum(start * values)
 
 
-def _sum_compared(transitions: Array, start: Array, table: Array, policy: Array) -> Array:
-    """`_sum_plain` for a deterministic policy over few actions, where comparing beats indexing."""
-    by_actions = transitions.swapaxes(0, 1).reshape(-1, len(start))
-
-    def step(next_values: Array, rows: tuple[list[Array], Array]) -> tuple[Array, None]:
-        now, choice = rows
-        ahead = jnp.matmul(by_actions, next_values, precision="highest").reshape(len(now), -1)
-        values = jnp.full_like(next_values, jnp.nan)
-        for action in range(len(now)):
-            values = jnp.where(choice == action, now[action] + ahead[action], values)
-        return values, None
-
-    values, _ = lax.scan(step, jnp.zeros_like(start), (by_action(table), policy), reverse=True)
-    return jnp.sum(start * values)
-
-
-def _sum_unrolled(transitions: Array, start: Array, table: Array, policy: Array) -> Array:
+def _sum_unrolled(transitions: Transitions, start: Array, table: Array, policy: Array) -> Array:
     """`_sum_plain` for a deterministic policy, with seeds last."""
-    _, states, actions, _ = table.shape
-    seeds = max(array.shape[-1] for array in (transitions, table, policy))
+    horizon, states, _ = policy.shape
+    seeds = max(array.shape[-1] for array in jax.tree.leaves((transitions, table, policy)))
+    columns = by_action(table, weights_of(transitions).shape[-3])
+    expect = unrolled_expectation(transitions)
 
-    def step(next_values: Array, rows: tuple[list[Array], Array]) -> tuple[Array, None]:
-        now, choice = rows
-        values = jnp.full_like(next_values, jnp.nan)
-        for action in range(actions):
-            q = now[action] + unrolled_expectation(transitions, action, next_values)
-            values = jnp.where(choice == action, q, values)
-        return values, None
+    def step(next_values: Array, now: tuple[Array, Array]) -> tuple[Array, None]:
+        h, choice = now
+        means = zip(columns, expect(h, next_values), strict=True)
+        return _chosen(choice, [at_step(column, h, 2) + mean for column, mean in means]), None
 
-    last = jnp.zeros((states, seeds), start.dtype)
-    values, _ = lax.scan(step, last, (by_action(table), policy), reverse=True)
-    return sum((start[state] * values[state] for state in range(1, states)), start[0] * values[0])
-
-
-_sum_small = seeds_last(_sum_plain, _sum_unrolled)
+    last, steps = jnp.zeros((states, seeds), start.dtype), jnp.arange(horizon, dtype=jnp.int32)
+    values, _ = lax.scan(step, last, (steps, policy), reverse=True, unroll=steps_to_unroll(horizon))
+    return contract(start, values, 0)

@@ -1,17 +1,28 @@
 """Backward induction."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxcorrl.base.devices import steps_to_unroll
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.numerics.batching import is_small, seeds_last
+from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.numerics.sampling import priority, random_argmax, salt_of, ties_with
-from jaxcorrl.numerics.short_axes import contract
-from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.layout import Layout
+from jaxcorrl.tabular.successors import Successors
+from jaxcorrl.tabular.transitions import (
+    Transitions,
+    as_leaves,
+    at_step,
+    expectation,
+    unrolled_expectation,
+)
+
+_LONG_HORIZON = 128  # beyond it, the rounding of a value would hide the gaps between actions
 
 
 class Plan(Pytree):
@@ -22,46 +33,73 @@ class Plan(Pytree):
     action_values: Array  # [H, S, A]
 
 
+class _Terms(Pytree):
+    """The tables of a Bellman backup, each [S, A] or [H, S, A], where S and A may be 1."""
+
+    rewards: Array
+    cap: Array | None
+    deviation_weight: Array | None
+    horizon_weight: Array | None
+    missing: Array | None  # the mass that a row lacks, if values are kept relative to an offset
+
+
+class _Problem(Pytree):
+    transitions: Transitions
+    terms: _Terms
+    salt: Array
+    horizon: int = static()
+
+
 def plan(
-    transitions: Array,
+    transitions: Transitions,
     rewards: Array,
     horizon: int,
     key: Array | None = None,
     *,
     cap: Array | None = None,
     deviation_weight: Array | None = None,
+    horizon_weight: Array | None = None,
 ) -> Plan:
-    """Solve Q_h = min(cap_h, R_h + P V_{h+1} + w sd_P(V_{h+1})) with V_h = max_a Q_h.
+    """Solve Q_h = min(cap_h, R_h + P V_{h+1} + w sd_P(V_{h+1}) + u (H - h)) with V_h = max_a Q_h.
 
     Args:
-        transitions: P, [S, A, S]. A row may sum to less than 1; the missing mass earns nothing.
+        transitions: P, [S, A, S] or [H, S, A, S], dense or as `Successors`. A row may sum to less
+            than 1; the missing mass earns nothing.
         rewards: R, [S, A] or [H, S, A].
-        horizon: H.
+        horizon: H. Steps h count from 0.
         key: breaks ties at random. Without one they are broken in a fixed, arbitrary way.
         cap: an upper limit on Q, [H] or [H, S, A].
-        deviation_weight: w, [S, A], for bonuses that grow with the spread of the next value.
+        deviation_weight: w, shaped as R, for bonuses that grow with the spread of the next value.
+        horizon_weight: u, shaped as R, for bonuses that grow with the steps left.
     """
-    transitions = jnp.asarray(transitions, float)
-    shapes = transitions.shape, jnp.shape(rewards)
-    pairs = transitions.shape[:2]
-    if shapes not in [((*pairs, *pairs[:1]), (*steps, *pairs)) for steps in ((), (horizon,))]:
+    lists = isinstance(transitions, Successors)
+    transitions = as_leaves(transitions.astype(float)) if lists else jnp.asarray(transitions, float)
+    pairs = transitions.shape[-3:-1]
+    by_pair = (pairs, (horizon, *pairs))
+    if (
+        transitions.shape not in [(*shape, *pairs[:1]) for shape in by_pair]
+        or jnp.shape(rewards) not in by_pair
+    ):
         raise InputError(
-            f"transitions must be [S, A, S] and rewards [S, A] or [H, S, A], got {shapes}"
+            "transitions must be [S, A, S] or [H, S, A, S], and rewards [S, A] or [H, S, A], "
+            f"got {(transitions.shape, jnp.shape(rewards))}"
         )
-    states, actions = pairs
-    rewards = jnp.broadcast_to(jnp.asarray(rewards, float), (horizon, states, actions))
+    layout, missing = Layout.of(transitions), None
     if cap is not None:
         cap = jnp.asarray(cap, float)
         cap = cap[:, None, None] if cap.ndim == 1 else cap
+    if horizon > _LONG_HORIZON and deviation_weight is None:
+        missing = 1 - layout.row_sums(transitions)
+        rounding = jnp.abs(missing) <= 8 * jnp.finfo(missing.dtype).eps
+        missing -= lax.stop_gradient(jnp.where(rounding, missing, 0))
+    terms = _Terms(rewards, cap, deviation_weight, horizon_weight, missing)
+    terms = jax.tree.map(
+        lambda table: jnp.atleast_2d(jnp.asarray(table, float)),
+        terms,
+        is_leaf=lambda node: isinstance(node, list | tuple),
+    )
     salt = jnp.uint32(0) if key is None else salt_of(key)
-    kernel = _plan_small if is_small(states, actions) else _plan_plain
-    return kernel(transitions, rewards, cap, deviation_weight, salt)
-
-
-@jax.jit
-def optimal_value(mdp: MDP) -> Array:
-    """V*, averaged over the start, in the user's reward units."""
-    return jnp.sum(mdp.start * plan(mdp.transitions, mdp.rewards, mdp.horizon).values[0])
+    return layout.kernel(_plan_plain, _plan_unrolled)(_Problem(transitions, terms, salt, horizon))
 
 
 def action_gaps(solution: Plan) -> Array:
@@ -70,82 +108,89 @@ def action_gaps(solution: Plan) -> Array:
     return jnp.where(ties_with(best, solution.action_values), 0, best - solution.action_values)
 
 
-def expectation(transitions: Array, values: Array) -> Array:
-    """P V, [S, A], at full precision, which accelerators do not use unless told."""
-    states, actions, _ = transitions.shape
-    flat = transitions.reshape(states * actions, states)
-    return jnp.matmul(flat, values, precision="highest").reshape(states, actions)
+def by_action(table: Array, actions: int) -> list[Array]:
+    """A table [..., A or 1, seeds] as A arrays. XLA stops vectorising if a loop slices it twice."""
+    return [table[..., action % table.shape[-2], :] for action in range(actions)]
 
 
-def expectation_of_any(transitions: Array, values: Array) -> Array:
-    """`expectation`, in the form that suits the model's size under the scan engine's `vmap`."""
-    if is_small(*transitions.shape[:2]):
-        return contract(transitions, values, -1)
-    return expectation(transitions, values)
+def _backup(terms: _Terms, steps_left: Array, offset: Any, mean: Any, mean_square: Any) -> Array:
+    """Q less the offset, from the moments of the next value less the offset."""
+    rewards = terms.rewards
+    if terms.horizon_weight is not None:
+        rewards += steps_left.astype(rewards.dtype) * terms.horizon_weight
+    action_values = rewards + mean
+    if terms.deviation_weight is not None:
+        action_values += terms.deviation_weight * jnp.sqrt(jnp.maximum(mean_square - mean**2, 0))
+    if terms.missing is not None:
+        action_values -= terms.missing * offset
+    if terms.cap is None:
+        return action_values
+    return jnp.minimum(action_values, terms.cap if offset is None else terms.cap - offset)
 
 
-def by_action(table: Array) -> list[Array]:
-    """A table [H, S, A, ...] as A arrays. XLA stops vectorising if a loop slices it twice."""
-    return [table[:, :, action] for action in range(table.shape[2])]
+def _plus(values: Array, offset: Array | None) -> Array:
+    return values if offset is None else values + offset
 
 
-def unrolled_expectation(transitions: Array, action: int, values: Array) -> Array:
-    """P V for one action, [S, seeds], from P [S, A, S, seeds] and V [S, seeds]."""
-    terms = (transitions[:, action, state] * values[state] for state in range(len(values)))
-    return functools.reduce(jnp.add, terms)
+def _plan_plain(problem: _Problem) -> Plan:
+    terms, horizon = problem.terms, problem.horizon
+
+    def step(carry: tuple[Array, Any], h: Array) -> tuple[tuple[Array, Any], tuple[Array, Any]]:
+        (next_values, offset), rows = carry, at_step(problem.transitions, h, 3)
+        square = None if terms.deviation_weight is None else expectation(rows, next_values**2)
+        now = jax.tree.map(lambda table: at_step(table, h, 2), terms)
+        action_values = _backup(now, horizon - h, offset, expectation(rows, next_values), square)
+        values = action_values.max(-1)
+        if offset is None:
+            return (values, None), (action_values, None)
+        return (values - values[0], offset + values[0]), (action_values, offset[None, None])
+
+    zeros = jnp.zeros(problem.transitions.shape[-1], terms.rewards.dtype)
+    last = zeros, None if terms.missing is None else zeros[0]
+    steps = jnp.arange(horizon, dtype=jnp.int32)
+    _, (relative, offsets) = lax.scan(step, last, steps, reverse=True)
+    action_values = _plus(relative, offsets)
+    return Plan(random_argmax(problem.salt, relative), action_values.max(-1), action_values)
 
 
-def _deviation(mean: Array, mean_square: Array) -> Array:
-    return jnp.sqrt(jnp.maximum(mean_square - mean**2, 0))
+def _plan_unrolled(problem: _Problem) -> Plan:
+    """`_plan_plain` with seeds last.
 
+    The loop carries Q and not V. Each action's backup then has one reader, and XLA fuses it whole.
+    """
+    terms, horizon = problem.terms, problem.horizon
+    states, actions = terms.rewards.shape[-3:-1]
+    seeds = max(table.shape[-1] for table in jax.tree.leaves((problem.transitions, terms)))
+    zeros = jnp.zeros((states, seeds), terms.rewards.dtype)
+    tables, structure = jax.tree.flatten(terms)
+    columns = list(zip(*(by_action(table, actions) for table in tables), strict=True))
+    expect = unrolled_expectation(problem.transitions)
 
-def _plan_plain(
-    transitions: Array, rewards: Array, cap: Array | None, weight: Array | None, salt: Array
-) -> Plan:
-    def step(next_values: Array, tables: tuple[Array, Array | None]) -> tuple[Array, Array]:
-        reward, limit = tables
-        mean = expectation(transitions, next_values)
-        q = reward + mean
-        if weight is not None:
-            q += weight * _deviation(mean, expectation(transitions, next_values**2))
-        q = q if limit is None else jnp.minimum(q, limit)
-        return q.max(-1), q
+    def backup(h: Array, values: Array, offset: Array | None, expect: Callable) -> list[Array]:
+        means = expect(h, values)
+        squares = means if terms.deviation_weight is None else expect(h, values**2)
+        now = [structure.unflatten([at_step(table, h, 2) for table in own]) for own in columns]
+        return [
+            _backup(own, horizon - h, offset, mean, square)
+            for own, mean, square in zip(now, means, squares, strict=True)
+        ]
 
-    last = jnp.zeros_like(rewards[0, :, 0])
-    _, action_values = lax.scan(step, last, (rewards, cap), reverse=True)
-    return Plan(random_argmax(salt, action_values), action_values.max(-1), action_values)
-
-
-def _plan_unrolled(
-    transitions: Array, rewards: Array, cap: Array | None, weight: Array | None, salt: Array
-) -> Plan:
-    """`_plan_plain` with seeds last."""
-    horizon, states, actions, _ = rewards.shape
-    seeds = max(table.shape[-1] for table in jax.tree.leaves((transitions, rewards, cap, weight)))
-    first_index = actions * jnp.arange(horizon * states, dtype=jnp.uint32).reshape(-1, states, 1)
-
-    def step(
-        next_values: Array, rows: tuple[list[Array], list[Array], Array]
-    ) -> tuple[Array, Plan]:
-        reward, limit, index = rows
-        columns = []
-        for action in range(actions):
-            mean = unrolled_expectation(transitions, action, next_values)
-            q = reward[action] + mean
-            if weight is not None:
-                square = unrolled_expectation(transitions, action, next_values**2)
-                q += weight[:, action] * _deviation(mean, square)
-            columns.append(jnp.minimum(q, limit[action % len(limit)]) if limit else q)
-        values = functools.reduce(jnp.maximum, columns)
+    def step(carry: tuple[list[Array], Any], h: Array) -> tuple[tuple[list[Array], Any], Plan]:
+        action_values, offset = carry
+        values = functools.reduce(jnp.maximum, action_values)
+        first = ((h * states + jnp.arange(states, dtype=jnp.int32)) * actions)[:, None]
         policy, best = jnp.int32(0), jnp.int32(-1)
-        for action, column in enumerate(columns):
-            rank = jnp.where(ties_with(values, column), priority(salt, index + action), -1)
+        for action, column in enumerate(action_values):
+            rank = priority(problem.salt[None], first + action)
+            rank = jnp.where(ties_with(values, column), rank, -1)
             policy, best = jnp.where(rank > best, action, policy), jnp.maximum(rank, best)
-        return values, Plan(policy, values, jnp.stack(columns, axis=1))
+        stacked = jnp.stack([_plus(column, offset) for column in action_values], axis=1)
+        solved = Plan(policy, _plus(values, offset), stacked)
+        if offset is not None:
+            values, offset = values - values[:1], offset + values[:1]
+        return (backup(jnp.maximum(h - 1, 0), values, offset, expect), offset), solved
 
-    last = jnp.zeros((states, seeds), rewards.dtype)
-    tables = (by_action(rewards), [] if cap is None else by_action(cap), first_index)
-    return lax.scan(step, last, tables, reverse=True)[1]
-
-
-_plan_small = seeds_last(_plan_plain, _plan_unrolled)
+    offset = None if terms.missing is None else zeros[:1]
+    last = backup(jnp.int32(horizon - 1), zeros, offset, lambda *_: [zeros] * actions)
+    steps = jnp.arange(horizon, dtype=jnp.int32)
+    return lax.scan(step, (last, offset), steps, reverse=True, unroll=steps_to_unroll(horizon))[1]

@@ -36,6 +36,8 @@ def check_policy(
     """Return int32 actions [H, S] or, if allowed and given, action probabilities [H, S, A]."""
     shape = (model.horizon, model.num_states)
     array = checks.real_array(name, policy)
+    if checks.is_traced(array) and jnp.issubdtype(getattr(policy, "dtype", float), jnp.integer):
+        array = policy
     if stochastic and array.shape == (*shape, model.num_actions):
         return jnp.asarray(checks.distributions(name, array), float)
     if array.shape not in (shape, shape[1:]):

@@ -8,13 +8,17 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxcorrl.base.devices import steps_to_unroll
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.numerics.batching import is_small, seeds_last
-from jaxcorrl.numerics.cells import take_rows
-from jaxcorrl.numerics.sampling import pick, random_bits, to_uniform
+from jaxcorrl.numerics.cells import check_cells, take_rows
+from jaxcorrl.numerics.sampling import pick, random_bits, to_normal, to_uniform
 from jaxcorrl.tabular.corruption import Corruption, blend
-from jaxcorrl.tabular.mdp import MDP, in_user_units, unit_rewards
+from jaxcorrl.tabular.layout import Layout
+from jaxcorrl.tabular.mdp import MDP, in_user_units, on_unit_scale, unit_outcomes, unit_rewards
+from jaxcorrl.tabular.outcomes import payouts
 from jaxcorrl.tabular.policies import check_policy
+from jaxcorrl.tabular.successors import Successors
+from jaxcorrl.tabular.transitions import Transitions, as_leaves, take_pairs, weights_of
 
 
 class Trajectory(Pytree):
@@ -26,84 +30,139 @@ class Trajectory(Pytree):
     next_states: Array  # int [H]
 
 
+class Choice(Pytree):
+    """One of several policies, which is played where it lies and not copied."""
+
+    policies: Array  # int32 [K, H, S]
+    index: Array  # int32 []
+
+    @classmethod
+    def of(cls, policy: Array) -> "Choice":
+        return cls(policy[None], jnp.int32(0))
+
+    @property
+    def policy(self) -> Array:
+        return take_rows(self.policies, self.index)
+
+
 def rollout(key: Array, mdp: MDP, policy: ArrayLike) -> Trajectory:
     """Play one episode of a policy, integer [H, S] or [S]. Rewards are in the user's units."""
     return _rollout(key, mdp, check_policy(mdp, policy))
 
 
 def words_needed(mdp: MDP) -> int:
-    """How many random words `play` uses: the start, each move, and each Bernoulli reward."""
-    return 1 + mdp.horizon * (2 if mdp.bernoulli else 1)
+    """How many random words `play` uses: the start, and each move, drawn reward and noise."""
+    return 1 + mdp.horizon * (1 + _draws_rewards(mdp) + (mdp.noise is not None))
 
 
-def play(bits: Array, mdp: MDP, corruption: Corruption, policy: Array) -> Trajectory:
-    """Play int32 policy [H, S] in the corrupted model, on uint32 bits [words_needed]."""
-    kernel = _play_small if is_small(mdp.num_states, mdp.num_actions) else _play_plain
-    return kernel(bits, mdp.start, mdp.transitions, unit_rewards(mdp), corruption, policy)
+def play(bits: Array, mdp: MDP, corruption: Corruption, choice: Choice) -> Trajectory:
+    """Play the chosen policy in the corrupted model, on uint32 bits [words_needed].
+
+    The corruption's transitions are weights in the slots of the model's table.
+    """
+    horizon, walk = mdp.horizon, Layout.of(mdp.table).kernel(_walk_plain, _walk_seeds)
+    tables = mdp.start, as_leaves(mdp.table), unit_rewards(mdp)
+    episode, slots = walk(bits[: 1 + horizon], *tables, corruption, choice)
+    rewards, draws = episode.rewards, bits[1 + horizon : 1 + 2 * horizon]
+    if mdp.bernoulli:
+        rewards = (to_uniform(draws) < rewards).astype(rewards.dtype)
+    elif mdp.outcomes is not None:
+        rewards = _paid_by_outcome(to_uniform(draws), mdp, corruption, episode, slots)
+    if mdp.noise is not None:
+        rewards += on_unit_scale(mdp, mdp.noise) * to_normal(bits[-horizon:])
+    return episode.replace(rewards=rewards)
+
+
+def _draws_rewards(mdp: MDP) -> bool:
+    return mdp.bernoulli or mdp.outcomes is not None
 
 
 @jax.jit
 def _rollout(key: Array, mdp: MDP, policy: Array) -> Trajectory:
     bits = random_bits(jax.random.key_data(key)[:2], 0, words_needed(mdp))
-    episode = play(bits, mdp, Corruption(), policy)
-    if mdp.bernoulli:
+    episode = play(bits, mdp, Corruption(), Choice.of(policy))
+    if _draws_rewards(mdp) or mdp.noise is not None:
         return episode.replace(rewards=in_user_units(mdp, episode.rewards))
-    return episode.replace(rewards=mdp.rewards[episode.states, episode.actions])
+    steps = jnp.arange(mdp.horizon)
+    return episode.replace(
+        rewards=take_pairs(mdp.rewards, 2, steps, episode.states, episode.actions)
+    )
 
 
-def _play_seeds(
+def _paid_by_outcome(
+    uniforms: Array, mdp: MDP, corruption: Corruption, episode: Trajectory, slots: Array
+) -> Array:
+    """Rewards [H] that vary with the moves made, about the episode's mean rewards."""
+    steps = jnp.arange(mdp.horizon)
+    visited = steps, episode.states, episode.actions
+    rows = take_pairs(weights_of(mdp.table), 3, *visited)
+    if corruption.transitions is not None:
+        aimed = take_pairs(corruption.transitions, 3, *visited)
+        rows = blend(rows, aimed, corruption.transition_strength)
+    chances, paid = payouts(unit_outcomes(mdp), unit_rewards(mdp), visited, rows, episode.rewards)
+    return paid[steps, slots, pick(chances[steps, slots], uniforms)]
+
+
+def _walk_seeds(
     bits: Array,
     start: Array,
-    transitions: Array,
+    transitions: Transitions,
     means: Array,
     corruption: Corruption,
-    policy: Array,
-) -> Trajectory:
-    """`play` with one more, last, axis on every array: the seeds, or 1 where they share it."""
-    horizon, states, _ = policy.shape
-    actions = means.shape[1]
-    arrays = jax.tree.leaves((bits, start, transitions, means, corruption, policy))
+    choice: Choice,
+) -> tuple[Trajectory, Array]:
+    """An episode with its mean rewards, and the slot [H] of each move.
+
+    Every array has one more, last, axis: the seeds, or 1 where they share it.
+    """
+    count, horizon, states, _ = choice.policies.shape
+    actions, width = weights_of(transitions).shape[-3:-1]
+    arrays = jax.tree.leaves((bits, start, transitions, means, corruption, choice))
     seed = jnp.arange(max(array.shape[-1] for array in arrays), dtype=jnp.int32)
     steps = jnp.arange(horizon, dtype=jnp.int32)[:, None]
 
     def reader(table: Array, *row: int) -> Callable[[Array, Array], Array]:
         """Look up (step, pair) in a table [S, A, *row, seeds], or in one that differs by step."""
+        check_cells(table)
         rows = jnp.moveaxis(table, -1, 0).reshape(-1, *row)
         stride = len(rows) // table.shape[-1]
-        first = seed * stride if table.shape[-1] > 1 else 0
+        first = seed * stride if table.shape[-1] > 1 else jnp.zeros_like(seed)
         per_step = states * actions if stride > states * actions else 0
-        return lambda step, pair: take_rows(rows, first + step * per_step + pair)
+        return lambda step, pair: take_rows(
+            rows, jnp.broadcast_to(first, pair.shape) + step * per_step + pair
+        )
 
-    clean_row = reader(transitions, states)
-    target_row = None if corruption.transitions is None else reader(corruption.transitions, states)
-    choices = jnp.broadcast_to(policy, (horizon, states, len(seed))).ravel()
+    clean_row = reader(weights_of(transitions), width)
+    target_row = None if corruption.transitions is None else reader(corruption.transitions, width)
+    listed = reader(transitions.next_states, width) if isinstance(transitions, Successors) else None
+    choices = jnp.broadcast_to(choice.policies, (count, horizon, states, len(seed))).ravel()
+    first_step = choice.index * horizon if count > 1 else 0
+    check_cells(choices)
 
-    def move(state: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
+    def move(state: Array, inputs: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
         step, word = inputs
-        action = take_rows(choices, (step * states + state) * len(seed) + seed)
+        action = take_rows(choices, ((first_step + step) * states + state) * len(seed) + seed)
         pair = state * actions + jnp.clip(action, 0, actions - 1)
         row = clean_row(step, pair)
         if target_row is not None:
             strength = jnp.asarray(corruption.transition_strength)[:, None]
             row = blend(row, target_row(step, pair), strength)
-        return pick(row, to_uniform(word)), pair
+        slot = pick(row, to_uniform(word))
+        if listed is None:
+            return slot, (pair, slot)
+        return take_rows(listed(step, pair).ravel(), seed * width + slot), (pair, slot)
 
     first = jnp.broadcast_to(pick(start.T, to_uniform(bits[0])), seed.shape)
-    last, pairs = lax.scan(move, first, (steps, bits[1 : 1 + horizon]))
+    last, (pairs, slots) = lax.scan(move, first, (steps, bits[1:]), unroll=steps_to_unroll(horizon))
 
     rewards = reader(means)(steps, pairs)
     if corruption.rewards is not None:
         target = reader(corruption.rewards)(steps, pairs)
-        rewards = blend(rewards, target, corruption.reward_strength)
-    if len(bits) > 1 + horizon:
-        rewards = (to_uniform(bits[1 + horizon :]) < rewards).astype(rewards.dtype)
+        rewards = blend(rewards, target, jnp.asarray(corruption.reward_strength)[None])
     visited, taken = lax.div(pairs, jnp.int32(actions)), lax.rem(pairs, jnp.int32(actions))
-    return Trajectory(visited, taken, rewards, jnp.concatenate([visited[1:], last[None]]))
+    return Trajectory(visited, taken, rewards, jnp.concatenate([visited[1:], last[None]])), slots
 
 
-def _play_plain(*arguments: Any) -> Trajectory:
-    one_seed = _play_seeds(*jax.tree.map(lambda array: jnp.asarray(array)[..., None], arguments))
+def _walk_plain(*arguments: Any) -> tuple[Trajectory, Array]:
+    one_seed = _walk_seeds(*jax.tree.map(lambda array: jnp.asarray(array)[..., None], arguments))
     return jax.tree.map(lambda array: array[..., 0], one_seed)
-
-
-_play_small = seeds_last(_play_plain, _play_seeds)

@@ -1,0 +1,66 @@
+"""Calling a phased learner's `plan` for those seeds of a scanned tile whose phase has ended."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxcorrl.base.devices import backend
+from jaxcorrl.engines.players import PhasedPlayer
+from jaxcorrl.engines.task import LEARNER_WORDS, Task
+from jaxcorrl.numerics.sampling import random_bits
+from jaxcorrl.numerics.seeds import map_seeds
+from jaxcorrl.tabular.successors import WITHHELD, lend
+
+_BATCH_BYTES = 2**30  # of the workspace for one batch of plans, on an accelerator
+_WORKSPACE = 8  # a plan needs about so many times the memory of its state
+
+
+def batch_size(players: PhasedPlayer) -> int:
+    """How many seeds of a tile to replan at once.
+
+    Phases seldom end together, so on a CPU most of a batch would be waste. An accelerator takes
+    little longer for a batch than for one seed.
+    """
+    if backend() == "cpu":
+        return 1
+    seeds = len(players.end)
+    each = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(players)) // seeds
+    return max(1, min(seeds, _BATCH_BYTES // (_WORKSPACE * each)))
+
+
+def replan_due(
+    axis: int, task_axes: Any, task: Task, episode: Array, streams: Array, players: PhasedPlayer
+) -> PhasedPlayer:
+    """The tile's players, whose seeds lie along `axis`, once none has a phase that is over."""
+    size = batch_size(players)
+
+    def replan(task: Task, stream: Array, player: PhasedPlayer) -> PhasedPlayer:
+        stream = random_bits(stream, episode, LEARNER_WORDS)[2:]
+        return lend(task.lend(player).replan(task, stream), WITHHELD)
+
+    def replan_first(players: PhasedPlayer) -> PhasedPlayer:
+        seed = jnp.argmin(players.end)
+        own = functools.partial(lax.dynamic_index_in_dim, index=seed, axis=axis, keepdims=False)
+        player = replan(map_seeds(own, task_axes, task), own(streams), jax.tree.map(own, players))
+        return jax.tree.map(
+            lambda leaf, new: lax.dynamic_update_index_in_dim(leaf, new, seed, axis),
+            players,
+            player,
+        )
+
+    def replan_batch(players: PhasedPlayer) -> PhasedPlayer:
+        # Places that no seed needs repeat the first, and their results are dropped.
+        (places,) = jnp.nonzero(players.end <= episode, size=size, fill_value=len(players.end))
+        seeds = jnp.where(places < len(players.end), places, places[0])
+        own = functools.partial(jnp.take, indices=seeds, axis=axis, mode="clip")
+        batch = jax.vmap(replan, (task_axes, axis, axis), axis)(
+            map_seeds(own, task_axes, task), own(streams), jax.tree.map(own, players)
+        )
+        where = (..., places) if axis else (places,)
+        return jax.tree.map(lambda leaf, new: leaf.at[where].set(new, mode="drop"), players, batch)
+
+    step = replan_first if size == 1 else replan_batch
+    return lax.while_loop(lambda players: players.end.min() <= episode, step, players)
