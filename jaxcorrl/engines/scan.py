@@ -32,11 +32,9 @@ from jaxcorrl.tabular.successors import WITHHELD, Successors, lend
 
 MAX_STEPS = 2**31 - 1  # episodes times horizon, so that no 32-bit count can overflow
 _BLOCK = 32  # episodes in one `lax.scan`, which skips those that are not due
-_TILE_BYTES = 2**19  # what a tile's seeds read in every episode should fit a CPU's cache
+_TILE_BYTES = 2**20  # what a tile's seeds read in every episode should fit a CPU's cache
 _MAX_TILE = 256
-_LANES = int(
-    __import__("os").environ.get("LANES", 16)
-)  # fewer seeds than this would leave a CPU's vectors part empty
+_LANES = 32  # with fewer seeds, a CPU spends more on finding a row than on its arithmetic
 
 # A tile's corruption, the episode in which it was measured, and that before which it holds.
 Held = tuple[Capped | None, Array, Array]
@@ -156,9 +154,7 @@ def _totals(task: Task, state: ScanState) -> Totals:
 
 def _play_between(play_one: Callable, first: Array, stop: Array, states: ScanState) -> ScanState:
     """Play the episodes from `first` to just before `stop`, which lie in one block."""
-    if backend() != "cpu" or __import__("os").environ.get(
-        "FORI"
-    ):  # where a branch would copy the state, and wait for the host
+    if backend() != "cpu":  # where a branch would copy the state, and wait for the host
         return lax.fori_loop(first, stop, play_one, states)
 
     def step(states: ScanState, episode: Array) -> tuple[ScanState, None]:

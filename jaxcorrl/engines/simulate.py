@@ -27,6 +27,7 @@ from jaxcorrl.tabular.counts import Counts, Tally, nodes_in
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.spec import Spec
 from jaxcorrl.tabular.successors import WITHHELD, Returned, lend
+from jaxcorrl.tabular.transitions import next_states_of
 
 State = scan.ScanState | leap.LeapState
 
@@ -138,8 +139,8 @@ def advance(
 @jax.jit
 def with_lists(mdp: MDP, learner: Any, adversary: Adversary, state: State) -> State:
     """A state whose lists of counts have their own next states, so that a caller can read them."""
-    slots = slots_of(Task.of(state.stream, mdp, learner, adversary).mdp)
-    return state if slots is None else lend(state, Returned(slots.next_states))
+    table = Task.of(state.stream, mdp, learner, adversary).mdp.table
+    return lend(state, Returned(next_states_of(table)))
 
 
 def without_derivatives(tree: Any) -> Any:

@@ -167,7 +167,7 @@ class BarbarRLCover(Presets, PhasedLearner):
         doubted_gaps = jnp.where(covered, jnp.maximum(new_gaps, state.gaps / 4), state.gaps)
         wary = jnp.broadcast_to(rewards, state.gaps.shape) - state.gaps / 16
         leader = plan(model, wary, horizon, key).policy
-        rows = jnp.where(visits[..., None] > 0, *map(weights_of, (model, state.design_model)))
+        rows = jnp.where(visits[..., None] > 0, weights_of(model), weights_of(state.design_model))
         return state.replace(
             epoch=state.epoch + passed,
             gaps=jnp.where(passed, new_gaps, doubted_gaps),

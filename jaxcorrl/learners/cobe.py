@@ -15,6 +15,7 @@ from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners.contract import Learner
 from jaxcorrl.learners.optimism import robust_log_term, robust_policy
 from jaxcorrl.learners.presets import Constant, Presets
+from jaxcorrl.numerics.batching import rarely
 from jaxcorrl.numerics.sampling import draw, split
 from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.tabular.counts import Tally
@@ -106,17 +107,7 @@ class Cobe(Presets, Learner):
             plays=state.plays + played,
             gains=state.gains.add(played * trajectory.rewards.mean()),
         )
-        failed = self._some_learner_lags(state)
-        tally, plays, gains = jax.tree.map(
-            lambda data: jnp.where(failed, 0, data), (state.tally, state.plays, state.gains)
-        )
-        return state.replace(
-            level=state.level + failed,
-            tally=tally,
-            plays=plays,
-            gains=gains,
-            fails=state.fails + failed,
-        )
+        return rarely(self._some_learner_lags(state), _restart, state)
 
     def diagnostics(self, state: CobeState) -> dict[str, Array]:
         return {"level": state.level, "fails": state.fails}
@@ -154,4 +145,14 @@ class Cobe(Presets, Learner):
         inverse = 1 / jnp.where(running, weights, 1)
         at_most = jnp.where(running, (gains + promised) * inverse, jnp.inf)
         at_least = (gains - noise) * inverse
-        return jnp.any(np.tri(len(plays), k=-1, dtype=bool) & (at_most < at_least[:, None]))
+        lags, least = jnp.array(False), jnp.array(jnp.inf)
+        for level in range(len(plays)):
+            lags, least = lags | (least < at_least[level]), jnp.minimum(least, at_most[level])
+        return lags
+
+
+def _restart(state: CobeState) -> CobeState:
+    tally, plays, gains = jax.tree.map(jnp.zeros_like, (state.tally, state.plays, state.gains))
+    return state.replace(
+        level=state.level + 1, tally=tally, plays=plays, gains=gains, fails=state.fails + 1
+    )

@@ -1,7 +1,7 @@
 """ESTALL: values for a whole set of policies from the rollouts of a few."""
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -39,7 +39,7 @@ def replay(counts: Counts, start: Array, policies: Array, samples: Array) -> tup
     def over_pairs(weights: Array, table: Array) -> Array:
         return jnp.matmul(weights, table.reshape(len(weights), -1), precision="highest")
 
-    def step(carry: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[tuple, Array | None]:
+    def step(carry: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[tuple, Any]:
         # The mass [S, n], and what the earlier steps asked of the same counts, [A, S, n]
         (mass, demand), (h, choices) = carry, now
         taken = choices[None] == jnp.arange(actions, dtype=choices.dtype)[:, None, None]

@@ -100,7 +100,7 @@ def _derivatives(q: Array, eta: Array, alpha: Array | None, beta: Array) -> tupl
     others = 1 - eye
     root = 1 / jnp.sqrt(contract(others, q[..., None, :], -1))
     gradient -= alpha / (2 * eta) * contract(others, root[..., None, :], -1)
-    shared = contract(others[:, None] * others, root[..., None, None, :] ** 3, -1)
+    shared = contract(others[:, None] * others[None], root[..., None, None, :] ** 3, -1)
     hessian = curvature[..., None] * eye[None, None] + alpha / (4 * eta) * shared
     inverse = solve_positive(hessian, jnp.broadcast_to(eye, hessian.shape))
     return gradient, jnp.where(reachable[..., None], inverse, 0)

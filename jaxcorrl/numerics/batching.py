@@ -12,6 +12,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
 _plain_vmap = jax.make_user_context(os.environ.get("JAXCORRL_PLAIN_VMAP", "0") != "0")
@@ -28,6 +29,16 @@ def plain_vmap(on: bool = True) -> AbstractContextManager:
 
 def plain_vmap_is_on() -> bool:
     return _plain_vmap.value
+
+
+def rarely(needed: Array, change: Callable, state: Any) -> Any:
+    """The state, changed if that is needed. Under `vmap` it costs nothing unless some seed needs it.
+
+    `lax.cond` would there work out both sides for every seed.
+    """
+    return lax.while_loop(
+        lambda carry: carry[0], lambda carry: (jnp.array(False), change(carry[1])), (needed, state)
+    )[1]
 
 
 def seeds_last(plain: Callable, unrolled: Callable) -> Callable:

@@ -37,9 +37,8 @@ def log_gamma(key: Array, shape: Array) -> Array:
         counter, rows = carry
         chosen, own = jnp.full(columns, -1, jnp.int32), jnp.ones(columns, d.dtype)
         for index, row in enumerate(rows):
-            chosen, own = (
-                jnp.where(jnp.isinf(row), *pair) for pair in ((index, chosen), (d[index], own))
-            )
+            chosen = jnp.where(jnp.isinf(row), index, chosen)
+            own = jnp.where(jnp.isinf(row), d[index], own)
         drawn = attempt(counter, own)
         return counter + 1, [jnp.where(chosen == i, drawn, row) for i, row in enumerate(rows)]
 

@@ -49,5 +49,5 @@ def _model(mdp: MDP) -> dict[str, Any]:
         meaning["noise"] = mdp.noise
     if mdp.outcomes is not None:
         tables = mdp.outcomes.chances, mdp.outcomes.deviations
-        meaning["outcomes"] = np.asarray(tables)[:, :, *used][..., order]
+        meaning["outcomes"] = np.moveaxis(np.asarray(tables), (0, 1), (-2, -1))[used][order]
     return meaning

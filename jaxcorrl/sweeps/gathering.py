@@ -14,7 +14,7 @@ from jaxcorrl.sweeps.grid import Cell, Grid
 from jaxcorrl.sweeps.identity import outline
 from jaxcorrl.sweeps.tiles import Tile
 from jaxcorrl.tabular.evaluation import policy_gaps
-from jaxcorrl.tabular.planning import optimal_value
+from jaxcorrl.tabular.gaps import optimal_value
 from jaxcorrl.tabular.policies import policy_set
 
 MAX_BYTES = 2**34

@@ -70,7 +70,9 @@ class Tally(Pytree):
         """An empty tally, in the layout that suits the task, and by step if the model is."""
         shape, slots = (*leading, *spec.pairs), spec._slots
         if dense or slots is None:
-            return cls.zeros(*shape[-2:], shape[:-2]).replace(by_step=spec.by_step)
+            return cls.zeros(spec.num_states, spec.num_actions, shape[:-2]).replace(
+                by_step=spec.by_step
+            )
         moves = jnp.zeros((*shape, slots.next_states.shape[-1]), jnp.uint32)
         return cls(Successors(slots, moves), Sum.zeros(shape), spec.by_step)
 

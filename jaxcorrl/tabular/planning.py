@@ -125,7 +125,13 @@ def _backup(terms: _Terms, steps_left: Array, offset: Any, mean: Any, mean_squar
         action_values -= terms.missing * offset
     if terms.cap is None:
         return action_values
-    return jnp.minimum(action_values, terms.cap if offset is None else terms.cap - offset)
+    cap = terms.cap if offset is None else terms.cap - offset
+    return jnp.where(cap < action_values, cap, action_values)
+
+
+def _larger(first: Array, second: Array) -> Array:
+    """One instruction on a CPU, where `jnp.maximum` takes four to pass on a NaN from either side."""
+    return jnp.where(second > first, second, first)
 
 
 def _plus(values: Array, offset: Array | None) -> Array:
@@ -146,9 +152,9 @@ def _plan_plain(problem: _Problem) -> Plan:
         return (values - values[0], offset + values[0]), (action_values, offset[None, None])
 
     zeros = jnp.zeros(problem.transitions.shape[-1], terms.rewards.dtype)
-    last = zeros, None if terms.missing is None else zeros[0]
-    steps = jnp.arange(horizon, dtype=jnp.int32)
-    _, (relative, offsets) = lax.scan(step, last, steps, reverse=True)
+    last: tuple[Array, Any] = zeros, None if terms.missing is None else zeros[0]
+    steps: Array = jnp.arange(horizon, dtype=jnp.int32)
+    relative, offsets = lax.scan(step, last, steps, reverse=True)[1]
     action_values = _plus(relative, offsets)
     return Plan(random_argmax(problem.salt, relative), action_values.max(-1), action_values)
 
@@ -169,7 +175,10 @@ def _plan_unrolled(problem: _Problem) -> Plan:
     def backup(h: Array, values: Array, offset: Array | None, expect: Callable) -> list[Array]:
         means = expect(h, values)
         squares = means if terms.deviation_weight is None else expect(h, values**2)
-        now = [structure.unflatten([at_step(table, h, 2) for table in own]) for own in columns]
+        now = [
+            jax.tree.unflatten(structure, [at_step(table, h, 2) for table in own])
+            for own in columns
+        ]
         return [
             _backup(own, horizon - h, offset, mean, square)
             for own, mean, square in zip(now, means, squares, strict=True)
@@ -177,7 +186,7 @@ def _plan_unrolled(problem: _Problem) -> Plan:
 
     def step(carry: tuple[list[Array], Any], h: Array) -> tuple[tuple[list[Array], Any], Plan]:
         action_values, offset = carry
-        values = functools.reduce(jnp.maximum, action_values)
+        values = functools.reduce(_larger, action_values)
         first = ((h * states + jnp.arange(states, dtype=jnp.int32)) * actions)[:, None]
         policy, best = jnp.int32(0), jnp.int32(-1)
         for action, column in enumerate(action_values):

@@ -139,7 +139,7 @@ def _walk_seeds(
     first_step = choice.index * horizon if count > 1 else 0
     check_cells(choices)
 
-    def move(state: Array, inputs: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+    def move(state: Array, inputs: tuple[Array, Array]) -> tuple[Array, Any]:
         step, word = inputs
         action = take_rows(choices, ((first_step + step) * states + state) * len(seed) + seed)
         pair = state * actions + jnp.clip(action, 0, actions - 1)
