@@ -3,6 +3,7 @@
 import difflib
 import math
 import numbers
+import reprlib
 from collections.abc import Collection
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from jaxcorrl.base.errors import InputError
 
 ROW_SUM_TOLERANCE = 1e-5
+ROUNDING = 5e-7  # how far below 0 float32 may leave a probability such as 1 - p - q
 
 
 def is_traced(value: Any) -> bool:
@@ -62,15 +64,21 @@ def whole(name: str, value: Any, low: float = 1, high: float = math.inf) -> int:
     return int(value)
 
 
-def real_array(name: str, value: Any) -> Any:
-    """Return finite numbers as a float64 NumPy array, or traced ones as a JAX array."""
+def real_array(name: str, value: Any, *, finite: bool = True) -> Any:
+    """Return numbers as a float64 NumPy array, or traced ones as a JAX array."""
     if is_traced(value):
         return jnp.asarray(value, float)
+    if isinstance(value, np.ndarray) and value.dtype.kind == "c":
+        raise InputError(f"{name} must hold real numbers, got {value.dtype}")
     try:
-        array = np.asarray(value, np.float64)
+        boxed = isinstance(value, np.ndarray) and value.dtype == object
+        array = np.asarray(value.tolist() if boxed else value, np.float64)
     except (TypeError, ValueError):
-        raise InputError(f"{name} must be a rectangular array of numbers") from None
-    refuse_entry(name, array, ~np.isfinite(array), "it must be finite")
+        raise InputError(
+            f"{name} must be a rectangular array of numbers, got {reprlib.repr(value)}"
+        ) from None
+    if finite:
+        refuse_entry(name, array, ~np.isfinite(array), "it must be finite")
     return array
 
 
@@ -84,7 +92,7 @@ def unit_interval(name: str, value: Any, advice: str = "") -> Any:
 
 def distributions(name: str, value: Any) -> Any:
     """Return an array [..., N] whose rows are probability distributions."""
-    array = real_array(name, value)
+    array = without_rounding(real_array(name, value))
     if array.ndim == 0 or array.size == 0:
         raise InputError(f"{name} must hold probabilities, got shape {array.shape}")
     if is_traced(array):
@@ -92,8 +100,22 @@ def distributions(name: str, value: Any) -> Any:
     refuse_entry(name, array, array < 0, "a probability cannot be negative")
     sums = array.sum(-1)
     refuse_entry(name, sums, abs(sums - 1) > ROW_SUM_TOLERANCE, "it must sum to 1", verb="sums to")
+    return normalised(array)
+
+
+def without_rounding(chances: Any) -> Any:
+    """Probabilities, with 0 for any that rounding has made negative."""
+    rounded = (chances < 0) & (chances >= -ROUNDING)
+    if is_traced(chances):
+        return jnp.where(rounded, 0, chances)
+    return np.where(rounded, 0, chances) if rounded.any() else chances
+
+
+def normalised(rows: np.ndarray) -> np.ndarray:
+    """Rows [..., N] divided by their sums, unless those are 0."""
+    sums = rows.sum(-1, keepdims=True)
     # Rows that float32 cannot improve stay as they are, so a copy of a model equals the model.
-    return array / np.where(abs(sums - 1) > np.finfo(np.float32).eps, sums, 1)[..., None]
+    return rows / np.where((abs(sums - 1) > np.finfo(np.float32).eps) & (sums > 0), sums, 1)
 
 
 def indices(name: str, array: Any, count: int, what: str) -> Any:

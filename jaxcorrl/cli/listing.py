@@ -8,10 +8,16 @@ from rich.table import Column, Table
 
 from jaxcorrl.cli.terminal import console
 
+_REWARDS = "bernoulli=false\nreward_range=none\nnoise=0\nrandom_rewards=false"
+_FILES = "horizon\nstart=none\norder=sas\nallowed=none\nby_step=none"
 _OTHERS = {
     "MDP": [
-        ("a Gymnasium id", "Such as FrozenLake-v1 or Taxi-v4.", "horizon\nany of Gymnasium's"),
-        ("a .csv or .npz file", "Your own tables.", "horizon\nstart=none\nbernoulli=false"),
+        (
+            "a Gymnasium id",
+            "Such as FrozenLake-v1 or Taxi-v4.",
+            f"horizon\n{_REWARDS}\nany of Gymnasium's",
+        ),
+        ("a .csv or .npz file", "Your own tables.", f"{_FILES}\n{_REWARDS}"),
     ],
     "learner": [("my_file.py:MyLearner", "Your own subclass of jaxcorrl.Learner.", "its fields")],
     "adversary": [

@@ -1,15 +1,27 @@
 """Built-in MDPs, and those imported from Gymnasium or from files."""
 
 from jaxcorrl.mdps.files import from_file
+from jaxcorrl.mdps.grids import gridworld
 from jaxcorrl.mdps.gymnasium import from_gymnasium
-from jaxcorrl.mdps.synthetic import bandit, combination_lock, fork, random, riverswim
+from jaxcorrl.mdps.synthetic import (
+    bandit,
+    combination_lock,
+    deep_sea,
+    fork,
+    garnet,
+    random,
+    riverswim,
+)
 
 __all__ = [
     "bandit",
     "combination_lock",
+    "deep_sea",
     "fork",
     "from_file",
     "from_gymnasium",
+    "garnet",
+    "gridworld",
     "random",
     "riverswim",
 ]

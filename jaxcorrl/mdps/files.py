@@ -1,78 +1,103 @@
 """MDPs from the user's own files."""
 
 import os
-import zipfile
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.mdps.transition_table import read_table
+from jaxcorrl.mdps.arrays_file import model_of_arrays, read_arrays
+from jaxcorrl.mdps.outcome_rows import model_of
+from jaxcorrl.mdps.transition_table import WHAT_IS_READ, index_of_start, read_table
 from jaxcorrl.tabular.mdp import MAX_HORIZON, MDP
-from jaxcorrl.tabular.successors import MAX_DENSE_ENTRIES
+from jaxcorrl.tabular.transitions import next_states_of, weights_of
 
 MAX_CSV_BYTES = 2**28
+_SINK = "(ended)"
 
 
 def from_file(
     path: str | os.PathLike,
-    horizon: int,
+    horizon: int | None = None,
     *,
     start: Any = None,
     bernoulli: bool = False,
     order: str = "sas",
+    allowed: ArrayLike | None = None,
+    reward_range: Any = None,
+    noise: ArrayLike = 0,
+    random_rewards: bool = False,
+    by_step: bool | None = None,
 ) -> MDP:
-    """Read an .npz of `transitions` and `rewards`, or a CSV with one transition in each row.
+    """Read an .npz of arrays, or a CSV with one transition in each row.
 
-    The CSV's columns are state, action, next_state, probability and reward, or idstatefrom,
-    idaction, idstateto, probability and reward. Its ids are sorted, and kept as the MDP's
-    `state_labels` and `action_labels`. A warning says when something missing was filled in.
+    An .npz holds `transitions` and `rewards`, or `next_states`, `probabilities` and `rewards`, and
+    perhaps `allowed` and `start`. The CSV's columns are state, action, next_state, probability and
+    reward, and perhaps done and allowed. Its ids are sorted, and kept as the MDP's `state_labels`
+    and `action_labels`. A warning says what was filled in, and what was not read.
+
+    The arguments not listed here are those of `MDP.from_arrays`.
 
     Args:
         path: the file.
-        horizon: steps in an episode.
+        horizon: steps in an episode. Arrays that differ by step have their own.
         start: the first state, as the file calls it, or its distribution [S]. By default it is
-            the .npz's own `start`, or else the first state.
-        bernoulli: as in `MDP.from_arrays`.
-        order: the axes of an .npz's transitions, as in `MDP.from_arrays`.
+            the .npz's own, or else the first state.
+        by_step: whether an .npz's rewards are [H, S, A] or by outcome, where their shape fits both.
     """
-    path, horizon = Path(path), checks.whole("horizon", horizon, high=MAX_HORIZON)
+    path = Path(path)
+    horizon = None if horizon is None else checks.whole("horizon", horizon, high=MAX_HORIZON)
+    options: dict[str, Any] = {"bernoulli": bernoulli, "reward_range": reward_range}
+    options |= {"noise": noise, "random_rewards": random_rewards}
     try:
-        if path.suffix.lower() == ".npz":
-            arrays = _read_arrays(path) | ({} if start is None else {"start": start})
-            return MDP.from_arrays(**arrays, horizon=horizon, bernoulli=bernoulli, order=order)
-        if path.stat().st_size > MAX_CSV_BYTES:
-            raise InputError("it is over the limit of 256 MB; save the model as .npz")
-        table = read_table(path.read_text("utf-8-sig"), path.name)
-        first = table.start(start)
-        mdp = MDP.from_arrays(table.transitions, table.rewards, horizon, first, bernoulli=bernoulli)
-        return mdp.replace(state_labels=table.states, action_labels=table.actions)
+        if path.suffix.lower() != ".npz":
+            if by_step:
+                raise InputError("only an .npz can differ by step")
+            return _from_table(path, horizon, start, allowed=allowed, **options)
+        given = {"start": start, "allowed": allowed}
+        arrays = read_arrays(path) | {name: x for name, x in given.items() if x is not None}
+        mdp = model_of_arrays(arrays, horizon, order, by_step, **options)
+        if "start" not in arrays and mdp.num_states > 1 and _first_state_absorbs(mdp):
+            _warn_of_start(path, "0")
+        return mdp
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
+        if path.suffix.lower() in (".csv", ".tsv", ".txt", ""):
+            raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
+        raise InputError(f"{path} is a binary {path.suffix} file; {WHAT_IS_READ}") from error
     except InputError as error:
         joint = "," if str(error).startswith("line ") else ":"
         raise InputError(f"{path}{joint} {error}") from error
 
 
-def _read_arrays(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            assert archive.zip is not None
-            unpacked = sum(entry.file_size for entry in archive.zip.infolist())
-            if unpacked > 9 * MAX_DENSE_ENTRIES:
-                raise InputError(
-                    f"it holds over the limit of {MAX_DENSE_ENTRIES:,} transition entries; "
-                    "use fewer states"
-                )
-            names = {name.lower(): name for name in archive}
-            if missing := [name for name in ("transitions", "rewards") if name not in names]:
-                raise InputError(f"it has no array {missing[0]!r}, only {', '.join(archive)}")
-            return {k: archive[names[k]] for k in ("transitions", "rewards", "start") if k in names}
-    except InputError:
-        raise
-    except (EOFError, ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f"it is not an .npz of plain arrays ({error})") from error
+def _from_table(path: Path, horizon: int | None, start: Any, **options: Any) -> MDP:
+    if path.stat().st_size > MAX_CSV_BYTES:
+        raise InputError("it is over the limit of 256 MB; save the model as .npz")
+    rows = read_table(path.read_text("utf-8-sig"), path.name)
+    if horizon is None:
+        raise InputError("it needs a horizon, such as --horizon 20")
+    names = tuple(rows.state_names)
+    mdp = model_of(rows, path.name, horizon, index_of_start(start, names), **options)
+    leaves = (rows.states == 0) & (rows.next_states != 0) & (rows.probabilities > 0)
+    if start is None and len(names) > 1 and not leaves.any():
+        _warn_of_start(path, names[0])
+    sink = (_SINK,) * (mdp.num_states - len(names))
+    return mdp.replace(state_labels=names + sink, action_labels=tuple(rows.action_names))
+
+
+def _first_state_absorbs(mdp: MDP) -> bool:
+    weights = np.asarray(weights_of(mdp.table))[..., 0, :, :]
+    return not (weights * np.asarray(next_states_of(mdp.table))[0]).any()
+
+
+def _warn_of_start(path: Path, state: str) -> None:
+    warnings.warn(
+        f"{path.name}: no start was given, and the first state, {state}, absorbs, so no episode "
+        "leaves it; name the first state with start=",
+        stacklevel=3,
+    )

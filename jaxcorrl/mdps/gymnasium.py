@@ -1,54 +1,80 @@
-"""Gymnasium's toy-text environments as tables."""
+"""Environments that hold their model as Gymnasium's toy-text ones do."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.tabular.mdp import MDP
-from jaxcorrl.tabular.successors import check_dense_size
+from jaxcorrl.mdps.outcome_rows import OutcomeRows, model_of
+from jaxcorrl.tabular.mdp import MAX_HORIZON, MDP
+from jaxcorrl.tabular.storage import check_slots
 
-# state -> action -> [(probability, next state, reward, terminated)]
-Table = dict[int, dict[int, list[tuple[float, int, float, bool]]]]
+# Gymnasium's own wrappers that pass on every action, observation and reward as it is.
+_PASSIVE = {
+    *("Env", "Wrapper", "TimeLimit", "OrderEnforcing", "PassiveEnvChecker"),
+    *("RecordEpisodeStatistics", "RenderCollection", "RecordVideo", "HumanRendering"),
+}
+_TABLE = "P[state][action] must be a list of (probability, next state, reward, terminated)"
 
 
-def from_gymnasium(env_id: str, horizon: int, *, bernoulli: bool = False, **options: Any) -> MDP:
+def from_gymnasium(
+    env_id: Any,
+    horizon: int,
+    *,
+    bernoulli: bool = False,
+    reward_range: Any = None,
+    noise: ArrayLike = 0,
+    random_rewards: bool = False,
+    **options: Any,
+) -> MDP:
     """Read the model of a toy-text environment, such as "FrozenLake-v1".
 
     States keep Gymnasium's numbers. A transition that terminates leads to a sink that pays 0; the
     sink is added as the last state unless the transition's own target already is one. A reward
-    that depends on the outcome is replaced by its mean, which keeps every value and removes that
-    part of the noise.
+    that depends on the outcome is replaced by its mean, unless `random_rewards` is set.
+
+    The arguments not listed here are those of `MDP.from_arrays`.
 
     Args:
-        env_id: a Gymnasium id.
-        horizon: steps in an episode.
-        bernoulli: as in `MDP.from_arrays`.
-        **options: passed to `gymnasium.make`.
+        env_id: a Gymnasium id; or any environment, or its class, with a table `P` and a first
+            distribution `initial_state_distrib` or `isd`.
+        horizon: steps in an episode. It takes the place of the time limit registered with an id.
+        **options: passed to `gymnasium.make`, or to the class.
     """
-    checks.whole("horizon", horizon)
-    table, start = _read(env_id, options)
-    sinks = {state for state in table if _is_sink(table, state)}
-    needs_sink = any(
-        ended and following not in sinks
-        for by_action in table.values()
-        for outcomes in by_action.values()
-        for _, following, _, ended in outcomes
+    horizon = checks.whole("horizon", horizon, high=MAX_HORIZON)
+    if isinstance(env_id, str):
+        environment = _make(env_id, options)
+    elif isinstance(env_id, type):
+        environment = env_id(**options)
+    elif options:
+        raise InputError(f"an environment that is already made takes no {', '.join(options)}")
+    else:
+        environment = env_id
+    has_own_limit = not isinstance(env_id, str) or options.get("max_episode_steps") is not None
+    model = _unwrapped(environment, horizon if has_own_limit else 0)
+    name = env_id if isinstance(env_id, str) else type(model).__name__
+    if getattr(model, "fickle_passenger", False):
+        raise InputError("with fickle_passenger=True, Taxi's table is not its real model")
+    if not hasattr(model, "P"):
+        raise InputError(
+            f"{name} has no transition table P; FrozenLake, CliffWalking and Taxi have one"
+        )
+    start = getattr(model, "initial_state_distrib", getattr(model, "isd", None))
+    if start is None:
+        raise InputError(f"{name} has no first distribution, initial_state_distrib or isd")
+    return model_of(
+        _rows_of(model.P),
+        name,
+        horizon,
+        start,
+        bernoulli=bernoulli,
+        reward_range=reward_range,
+        noise=noise,
+        random_rewards=random_rewards,
     )
-    states, actions = len(table) + needs_sink, len(table[0])
-    check_dense_size((states, actions, states), "the model", "use fewer states")
-    transitions, rewards = np.zeros((states, actions, states)), np.zeros((states, actions))
-    for state, by_action in table.items():
-        for action, outcomes in by_action.items():
-            for probability, following, reward, ended in outcomes:
-                target = -1 if ended and following not in sinks else following
-                transitions[state, action, target] += probability
-                rewards[state, action] += probability * reward
-    if needs_sink:
-        transitions[-1, :, -1] = 1
-        start = np.append(start, 0)
-    return MDP.from_arrays(transitions, rewards, horizon, start, bernoulli=bernoulli)
 
 
 def drawn_map(env_id: str, options: dict[str, Any], seed: int) -> dict[str, Any]:
@@ -71,29 +97,69 @@ def environment_ids() -> list[str]:
     return list(gymnasium.registry)
 
 
-def _read(env_id: str, options: dict[str, Any]) -> tuple[Table, np.ndarray]:
+def _make(env_id: str, options: dict[str, Any]) -> Any:
     import gymnasium
 
     checks.one_of("Gymnasium id", env_id, environment_ids())
-    if options.get("fickle_passenger"):
-        raise InputError("with fickle_passenger=True, Taxi's table is not its real model")
+    if options.get("max_episode_steps") not in (None, -1):
+        limit = checks.whole("max_episode_steps", options["max_episode_steps"])
+        options = options | {"max_episode_steps": limit}
     try:
         environment = gymnasium.make(env_id, **options)
     except (gymnasium.error.Error, ImportError, LookupError, TypeError, ValueError) as error:
         reason = str(error).split(" was raised from ")[0].partition("\n")[0]
         raise InputError(f"Gymnasium cannot make {env_id} with {options}: {reason}") from error
     environment.close()
-    model: Any = environment.unwrapped
-    if not hasattr(model, "P") or not hasattr(model, "initial_state_distrib"):
+    return environment
+
+
+def _unwrapped(environment: Any, horizon: int) -> Any:
+    """The innermost environment, if it is what the wrappers around it show for so many steps."""
+    while getattr(environment, "unwrapped", environment) is not environment:
+        kind = type(environment)
+        writers = [x for x in kind.__mro__ if {"step", "reset"} & set(vars(x))]
+        if not all(x.__name__ in _PASSIVE and x.__module__.startswith("gym") for x in writers):
+            raise InputError(
+                f"the wrapper {kind.__name__} may change rewards, actions or observations, which "
+                "the table P would not show; pass env.unwrapped for the model without it"
+            )
+        if (limit := vars(environment).get("_max_episode_steps") or horizon) < horizon:
+            raise InputError(
+                f"max_episode_steps is {limit}, which would cut short a horizon of {horizon}; "
+                "raise it, or lower the horizon"
+            )
+        environment = vars(environment).get("env", environment.unwrapped)
+    return environment
+
+
+def _rows_of(table: Any) -> OutcomeRows:
+    try:
+        states = dict(_numbered(table))
+        check_slots(len(states), 1, 1)
+        listed = [
+            (state, action, following, chance, reward, ended)
+            for state, by_action in states.items()
+            for action, outcomes in _numbered(by_action)
+            for chance, following, reward, ended in outcomes
+        ]
+        columns = np.array(listed, np.float64).reshape(len(listed), 6).T
+        actions = int(columns[1].max()) + 1
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{_TABLE}, with states and actions numbered from 0") from error
+    numbers = columns[:3]
+    wrong = ((numbers < 0) | (numbers % 1 != 0)).any(0) | (numbers[::2] >= len(states)).any(0)
+    if wrong.any():
+        state, action, following = listed[wrong.argmax()][:3]
         raise InputError(
-            f"{env_id} has no transition table; FrozenLake, CliffWalking and Taxi have one"
+            f"P[{state}][{action}] leads to {following}, but actions are numbered from 0, and "
+            f"states from 0 to {len(states) - 1}"
         )
-    return model.P, model.initial_state_distrib
+    origins, taken, targets = numbers.astype(np.int64)
+    names = range(len(states)), range(actions)
+    return OutcomeRows(*names, origins, taken, targets, columns[3], columns[4], columns[5] != 0)
 
 
-def _is_sink(table: Table, state: int) -> bool:
-    return all(
-        following == state and reward == 0
-        for outcomes in table[state].values()
-        for _, following, reward, _ in outcomes
-    )
+def _numbered(parts: Any) -> Iterable[tuple[Any, Any]]:
+    return parts.items() if isinstance(parts, Mapping) else enumerate(parts)

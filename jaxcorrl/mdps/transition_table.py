@@ -1,18 +1,20 @@
 """Transition tables in CSV, as robust-MDP tools and spreadsheets write them."""
 
 import csv
-import dataclasses
+import functools
 import io
+import math
 import re
-import warnings
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.tabular.successors import check_dense_size
+from jaxcorrl.mdps.arrays_file import warn_unread
+from jaxcorrl.mdps.outcome_rows import OutcomeRows
 
 _COLUMNS = {
     "state": ("state", "idstatefrom"),
@@ -21,88 +23,76 @@ _COLUMNS = {
     "probability": ("probability",),
     "reward": ("reward",),
 }
+_SWITCHES = {
+    "done": ("done", "terminal", "terminated", "isdone", "isterminal"),
+    "allowed": ("allowed",),
+}
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0"), False
+)
+WHAT_IS_READ = f"a model is read from an .npz, or from a CSV with the header {','.join(_COLUMNS)}"
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 50
 _PERHAPS_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-@dataclasses.dataclass(frozen=True)
-class Table:
-    transitions: np.ndarray  # [S, A, S]
-    rewards: np.ndarray  # [S, A], each pair's mean
-    states: tuple[str, ...]
-    actions: tuple[str, ...]
+def read_table(text: str, file: str) -> OutcomeRows:
+    separator, lines, cells = _read_cells(text, file)
+    state_names, by_state = _labels(cells["state"] + cells["next_state"])
+    action_names, actions = _labels(cells["action"])
+    states, targets = by_state.reshape(2, -1)
+    chances, rewards = _numbers(separator, lines, cells)
+    ends, allowed = (_truths(name, lines, cells) for name in _SWITCHES)
+    rewards = np.where(allowed, rewards, -np.inf)
 
-    def start(self, given: Any) -> Any:
-        """A state's id as its index. A distribution is left as it is."""
-        if given is None or np.ndim(given):
-            return 0 if given is None else given
-        return self.states.index(checks.one_of("start", _label(str(given)), self.states))
-
-
-def read_table(text: str, file: str) -> Table:
-    separator, lines, cells = _read_cells(text)
-    states = _sorted_labels(cells["state"] + cells["next_state"])
-    actions = _sorted_labels(cells["action"])
-    check_dense_size((len(states), len(actions), len(states)), "the model", "use fewer states")
-    origin, action, target = (
-        _indices(cells[name], labels)
-        for name, labels in (("state", states), ("action", actions), ("next_state", states))
-    )
-    chances, earned = _numbers(separator, lines, cells)
-    if (wrong := (chances < 0) | (chances > 1)).any():
+    _, pairs = np.unique(states * len(action_names) + actions, return_inverse=True)
+    chances = checks.without_rounding(chances)
+    sums = np.bincount(pairs, chances)[pairs]
+    # An outcome that cannot happen forbids nothing, unless the pair has no other.
+    rewards = np.where(allowed & (chances == 0) & (sums > 0), 0, rewards)
+    matters = np.bincount(pairs, rewards == -np.inf)[pairs] == 0
+    if (wrong := matters & ((chances < 0) | (chances > 1 + checks.ROUNDING))).any():
         row = wrong.argmax()
         raise InputError(
             f"line {lines[row]}: probability is {chances[row]:g}; it must be in [0, 1]"
         )
-
-    transitions = np.zeros((len(states), len(actions), len(states)))
-    rewards, listed = np.zeros(transitions.shape[:2]), np.zeros(transitions.shape[:2], bool)
-    np.add.at(transitions, (origin, action, target), chances)
-    np.add.at(rewards, (origin, action), chances * earned)
-    listed[origin, action] = True
-    sums = transitions.sum(-1)[origin, action]
-    if (wrong := abs(sums - 1) > checks.ROW_SUM_TOLERANCE).any():
+    if (wrong := matters & (abs(sums - 1) > checks.ROW_SUM_TOLERANCE)).any():
         row = wrong.argmax()
         raise InputError(
-            f"line {lines[row]}: the probabilities of state {states[origin[row]]} and action "
-            f"{actions[action[row]]} sum to {sums[row]:.7g}; they must sum to 1"
+            f"line {lines[row]}: the probabilities of state {state_names[states[row]]} and action "
+            f"{action_names[actions[row]]} sum to {sums[row]:.7g}; they must sum to 1"
         )
-
-    # A copy keeps V*. A free self-loop would not, where rewards are negative.
-    like = (
-        np.arange(len(states))[:, None],
-        np.where(listed, range(len(actions)), listed.argmax(1)[:, None]),
-    )
-    transitions, rewards = transitions[like], rewards[like]
-    silent = ~listed.any(1)
-    transitions[silent] = np.eye(len(states))[silent, None]
-    for filled, how in (
-        (~silent & ~listed.all(1), "lack some actions, which copy the state's first"),
-        (silent, "have no rows of their own, so they absorb and pay 0"),
-    ):
-        if filled.any():
-            named = ", ".join(np.array(states)[filled][:5]) + ", ..." * bool(filled.sum() > 5)
-            warnings.warn(f"{file}: these states {how}: {named}", stacklevel=3)
-    return Table(transitions, rewards, states, actions)
+    return OutcomeRows(state_names, action_names, states, actions, targets, chances, rewards, ends)
 
 
-def _read_cells(text: str) -> tuple[str, list[int], dict[str, list[str]]]:
+def index_of_start(given: Any, names: tuple[str, ...]) -> Any:
+    """A state's id as its index. A distribution is left as it is."""
+    if given is None or np.ndim(given):
+        return 0 if given is None else given
+    composed = [_composed(name) for name in names]
+    return composed.index(checks.one_of("start", _composed(_label(str(given))), composed))
+
+
+def _read_cells(text: str, file: str) -> tuple[str, list[int], dict[str, list[str]]]:
     """The separator, each row's line, and each column's cells."""
-    separator, header_line, header = _find_header(text)
+    separator, header_line, written = _find_header(text)
+    header = [_heading(cell) for cell in written]
     if "idoutcome" in header:
         raise InputError(
             f"line {header_line}: the column idoutcome means many models in one file; keep one"
         )
-    places = {}
-    for name, spellings in _COLUMNS.items():
+    places: dict[str, int] = {}
+    for name, spellings in (_COLUMNS | _SWITCHES).items():
         found = [index for index, heading in enumerate(header) if heading in spellings]
-        if len(found) != 1:
+        if len(found) > 1 or (name in _COLUMNS and not found):
             raise InputError(
-                f"line {header_line}: the header needs one column {name}, and has {len(found)}"
+                f"line {header_line}: the header needs one column {name}, and has {len(found)} "
+                f"among {', '.join(written):.200}"
             )
-        places[name] = found[0]
-    lines, cells = [], {name: list[str]() for name in _COLUMNS}
+        places |= {name: found[0]} if found else {}
+    unread = [cell for index, cell in enumerate(written) if cell and index not in places.values()]
+    warn_unread(file, "columns", unread)
+    lines, cells = [], {name: list[str]() for name in places}
     for line, row in _rows(text, separator):
         if line <= header_line or not any(row) or row[0].startswith("#"):
             continue
@@ -110,8 +100,9 @@ def _read_cells(text: str) -> tuple[str, list[int], dict[str, list[str]]]:
             raise InputError(
                 f"line {line}: there are more cells than the header has; is a comma in a number?"
             )
+        row += [""] * (len(header) - len(row))
         for name, place in places.items():
-            if place >= len(row) or not row[place]:
+            if not row[place] and name != "done":
                 raise InputError(f"line {line}: {name} is missing")
             cells[name].append(row[place])
         lines.append(line)
@@ -133,15 +124,24 @@ def _find_header(text: str) -> tuple[str, int, list[str]]:
     """The line that names most columns, with the separator under which it does."""
     known = {spelling for spellings in _COLUMNS.values() for spelling in spellings}
     top = "\n".join(text.split("\n", _MAX_TITLE_LINES)[:_MAX_TITLE_LINES])
-    candidates = [
-        (separator, line, [re.sub(r"[\s_-]", "", cell.lower()) for cell in row])
-        for separator in _SEPARATORS
-        for line, row in _rows(top, separator)
-    ]
-    best = max(candidates, key=lambda each: len(known.intersection(each[2])), default=("", 0, []))
-    if len(known.intersection(best[2])) < 2:
-        raise InputError(f"line 1: there is no header, such as {','.join(_COLUMNS)}")
+    candidates = [(mark, line, row) for mark in _SEPARATORS for line, row in _rows(top, mark)]
+
+    def named(candidate: tuple[str, int, list[str]]) -> int:
+        return len(known.intersection(map(_heading, candidate[2])))
+
+    best = max(candidates, key=named, default=("", 0, []))
+    if named(best) < 2:
+        first = top.strip().partition("\n")[0]
+        raise InputError(f"line 1: there is no header, only {first[:60]!r}; {WHAT_IS_READ}")
     return best
+
+
+def _heading(cell: str) -> str:
+    return re.sub(r"[\s_-]", "", cell.lower())
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
 
 
 def _label(text: str) -> str:
@@ -150,45 +150,69 @@ def _label(text: str) -> str:
     return whole[1] if whole else text
 
 
-def _sorted_labels(cells: list[str]) -> tuple[str, ...]:
-    labels = {_label(cell) for cell in set(cells)}
+def _labels(cells: list[str]) -> tuple[tuple[str, ...], np.ndarray]:
+    """The sorted ids, and each cell's index among them. An accent may be typed in either form."""
+    typed = {cell: _label(cell) for cell in set(cells)}
+    shortest_last = sorted(set(typed.values()), key=lambda label: (len(label), label), reverse=True)
+    spellings = {_composed(label): label for label in shortest_last}
     try:
-        return tuple(sorted(labels, key=lambda label: (float(label), label)))
+        labels = sorted(spellings.values(), key=lambda label: (float(label), label))
     except ValueError:
-        return tuple(sorted(labels))
+        labels = sorted(spellings.values())
+    places = {_composed(label): index for index, label in enumerate(labels)}
+    by_cell = {cell: places[_composed(label)] for cell, label in typed.items()}
+    return tuple(labels), np.array([by_cell[cell] for cell in cells])
 
 
-def _indices(cells: list[str], labels: tuple[str, ...]) -> np.ndarray:
-    places = {label: index for index, label in enumerate(labels)}
-    by_cell = {cell: places[_label(cell)] for cell in set(cells)}
-    return np.array([by_cell[cell] for cell in cells])
+def _truths(name: str, lines: list[int], cells: dict[str, list[str]]) -> np.ndarray:
+    """A column of true and false. Without it nothing is done, and everything is allowed."""
+    if name not in cells:
+        return np.full(len(lines), name == "allowed")
+
+    def truth(cell: str) -> bool:
+        if (word := _label(cell.lower()) or "false") not in _TRUTHS:
+            raise InputError(f"{name} is {cell!r:.40}; it must be true or false")
+        return _TRUTHS[word]
+
+    return _parsed(truth, lines, cells[name])
+
+
+def _parsed(parse: Callable[[str], Any], lines: list[int], cells: list[str]) -> np.ndarray:
+    """A column's values. Each distinct cell is read once."""
+    values = {}
+    for cell in dict.fromkeys(cells):
+        try:
+            values[cell] = parse(cell)
+        except InputError as error:
+            raise InputError(f"line {lines[cells.index(cell)]}: {error}") from None
+    return np.array([values[cell] for cell in cells])
 
 
 def _numbers(separator: str, lines: list[int], cells: dict[str, list[str]]) -> list[np.ndarray]:
     """The probabilities and the rewards, under the one decimal mark that the file shows."""
     plain = [
-        *cells["probability"],
-        *(x for x in cells["reward"] if not _PERHAPS_THOUSANDS.fullmatch(x)),
+        *set(cells["probability"]),
+        *(x for x in set(cells["reward"]) if not _PERHAPS_THOUSANDS.fullmatch(x)),
     ]
     marks = {mark for mark in ".," if any(mark in cell for cell in plain)}
     marks = marks or ({"."} if separator == "," else set())
 
-    def number(name: str, line: int, cell: str) -> float:
+    def number(name: str, cell: str) -> float:
         used = {mark for mark in ".," if mark in cell}
         if used - marks or (len(marks) > 1 and "," in used):
             raise InputError(
-                f"line {line}: {name} {cell} is ambiguous; use one decimal mark throughout, and "
+                f"{name} {cell} is ambiguous; use one decimal mark throughout, and "
                 "no thousands separators"
             )
         try:
             value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-").removesuffix("%"))
         except ValueError:
             value = np.nan
-        if not np.isfinite(value):
-            raise InputError(f"line {line}: {name} is {cell!r:.40}; it must be a finite number")
+        if not math.isfinite(value) and (name, value) != ("reward", -math.inf):
+            raise InputError(f"{name} is {cell!r:.40}; it must be a finite number")
         return value / 100 if cell.endswith("%") else value
 
     return [
-        np.array([number(name, *pair) for pair in zip(lines, cells[name], strict=True)])
+        _parsed(functools.partial(number, name), lines, cells[name])
         for name in ("probability", "reward")
     ]

@@ -10,6 +10,9 @@ MDPS: dict[str, Callable] = {
     "combination-lock": mdps.combination_lock,
     "fork": mdps.fork,
     "bandit": mdps.bandit,
+    "gridworld": mdps.gridworld,
+    "deep-sea": mdps.deep_sea,
+    "garnet": mdps.garnet,
 }
 LEARNERS: dict[str, Callable] = {
     "barbar-rl": learners.BarbarRL,

@@ -32,6 +32,8 @@ _CLASSES: dict[str, tuple[type, ...]] = {
     "adversary": (Adversary,),
 }
 _FILE = re.compile(r"(?i)([^=]*?\.(py|npz|csv|tsv|txt))(?::(.*))?")
+_OTHER_FILE = re.compile(r"(?i)([^=]*?\.([a-z]\w*))(?::(.*))?")  # its reader says what is read
+_MAIN_PARAMETERS = {"trained": "file", "gridworld": "map"}  # whose name may be left out
 _JOINTS = {"sequence": re.compile(r"\s+then\s+"), "together": re.compile(r"\s+and\s+")}
 
 
@@ -125,10 +127,11 @@ def _from_text(kind: str, text: str, base: Path) -> Entry:
             return _from_table(kind, {"name": name, "label": text, "attacks": parts}, base)
     name, _, rest = (part.strip() for part in text.partition(":"))
     catalogue, spelling = CATALOGUES[kind], name.lower().replace("_", "-")
-    if spelling not in catalogue and (file := _FILE.fullmatch(text)):
+    file = _FILE.fullmatch(text) or (kind == "MDP" and _OTHER_FILE.fullmatch(text))
+    if spelling not in catalogue and file:
         return _from_file(kind, text, base / file[1], file[3] or "", base)
-    if spelling == "trained" and rest and "=" not in rest:
-        rest = f"file={rest}"
+    if spelling in _MAIN_PARAMETERS and rest and "=" not in rest:
+        rest = f"{_MAIN_PARAMETERS[spelling]}={rest}"
     parameters = parse_parameters(rest, base)
     if kind == "MDP" and spelling not in catalogue:
         known = {env_id.lower(): env_id for env_id in environment_ids()}

@@ -12,6 +12,8 @@ from jaxcorrl.base.errors import InputError
 
 _WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "nan": math.nan}
 _BEFORE_A_PARAMETER = re.compile(r"[,;](?=\s*[\w-]+\s*=)")
+_MAP = re.compile(r"(?is)(?=.*s)(?=.*g)[sg#.\s]+")
+_MAP_FILE = re.compile(r"(?i)@(?!.*\.npy$).+|.+\.(txt|map)")
 
 
 def key_spelling(text: str) -> str:
@@ -32,7 +34,15 @@ def parse_parameters(text: str, base: Path) -> dict[str, Any]:
 
 
 def parse_value(name: str, text: str, base: Path = Path()) -> Any:
-    """A number, true or false, a [list], an array as @file.npy, or else the text itself."""
+    """A number, true or false, a [list], an array as @file.npy, or else the text itself.
+
+    A grid's map may also be its rows, as text or in a list without quotes, or a text file.
+    """
+    if name in ("map", "mdp.map"):
+        if _MAP_FILE.fullmatch(text.strip()):
+            return base / text.strip().removeprefix("@")
+        if _MAP.fullmatch(rows := text.strip("[]").replace(",", "\n")):
+            return [row.strip() for row in rows.split("\n")] if text.startswith("[") else text
     text = text.strip()
     if text.startswith("@"):
         try:

@@ -1,62 +1,110 @@
 """Reading and checking a model's arrays, in the forms in which people hold them."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.tabular.storage import Stored, check_slots, store_dense, store_lists
-from jaxcorrl.tabular.successors import check_dense_size
+from jaxcorrl.tabular import forbidden
+from jaxcorrl.tabular.axes import Axes, other_order, reward_axes, transition_axes
+from jaxcorrl.tabular.sparse import Entries, entries_of, holds_sparse
+from jaxcorrl.tabular.storage import (
+    Stored,
+    array_module,
+    check_slots,
+    is_mostly_zeros,
+    lists_of,
+    store_dense,
+    store_lists,
+)
+from jaxcorrl.tabular.successors import Successors, check_dense_size
+from jaxcorrl.tabular.transitions import Transitions, weights_of
+
+
+class _Moves(NamedTuple):
+    """Transitions whose values have not been checked."""
+
+    axes: Axes
+    next_states: Any  # [S, A, W] or [H, S, A, W]; None where the slots are all the states
+    chances: Any  # [S, A, W] or [H, S, A, W]
+    advice: Callable[[np.ndarray], str] = lambda allowed: ""  # for rows that do not sum to 1
+
+    @property
+    def reached(self) -> Any:
+        return np.arange(self.chances.shape[-1]) if self.next_states is None else self.next_states
 
 
 def read_arrays(
     transitions: Any, rewards: Any, order: str, allowed: Any, *, by_step: bool, random_rewards: bool
 ) -> Stored:
     """The arguments of `MDP.from_arrays` or, with a first axis of steps, of `MDP.from_steps`."""
-    checks.one_of("order", order, ("sas", "ass"))
-    table = checks.real_array("transitions", transitions)
-    if table.ndim != 3 + by_step or table.shape[-1] != table.shape[order.index("s") - 3]:
+    moves = _read_table(transitions, order, by_step, keep_dense=checks.is_traced(allowed))
+    paid = _read_rewards(rewards)
+    own = moves.axes.letters.removeprefix("h")
+    sizes = dict(zip("ash", moves.chances.shape[-2::-1], strict=False))
+    sizes["t"], forms = sizes["s"], ["sa", own, "s"]
+    if "h" in sizes:
+        forms = [*(f"h{form}" for form in forms), *forms]
+    elif by_step and len(paid.shape) > 2:
+        sizes["h"], forms = paid.shape[0], ["hsa", f"h{own}"]
+    elif by_step:
         raise InputError(
-            "transitions must have shape [S, A, S], or [A, S, S] with order='ass'; "
-            f"got {table.shape} with order={order!r}"
+            "neither transitions nor rewards has a first axis of steps, as in [H, S, A, S] and "
+            "[H, S, A]; MDP.from_arrays takes a model that is the same at every step"
         )
-    table = checks.distributions("transitions", table)
-    table = table if order == "sas" else table.swapaxes(-3, -2)
-    check_dense_size(table.shape, "transitions", "give them to MDP.from_successors")
-    means = checks.real_array("rewards", rewards)
-    if means.shape not in (table.shape[:-1], table.shape):
-        raise InputError(f"rewards must have shape [S, A] = {table.shape[:-1]}, got {means.shape}")
-    return store_dense(table, means, random_rewards=random_rewards)
+    return _checked(moves, reward_axes(paid.shape, sizes, forms), paid, allowed, random_rewards)
 
 
 def read_lists(
-    next_states: Any, probabilities: Any, rewards: Any, allowed: Any, *, random_rewards: bool
+    next_states: Any,
+    probabilities: Any,
+    rewards: Any,
+    horizon: int,
+    allowed: Any,
+    *,
+    random_rewards: bool,
 ) -> Stored:
     """The arguments of `MDP.from_successors`."""
-    listed = checks.real_array("next_states", next_states)
-    if listed.ndim != 3 or not listed.size:
+    for given in (next_states, probabilities):
+        if getattr(given, "ndim", 0) >= 3:
+            check_slots(*given.shape)
+    listed = checks.real_array("next_states", next_states, finite=False)
+    if listed.ndim not in (3, 4) or not listed.size:
         raise InputError(f"next_states must have shape [S, A, K], got {listed.shape}")
-    chances = checks.distributions("probabilities", probabilities)
-    if chances.shape[-3:] != listed.shape or chances.ndim > 4:
+    chances = checks.real_array("probabilities", probabilities, finite=False)
+    if listed.shape not in (chances.shape, chances.shape[1:]) or chances.ndim > 4:
         raise InputError(
             f"probabilities must have the shape of next_states, {listed.shape}, got {chances.shape}"
         )
-    check_slots(*chances.shape)
-    if not checks.is_traced(listed):
-        checks.indices("next_states", listed, len(listed), "states")
-    means = checks.real_array("rewards", rewards)
-    if means.shape not in (chances.shape[:-1], chances.shape):
-        raise InputError(
-            f"rewards must have shape [S, A] = {chances.shape[:-1]}, got {means.shape}"
-        )
-    return store_lists(listed, chances, means, random_rewards=random_rewards)
+    paid = _read_rewards(rewards)
+    sizes = {"h": horizon} | dict(zip("kash", chances.shape[::-1], strict=False))
+    forms = ["sa", "sak", "s", "hsa", "hsak"]
+    if chances.ndim == 4:
+        forms = ["hsa", "hsak", "hs", "sa", "sak", "s"]
+    moves = _Moves(Axes("probabilities", "hsak"[-chances.ndim :]), listed, chances)
+    return _checked(moves, reward_axes(paid.shape, sizes, forms), paid, allowed, random_rewards)
+
+
+def with_rewards(table: Transitions, rewards: Any) -> Stored | None:
+    """A model's own table with other means [..., S, A], or None if they need more reading."""
+    paid = _read_rewards(rewards)
+    if isinstance(paid, Entries) or paid.shape != weights_of(table).shape[:-1]:
+        return None
+    if checks.is_traced(paid):
+        return forbidden.without_traced(Stored(table, paid), paid != -np.inf)
+    if not np.isfinite(paid).all():
+        return None
+    forbidden.check_penalties(paid)
+    return Stored(table, paid)
 
 
 def read_start(start: Any, states: int) -> tuple[Any, int]:
     """The distribution [S] of the first state, and a bound on the size of its support."""
-    if np.ndim(start) == 0:
+    if not isinstance(start, list | tuple) and np.ndim(start) == 0:
         if checks.is_traced(start):
             return jax.nn.one_hot(start, states), 1
         return np.arange(states) == checks.whole("start", start, low=0, high=states - 1), 1
@@ -64,3 +112,128 @@ def read_start(start: Any, states: int) -> tuple[Any, int]:
     if first.shape != (states,):
         raise InputError(f"start must be a state or have shape ({states},), got {first.shape}")
     return first, states if checks.is_traced(first) else int(np.count_nonzero(first))
+
+
+def _read_table(given: Any, order: str, by_step: bool, *, keep_dense: bool) -> _Moves:
+    if isinstance(given, Successors):
+        checks.one_of("order for lists of successors", order, ["sas"])
+        axes = transition_axes(given.shape, order, by_step=by_step)
+        lists = given.next_states, given.weights
+        return _Moves(axes, *(checks.real_array("transitions", x, finite=False) for x in lists))
+    if holds_sparse(given):
+        entries = entries_of("transitions", given)
+        axes = transition_axes(entries.shape, order, by_step=by_step)
+        if order == "sas" and len(set(entries.shape[-3:])) == 1 and not hasattr(given, "tocoo"):
+            raise InputError("sparse transitions are a matrix for each action, with order='ass'")
+        next_states, chances = axes.arranged(entries).lists()
+        return _Moves(axes, next_states, chances, lambda mask: other_order(entries, order, mask))
+    table = given if hasattr(given, "shape") and given.ndim > 2 else None
+    table = checks.real_array("transitions", given, finite=False) if table is None else table
+    axes = transition_axes(table.shape, order, by_step=by_step)
+    sizes = tuple(table.shape[axes.letters.index(x)] for x in "hsat" if x in axes.letters)
+    check_dense_size(sizes, "transitions", "give them to MDP.from_successors, or as scipy.sparse")
+    table = checks.real_array("transitions", table, finite=False)
+    moves = _Moves(axes, None, axes.arranged(table), lambda mask: other_order(table, order, mask))
+    if checks.is_traced(table) or (keep_dense and by_step) or not is_mostly_zeros(moves.chances):
+        return moves
+    found = lists_of(moves.chances)
+    return moves._replace(next_states=found.next_states, chances=found.weights)
+
+
+def _read_rewards(rewards: Any) -> Any:
+    if not holds_sparse(rewards):
+        return checks.real_array("rewards", rewards, finite=False)
+    return entries_of("rewards", rewards)
+
+
+def _in_slots(moves: _Moves, axes: Axes, paid: Any) -> Any:
+    """Rewards as [..., S, A], or as [..., S, A, W] in the slots of the moves."""
+    paid = axes.arranged(paid)
+    if isinstance(paid, Entries):
+        if "t" in axes.letters and not checks.is_traced(moves.reached):
+            return paid.at(moves.reached.astype(int))
+        paid = paid.dense()
+    if "a" not in axes.letters:
+        return paid[..., None]
+    if "t" not in axes.letters or moves.next_states is None:
+        return paid
+    listed = moves.next_states.astype(int)[(None,) * (paid.ndim - 3)]
+    module = array_module((paid, listed))
+    return module.take_along_axis(module.asarray(paid), listed, -1)
+
+
+def _checked(moves: _Moves, axes: Axes, paid: Any, allowed: Any, random_rewards: bool) -> Stored:
+    """Check what is allowed, put stand-ins in the place of the rest, and store the result."""
+    paid = _in_slots(moves, axes, paid)
+    shape = (*paid.shape[: "h" in axes.letters], *moves.chances.shape[-3:])
+    shape = max(moves.chances.shape, shape, key=len)
+    check_slots(*shape)
+    by_outcome = bool(set("tk") & set(axes.letters))
+    paid = array_module(paid).broadcast_to(paid, shape if by_outcome else shape[:-1])
+    moves = moves._replace(chances=array_module(moves.chances).broadcast_to(moves.chances, shape))
+
+    given = forbidden.read_allowed(allowed, shape[:-1])
+    bad = forbidden.infinitely_bad(moves.chances, paid)
+    known = np.ones(shape[:-1], bool)
+    for mask in (given, ~bad):
+        known = known if checks.is_traced(mask) else known & mask
+    is_open = checks.is_traced((given, bad))  # more may turn out to be forbidden at run time
+    listed, chances = _checked_moves(moves, known, is_open)
+    paid = _checked_rewards(axes, paid, moves.reached, chances, known)
+
+    known = known[0] if known.ndim == 3 and (known == known[0]).all() else known
+    if not known.all():
+        actions = forbidden.stand_ins(known)
+        chances = forbidden.acting_as(actions, chances)
+        listed = None if listed is None else forbidden.acting_as(actions, listed)
+        rows = forbidden.acting_as(actions, paid if by_outcome else paid[..., None])
+        paid = rows if by_outcome else rows[..., 0]
+    if listed is None:
+        stored = store_dense(chances, paid, random_rewards=random_rewards)
+    else:
+        stored = store_lists(listed, chances, paid, random_rewards=random_rewards)
+    if is_open:
+        usable = jnp.broadcast_to(given, shape[:-1]) & ~bad
+        return forbidden.without_traced(stored, usable)
+    forbidden.check_penalties(stored.rewards)
+    return stored
+
+
+def _checked_moves(moves: _Moves, allowed: np.ndarray, is_open: bool) -> tuple[Any, Any]:
+    """Next states as integers, and chances whose allowed rows are distributions."""
+    axes, listed, chances = moves.axes, moves.next_states, checks.without_rounding(moves.chances)
+    if not checks.is_traced(chances):
+        chances = chances if allowed.all() else np.where(allowed[..., None], chances, 0)
+        axes.refuse(chances, ~np.isfinite(chances), "it must be finite", moves.reached)
+        axes.refuse(chances, chances < 0, "a probability cannot be negative", moves.reached)
+        sums = chances.sum(-1)
+        wrong = allowed & (abs(sums - 1) > checks.ROW_SUM_TOLERANCE) & ((sums > 0) | (not is_open))
+        if wrong.any():
+            advice = f"; {forbidden.ADVICE}" if sums[wrong][0] == 0 else ""
+            reason = f"it must sum to 1{moves.advice(allowed) or advice}"
+            axes.refuse(sums, wrong, reason, verb="sums to")
+        chances = checks.normalised(chances)
+    if listed is None or checks.is_traced(listed):
+        return listed, chances
+    states = chances.shape[-3]
+    wrong = ~((listed >= 0) & (listed < states) & (np.floor(listed) == listed))
+    if not checks.is_traced(chances):
+        used = (chances > 0).reshape(-1, *listed.shape).any(0)
+        reason = f"states are integers from 0 to {states - 1}"
+        checks.refuse_entry("next_states", listed, wrong & used, reason)
+    # Padding may hold anything, such as -1.
+    return np.where(wrong, -1, listed).astype(np.int64), chances
+
+
+def _checked_rewards(axes: Axes, paid: Any, reached: Any, chances: Any, allowed: np.ndarray) -> Any:
+    """Rewards, with 0 for those that are never paid."""
+    by_outcome = paid.ndim == chances.ndim
+    matters = allowed[..., None] if by_outcome else allowed
+    if not checks.is_traced(paid):
+        wrong = matters & ~np.isfinite(paid) & (paid != -np.inf)
+        wrong &= chances > 0 if by_outcome and not checks.is_traced(chances) else True
+        reason = "it must be finite, or -inf to forbid the action"
+        axes.refuse(paid, wrong, reason, reached if by_outcome else None)
+    module = array_module((paid, chances) if by_outcome else paid)
+    unpaid = (paid == -np.inf) | (~module.isfinite(paid) & (chances <= 0) if by_outcome else False)
+    return module.where(matters & ~unpaid, paid, 0)

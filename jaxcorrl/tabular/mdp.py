@@ -17,7 +17,7 @@ from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.tabular import forms
 from jaxcorrl.tabular.outcomes import Outcomes
 from jaxcorrl.tabular.reward_range import reward_range_of
-from jaxcorrl.tabular.storage import Stored, lists_of
+from jaxcorrl.tabular.storage import Stored, array_module, lists_of
 from jaxcorrl.tabular.successors import Successors
 from jaxcorrl.tabular.transitions import Transitions, as_dense, take_listed
 
@@ -64,12 +64,14 @@ class MDP(Pytree):
         A table that is mostly zeros is kept as lists of successors.
 
         Args:
-            transitions: [S, A, S], or as `order` says.
-            rewards: [S, A] mean rewards, in any units.
+            transitions: [S, A, S], or as `order` says. Its matrices may be `scipy.sparse`.
+            rewards: means [S, A] in any units, or [S] by state, or by outcome in the shape and
+                order of `transitions`. -inf forbids an action.
             horizon: steps in an episode.
             start: the first state, or its distribution [S].
             bernoulli: draw each reward from the two ends of the reward range.
-            order: the axes of `transitions`. With S = A no shape check could tell.
+            order: the axes of `transitions`: "sas", "ass" for [A, S, S], or "ssa" for [S, S, A].
+                The next state is always the later S.
             allowed: booleans [S, A]. A forbidden action acts as the state's first allowed one.
             reward_range: (low, high), the rewards that learners and adversaries see as 0 and 1.
             noise: the standard deviation of Gaussian noise on each reward, in the rewards' units.
@@ -98,7 +100,8 @@ class MDP(Pytree):
     ) -> "MDP":
         """Build a model that differs by step, from transitions [H, S, A, S] and rewards [H, S, A].
 
-        The other arguments are those of `from_arrays`.
+        Each step's tables may have any form that `from_arrays` takes, and one of the two may lack
+        the axis of steps. `allowed` may have it. The other arguments are those of `from_arrays`.
         """
         random_rewards = checks.switch("random_rewards", random_rewards)
         stored = forms.read_arrays(
@@ -123,17 +126,18 @@ class MDP(Pytree):
     ) -> "MDP":
         """Build a model from each pair's list of successors, with no dense table on the way.
 
-        The other arguments are those of `from_arrays`.
+        A first axis of H steps on `probabilities` or `rewards` makes a model that differs by step,
+        and `next_states` may follow `probabilities`. The other arguments are `from_arrays`'s.
 
         Args:
             next_states: integers [S, A, K]. A state may be listed twice.
-            probabilities: [S, A, K], with 0 for padding; or [H, S, A, K], to differ by step.
-            rewards: [S, A], or by outcome [S, A, K]; with H first if `probabilities` has it.
+            probabilities: [S, A, K], with 0 for padding.
+            rewards: [S, A], or [S] by state, or [S, A, K] by outcome.
         """
         horizon = checks.whole("horizon", horizon, high=MAX_HORIZON)
         random_rewards = checks.switch("random_rewards", random_rewards)
         stored = forms.read_lists(
-            next_states, probabilities, rewards, allowed, random_rewards=random_rewards
+            next_states, probabilities, rewards, horizon, allowed, random_rewards=random_rewards
         )
         return cls._of(stored, horizon, start, bernoulli, reward_range, noise)
 
@@ -205,18 +209,23 @@ class MDP(Pytree):
         return (jnp.asarray(rewards) - self.reward_low) / (self.reward_high - self.reward_low)
 
     def replace(self, **changes: Any) -> Self:
-        """Return the model that `from_arrays` would give, with some of its arguments changed."""
+        """Return the model that `from_arrays` would give, with some of its arguments changed.
+
+        A stack of models takes each value either stacked, or once for all.
+        """
         for name in changes:
-            fields = [field.name for field in dataclasses.fields(self)]  # type: ignore[arg-type]
+            fields = [field.name for field in dataclasses.fields(self)]
             checks.one_of("field of an MDP", name, [*fields, "reward_range"])
         if np.ndim(self.start) == 0:  # no model, but a pattern such as `vmap`'s axes
             return _with_fields(self, **changes)
         if self.start.ndim > 1:  # a stack
-            mapped = {name: value for name, value in changes.items() if getattr(value, "ndim", 0)}
+            mapped = {name: x for name, x in changes.items() if self._is_stacked(name, x)}
+            mapped = {k: jnp.asarray(x) if isinstance(x, list) else x for k, x in mapped.items()}
             return jax.vmap(lambda one, own: one.replace(**changes | own))(self, mapped)
         ends = tuple(changes.pop(name, None) for name in ("reward_low", "reward_high"))
+        keeps_range = self.range_is_stated and "reward_range" not in changes
         stated = changes.pop("reward_range", None)
-        if stated is None and (self.range_is_stated or any(end is not None for end in ends)):
+        if stated is None and (keeps_range or any(end is not None for end in ends)):
             old = self.reward_low, self.reward_high
             stated = [old[i] if end is None else end for i, end in enumerate(ends)]
         keeps_start = "start" not in changes
@@ -233,6 +242,13 @@ class MDP(Pytree):
             kept |= {"state_labels": self.state_labels, "action_labels": self.action_labels}
         return _with_fields(fresh, **kept | changes)
 
+    def _is_stacked(self, name: str, value: Any) -> bool:
+        """Whether a new value for a stack has the stack's axes."""
+        ranks = {"transitions": self.table.ndim, "rewards": self.rewards.ndim}
+        ranks |= dict.fromkeys(("start", "reward_range"), self.start.ndim)
+        ranks |= dict.fromkeys(("noise", "reward_low", "reward_high"), self.start.ndim - 1)
+        return name in ranks and np.ndim(value) >= ranks[name]
+
     def _stored(self, table: Any, rewards: Any) -> Stored:
         """The model's tables, checked anew with those that are given."""
         if table is None and rewards is None:
@@ -241,15 +257,14 @@ class MDP(Pytree):
             raise InputError(
                 "a model with random_rewards cannot have a table replaced; build it anew"
             )
-        rewards = self.rewards if rewards is None else rewards
-        if table is None and np.shape(rewards) == self.rewards.shape:
-            return Stored(self.table, checks.real_array("rewards", rewards))
+        if table is None and (stored := forms.with_rewards(self.table, rewards)) is not None:
+            return stored
         table = self.table if table is None else table
-        if isinstance(table, Successors):
-            return forms.read_lists(
-                table.next_states, table.weights, rewards, None, random_rewards=False
-            )
-        by_step = np.ndim(table) == 4
+        by_step = np.ndim(table) == 4 or (rewards is None and self.by_step)
+        if rewards is None:
+            steps = len(table) if np.ndim(table) == 4 and not self.by_step else 0
+            module = array_module(self.rewards)
+            rewards = module.stack([self.rewards] * steps) if steps else self.rewards
         return forms.read_arrays(table, rewards, "sas", None, by_step=by_step, random_rewards=False)
 
     def __repr__(self) -> str:
@@ -257,7 +272,7 @@ class MDP(Pytree):
 
 
 # The field keeps the table in its own layout, and reads back dense.
-MDP.transitions = property(  # type: ignore[assignment, misc]
+MDP.transitions = property(  # type: ignore[assignment]
     lambda mdp: as_dense(mdp.table), lambda mdp, table: mdp._set(transitions=table)
 )
 

@@ -28,7 +28,7 @@ def reward_range_of(stored: Stored, stated: Any) -> tuple[Array, Array]:
     if ends.shape != (2,) or not (checks.is_traced(ends) or ends[0] < ends[1]):
         raise InputError(f"reward_range must be (low, high) with low < high, got {stated}")
     low, high = jnp.asarray(ends, float)
-    if not checks.is_traced((ends, stored)):
+    if not checks.is_traced((ends, stored.rewards, stored.outcomes)):
         _refuse_outside(np.asarray(ends), stored)
     # Traced rewards cannot be refused, and must not be clipped.
     return jnp.where(least < low - slack, least, low), jnp.where(most > high + slack, most, high)

@@ -1,0 +1,100 @@
+"""Models in an .npz file."""
+
+import warnings
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.tabular.axes import transition_axes
+from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.successors import MAX_DENSE_ENTRIES
+
+_STARTS = ("start", "initial_state_distrib", "isd")
+_WHAT_IS_READ = "an .npz holds transitions and rewards, or next_states, probabilities and rewards"
+
+
+def warn_unread(file: str, what: str, names: list[str]) -> None:
+    """Name the arrays or columns of a file that have no effect."""
+    if names:
+        discounts = any(x in name.lower() for name in names for x in ("discount", "gamma", "beta"))
+        why = "; episodes have a fixed horizon and no discount" * discounts
+        warnings.warn(f"{file}: these {what} are not read: {', '.join(names)}{why}", stacklevel=4)
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    """The file's arrays, under the names of the arguments that they are."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            assert archive.zip is not None
+            if any(x.file_size > 8.1 * MAX_DENSE_ENTRIES for x in archive.zip.infolist()):
+                raise InputError(
+                    f"it holds over the limit of {MAX_DENSE_ENTRIES:,} transition entries; "
+                    "use fewer states, or next_states and probabilities"
+                )
+            names = _names(list(archive))
+            warn_unread(path.name, "arrays", [x for x in archive if x not in names.values()])
+            return {argument: archive[name] for argument, name in names.items()}
+    except InputError:
+        raise
+    except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"it is not an .npz of plain arrays ({error})") from error
+
+
+def model_of_arrays(
+    arrays: dict[str, Any], horizon: int | None, order: str, by_step: bool | None, **options: Any
+) -> MDP:
+    is_dense = "transitions" in arrays
+    table, rewards = arrays["transitions" if is_dense else "probabilities"], arrays["rewards"]
+    if is_dense:
+        pairs = transition_axes(table.shape, order, by_step=table.ndim > 3).arranged(table).shape
+    else:
+        checks.one_of("order for lists of successors", order, ["sas"])
+        pairs = table.shape
+    steps = _steps(table.shape, rewards.shape, pairs[-3:-1], horizon, by_step)
+    if steps is None and horizon is None:
+        raise InputError("it needs a horizon, such as --horizon 20")
+    if steps is not None and horizon not in (None, steps):
+        raise InputError(f"horizon is {horizon}, but the tables have {steps} steps")
+    if not is_dense:
+        if steps and table.ndim == 3:
+            arrays = arrays | {"probabilities": np.broadcast_to(table, (steps, *table.shape))}
+        return MDP.from_successors(**arrays, horizon=steps or horizon or 0, **options)
+    if steps is None:
+        return MDP.from_arrays(**arrays, horizon=horizon or 0, order=order, **options)
+    return MDP.from_steps(**arrays, order=order, **options)
+
+
+def _names(stored: list[str]) -> dict[str, str]:
+    """The array that gives each argument."""
+    names = {name.lower(): name for name in stored}
+    has_lists = "transitions" not in names and {"next_states", "probabilities"} & set(names)
+    needed = [*(["next_states", "probabilities"] if has_lists else ["transitions"]), "rewards"]
+    if missing := [name for name in needed if name not in names]:
+        raise InputError(
+            f"it has no array {missing[0]!r}, only {', '.join(stored)}; {_WHAT_IS_READ}"
+        )
+    found = {name: names[name] for name in (*needed, "allowed") if name in names}
+    starts = [names[name] for name in _STARTS if name in names]
+    return found | {"start": starts[0]} if starts else found
+
+
+def _steps(
+    table: tuple, rewards: tuple, pairs: tuple, horizon: int | None, by_step: bool | None
+) -> int | None:
+    """How many steps arrays of these shapes have, or None if they are the same at every step."""
+    steps = next((shape[0] for shape in (table, rewards) if len(shape) == 4), None)
+    if steps is None and len(rewards) == 3 and rewards[1:] == pairs:
+        if rewards == table and by_step is None and horizon in (None, rewards[0]):
+            raise InputError(
+                f"rewards of shape {rewards} could be by outcome or by step; say which with "
+                "by_step=false or by_step=true"
+            )
+        steps = rewards[0] if rewards != table or by_step else None
+    if by_step is not None and checks.switch("by_step", by_step) != (steps is not None):
+        raise InputError(f"by_step is {by_step}, but the tables have shapes {table} and {rewards}")
+    return steps

@@ -1,0 +1,88 @@
+"""Models that are written out one outcome at a time, as in a CSV or a Gymnasium table."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.tabular.forbidden import read_allowed
+from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.storage import check_slots, slots_for
+
+
+class OutcomeRows(NamedTuple):
+    """N outcomes of the pairs of some named states and actions."""
+
+    state_names: Sequence[Any]
+    action_names: Sequence[Any]
+    states: np.ndarray  # int [N]
+    actions: np.ndarray  # int [N]
+    next_states: np.ndarray  # int [N]
+    probabilities: np.ndarray  # [N]
+    rewards: np.ndarray  # [N], with -inf for a forbidden action
+    ends: np.ndarray  # bool [N], whether the episode stops paying after this outcome
+
+
+def model_of(
+    rows: OutcomeRows,
+    source: str,
+    horizon: int,
+    start: Any,
+    *,
+    allowed: Any = None,
+    random_rewards: bool,
+    **options: Any,
+) -> MDP:
+    """The model, with one more state if an ending needs a sink. Notes begin with `source`."""
+    random_rewards = checks.switch("random_rewards", random_rewards)
+    named, width = len(rows.state_names), len(rows.action_names)
+    check_slots(named, width, 1)
+    usable, silent = _usable_pairs(rows, source, allowed)
+    kept = usable[rows.states, rows.actions] & (rows.probabilities != 0)
+    states, actions, targets, chances, rewards, ends = (np.asarray(x)[kept] for x in rows[2:])
+
+    is_sink = np.bincount(states[(targets != states) | (rewards != 0)], minlength=named) == 0
+    targets = np.where(ends & ~is_sink[targets], named, targets)
+    if (targets == named).any():
+        silent, usable = np.append(silent, True), np.pad(usable, [(0, 1), (0, 0)])
+        start = np.append(start, 0) if np.shape(start) == (named,) else start
+    stays = np.flatnonzero(silent)
+    usable[stays, 0] = True
+    states, targets = np.append(states, stays), np.append(targets, stays)
+    actions, rewards = (np.pad(x, (0, len(stays))) for x in (actions, rewards))
+    chances = np.pad(chances, (0, len(stays)), constant_values=1)
+
+    variants = rewards if random_rewards else None
+    next_states, slots = slots_for(usable.shape, states, actions, targets, variants)
+    weights, paid = np.zeros((2, *next_states.shape))
+    np.add.at(weights, (states, actions, slots), chances)
+    if random_rewards:
+        paid[states, actions, slots] = rewards
+    else:
+        paid = np.zeros(usable.shape)
+        np.add.at(paid, (states, actions), chances * rewards)
+    options |= {"allowed": usable, "random_rewards": random_rewards}
+    return MDP.from_successors(next_states, weights, paid, horizon, start, **options)
+
+
+def _usable_pairs(rows: OutcomeRows, source: str, allowed: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs [S, A] that are listed and not forbidden, and the states [S] that have no rows."""
+    listed = np.zeros((len(rows.state_names), len(rows.action_names)), bool)
+    listed[rows.states, rows.actions] = True
+    usable, silent = listed & read_allowed(allowed, listed.shape), listed.sum(1) == 0
+    barred = rows.rewards == -np.inf
+    usable[rows.states[barred], rows.actions[barred]] = False
+    if (stuck := ~silent & ~usable.any(1)).any():
+        raise InputError(f"state {rows.state_names[stuck.argmax()]} has no allowed action")
+    for filled, how in (
+        (~silent & ~listed.all(1), "lack some actions, which copy the state's first"),
+        (silent, "have no rows of their own, so they absorb and pay 0"),
+    ):
+        if filled.any():
+            names = [str(rows.state_names[state]) for state in np.flatnonzero(filled)[:5]]
+            named = ", ".join(names) + ", ..." * bool(filled.sum() > 5)
+            warnings.warn(f"{source}: these states {how}: {named}", stacklevel=4)
+    return usable, silent
