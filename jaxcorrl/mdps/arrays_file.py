@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.tabular.axes import transition_axes
+from jaxcorrl.tabular.axes import differs_by_step, transition_axes
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.successors import MAX_DENSE_ENTRIES
 
@@ -55,15 +55,16 @@ def model_of_arrays(
     else:
         checks.one_of("order for lists of successors", order, ["sas"])
         pairs = table.shape
-    steps = _steps(table.shape, rewards.shape, pairs[-3:-1], horizon, by_step)
+    steps = None
+    if differs_by_step(table.shape, rewards.shape, pairs[-3:-1], horizon, by_step):
+        steps = len(table if table.ndim == 4 else rewards)
     if steps is None and horizon is None:
         raise InputError("it needs a horizon, such as --horizon 20")
     if steps is not None and horizon not in (None, steps):
         raise InputError(f"horizon is {horizon}, but the tables have {steps} steps")
     if not is_dense:
-        if steps and table.ndim == 3:
-            arrays = arrays | {"probabilities": np.broadcast_to(table, (steps, *table.shape))}
-        return MDP.from_successors(**arrays, horizon=steps or horizon or 0, **options)
+        options |= {"horizon": steps or horizon, "by_step": by_step}
+        return MDP.from_successors(**arrays, **options)
     if steps is None:
         return MDP.from_arrays(**arrays, horizon=horizon or 0, order=order, **options)
     return MDP.from_steps(**arrays, order=order, **options)
@@ -81,20 +82,3 @@ def _names(stored: list[str]) -> dict[str, str]:
     found = {name: names[name] for name in (*needed, "allowed") if name in names}
     starts = [names[name] for name in _STARTS if name in names]
     return found | {"start": starts[0]} if starts else found
-
-
-def _steps(
-    table: tuple, rewards: tuple, pairs: tuple, horizon: int | None, by_step: bool | None
-) -> int | None:
-    """How many steps arrays of these shapes have, or None if they are the same at every step."""
-    steps = next((shape[0] for shape in (table, rewards) if len(shape) == 4), None)
-    if steps is None and len(rewards) == 3 and rewards[1:] == pairs:
-        if rewards == table and by_step is None and horizon in (None, rewards[0]):
-            raise InputError(
-                f"rewards of shape {rewards} could be by outcome or by step; say which with "
-                "by_step=false or by_step=true"
-            )
-        steps = rewards[0] if rewards != table or by_step else None
-    if by_step is not None and checks.switch("by_step", by_step) != (steps is not None):
-        raise InputError(f"by_step is {by_step}, but the tables have shapes {table} and {rewards}")
-    return steps

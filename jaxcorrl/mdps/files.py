@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,8 +62,8 @@ def from_file(
         given = {"start": start, "allowed": allowed}
         arrays = read_arrays(path) | {name: x for name, x in given.items() if x is not None}
         mdp = model_of_arrays(arrays, horizon, order, by_step, **options)
-        if "start" not in arrays and mdp.num_states > 1 and _first_state_absorbs(mdp):
-            _warn_of_start(path, "0")
+        if "start" not in arrays:
+            _check_default_start(path, mdp, range(mdp.num_states))
         return mdp
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
@@ -83,21 +84,39 @@ def _from_table(path: Path, horizon: int | None, start: Any, **options: Any) -> 
         raise InputError("it needs a horizon, such as --horizon 20")
     names = tuple(rows.state_names)
     mdp = model_of(rows, path.name, horizon, index_of_start(start, names), **options)
-    leaves = (rows.states == 0) & (rows.next_states != 0) & (rows.probabilities > 0)
-    if start is None and len(names) > 1 and not leaves.any():
-        _warn_of_start(path, names[0])
+    if start is None:
+        _check_default_start(path, mdp, names)
     sink = (_SINK,) * (mdp.num_states - len(names))
     return mdp.replace(state_labels=names + sink, action_labels=tuple(rows.action_names))
 
 
-def _first_state_absorbs(mdp: MDP) -> bool:
-    weights = np.asarray(weights_of(mdp.table))[..., 0, :, :]
-    return not (weights * np.asarray(next_states_of(mdp.table))[0]).any()
-
-
-def _warn_of_start(path: Path, state: str) -> None:
+def _check_default_start(path: Path, mdp: MDP, names: Sequence[Any]) -> None:
+    """Warn if the first of the named states is unlikely to be the start that was meant."""
+    weights, count = np.asarray(weights_of(mdp.table)), len(names)
+    possible = (weights != 0).reshape(-1, *weights.shape[-3:]).any(0)
+    targets = np.broadcast_to(next_states_of(mdp.table), possible.shape)
+    if count > 1 and np.isin(targets[0][possible[0]], (0, count)).all():  # itself, or the sink
+        doubt = "absorbs, so no episode reaches another"
+    elif str(names[0]).isdecimal():  # numbers have an order that their author chose
+        return
+    elif (root := _root(np.nonzero(possible)[0], targets[possible], mdp.num_states)) is not None:
+        doubt = f"never leads to {names[root]}, from which every state can be reached"
+    else:
+        return
     warnings.warn(
-        f"{path.name}: no start was given, and the first state, {state}, absorbs, so no episode "
-        "leaves it; name the first state with start=",
+        f"{path.name}: no start was given, and the first state, {names[0]}, {doubt}; "
+        "name the first state with start=",
         stacklevel=3,
     )
+
+
+def _root(origins: np.ndarray, targets: np.ndarray, states: int) -> int | None:
+    """A state from which these moves reach every other, if state 0 is not one."""
+    from scipy import sparse
+
+    graph = sparse.coo_array((np.ones(len(origins)), (origins, targets)), (states, states))
+    count, parts = sparse.csgraph.connected_components(graph, connection="strong")
+    sources = np.setdiff1d(np.arange(count), parts[targets][parts[targets] != parts[origins]])
+    if len(sources) > 1 or sources[0] == parts[0]:
+        return None
+    return int(np.argmax(parts == sources[0]))

@@ -64,7 +64,7 @@ def model_of(
     else:
         paid = np.zeros(usable.shape)
         np.add.at(paid, (states, actions), chances * rewards)
-    options |= {"allowed": usable, "random_rewards": random_rewards}
+    options |= {"allowed": usable, "random_rewards": random_rewards, "by_step": False}
     return MDP.from_successors(next_states, weights, paid, horizon, start, **options)
 
 
@@ -77,9 +77,12 @@ def _usable_pairs(rows: OutcomeRows, source: str, allowed: Any) -> tuple[np.ndar
     usable[rows.states[barred], rows.actions[barred]] = False
     if (stuck := ~silent & ~usable.any(1)).any():
         raise InputError(f"state {rows.state_names[stuck.argmax()]} has no allowed action")
+    only_ends = np.zeros(len(silent), bool)
+    only_ends[rows.next_states[rows.ends]] = True
+    only_ends[rows.next_states[~rows.ends]] = False
     for filled, how in (
         (~silent & ~listed.all(1), "lack some actions, which copy the state's first"),
-        (silent, "have no rows of their own, so they absorb and pay 0"),
+        (silent & ~only_ends, "have no rows of their own, so they absorb and pay 0"),
     ):
         if filled.any():
             names = [str(rows.state_names[state]) for state in np.flatnonzero(filled)[:5]]

@@ -70,6 +70,8 @@ def index_of_start(given: Any, names: tuple[str, ...]) -> Any:
     if given is None or np.ndim(given):
         return 0 if given is None else given
     composed = [_composed(name) for name in names]
+    if isinstance(given, int | np.integer) and (saved := f"{given:.18e}") in composed:
+        return composed.index(saved)  # as np.savetxt writes it
     return composed.index(checks.one_of("start", _composed(_label(str(given))), composed))
 
 
@@ -129,6 +131,7 @@ def _find_header(text: str) -> tuple[str, int, list[str]]:
     def named(candidate: tuple[str, int, list[str]]) -> int:
         return len(known.intersection(map(_heading, candidate[2])))
 
+    candidates.sort(key=lambda candidate: "".join(candidate[2]).startswith("#"))
     best = max(candidates, key=named, default=("", 0, []))
     if named(best) < 2:
         first = top.strip().partition("\n")[0]
@@ -137,7 +140,7 @@ def _find_header(text: str) -> tuple[str, int, list[str]]:
 
 
 def _heading(cell: str) -> str:
-    return re.sub(r"[\s_-]", "", cell.lower())
+    return re.sub(r"^#|[\s_-]", "", cell.lower())  # NumPy writes a header as a comment
 
 
 def _composed(text: str) -> str:

@@ -59,7 +59,10 @@ def transition_axes(shape: tuple[int, ...], order: str, *, by_step: bool) -> Axe
     if len(shape) == 4 and not by_step:
         advice = "; MDP.from_steps takes a table for each step"
     if len(shape) == 2:
-        advice = "; give a matrix [S, S] for each action, in a list, with order='ass'"
+        advice = (
+            "; give a matrix [S, S] for each action, in a list, with order='ass', or reshape "
+            "a row for each pair to [S, A, S]"
+        )
     raise InputError(
         f"transitions must have shape {', '.join(forms[:-1])}, or {forms[-1]}; "
         f"got {shape} with order={order!r}{advice}"
@@ -79,6 +82,24 @@ def reward_axes(shape: tuple[int, ...], sizes: dict[str, int], forms: list[str])
             f"give rewards as {spelled(forms[0])}"
         )
     return Axes("rewards", fitting[0])
+
+
+def differs_by_step(
+    table: tuple, rewards: tuple, pairs: tuple, horizon: int | None, by_step: bool | None
+) -> bool:
+    """Whether a table or rewards of these shapes have an axis of steps. `pairs` is (S, A)."""
+    by_step = None if by_step is None else checks.switch("by_step", by_step)
+    found = 4 in (len(table), len(rewards)) or rewards[1:] == pairs
+    if found and len(table) == 3 and rewards == table:
+        if by_step is None and horizon in (None, rewards[0]):
+            raise InputError(
+                f"rewards of shape {rewards} could be by outcome or by step; say which with "
+                "by_step=False or by_step=True"
+            )
+        return bool(by_step)
+    if by_step not in (None, found):
+        raise InputError(f"by_step is {by_step}, but the tables have shapes {table} and {rewards}")
+    return found
 
 
 def other_order(table: Any, order: str, allowed: np.ndarray) -> str:

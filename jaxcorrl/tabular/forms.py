@@ -10,7 +10,7 @@ import numpy as np
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.tabular import forbidden
-from jaxcorrl.tabular.axes import Axes, other_order, reward_axes, transition_axes
+from jaxcorrl.tabular.axes import Axes, differs_by_step, other_order, reward_axes, transition_axes
 from jaxcorrl.tabular.sparse import Entries, entries_of, holds_sparse
 from jaxcorrl.tabular.storage import (
     Stored,
@@ -22,7 +22,7 @@ from jaxcorrl.tabular.storage import (
     store_lists,
 )
 from jaxcorrl.tabular.successors import Successors, check_dense_size
-from jaxcorrl.tabular.transitions import Transitions, weights_of
+from jaxcorrl.tabular.transitions import Transitions, as_dense, weights_of
 
 
 class _Moves(NamedTuple):
@@ -42,7 +42,7 @@ def read_arrays(
     transitions: Any, rewards: Any, order: str, allowed: Any, *, by_step: bool, random_rewards: bool
 ) -> Stored:
     """The arguments of `MDP.from_arrays` or, with a first axis of steps, of `MDP.from_steps`."""
-    moves = _read_table(transitions, order, by_step, keep_dense=checks.is_traced(allowed))
+    moves = _read_table(transitions, order, by_step)
     paid = _read_rewards(rewards)
     own = moves.axes.letters.removeprefix("h")
     sizes = dict(zip("ash", moves.chances.shape[-2::-1], strict=False))
@@ -66,6 +66,7 @@ def read_lists(
     horizon: int,
     allowed: Any,
     *,
+    by_step: bool | None,
     random_rewards: bool,
 ) -> Stored:
     """The arguments of `MDP.from_successors`."""
@@ -82,9 +83,12 @@ def read_lists(
         )
     paid = _read_rewards(rewards)
     sizes = {"h": horizon} | dict(zip("kash", chances.shape[::-1], strict=False))
-    forms = ["sa", "sak", "s", "hsa", "hsak"]
     if chances.ndim == 4:
         forms = ["hsa", "hsak", "hs", "sa", "sak", "s"]
+    elif differs_by_step(chances.shape, paid.shape, chances.shape[:2], horizon, by_step):
+        forms = ["hsa", "hsak"]
+    else:
+        forms = ["sa", "sak", "s"]
     moves = _Moves(Axes("probabilities", "hsak"[-chances.ndim :]), listed, chances)
     return _checked(moves, reward_axes(paid.shape, sizes, forms), paid, allowed, random_rewards)
 
@@ -114,7 +118,7 @@ def read_start(start: Any, states: int) -> tuple[Any, int]:
     return first, states if checks.is_traced(first) else int(np.count_nonzero(first))
 
 
-def _read_table(given: Any, order: str, by_step: bool, *, keep_dense: bool) -> _Moves:
+def _read_table(given: Any, order: str, by_step: bool) -> _Moves:
     if isinstance(given, Successors):
         checks.one_of("order for lists of successors", order, ["sas"])
         axes = transition_axes(given.shape, order, by_step=by_step)
@@ -134,7 +138,7 @@ def _read_table(given: Any, order: str, by_step: bool, *, keep_dense: bool) -> _
     check_dense_size(sizes, "transitions", "give them to MDP.from_successors, or as scipy.sparse")
     table = checks.real_array("transitions", table, finite=False)
     moves = _Moves(axes, None, axes.arranged(table), lambda mask: other_order(table, order, mask))
-    if checks.is_traced(table) or (keep_dense and by_step) or not is_mostly_zeros(moves.chances):
+    if checks.is_traced(table) or not is_mostly_zeros(moves.chances):
         return moves
     found = lists_of(moves.chances)
     return moves._replace(next_states=found.next_states, chances=found.weights)
@@ -182,8 +186,10 @@ def _checked(moves: _Moves, axes: Axes, paid: Any, allowed: Any, random_rewards:
     paid = _checked_rewards(axes, paid, moves.reached, chances, known)
 
     known = known[0] if known.ndim == 3 and (known == known[0]).all() else known
+    usable = jnp.broadcast_to(given, shape[:-1]) & ~bad if is_open else known
     if not known.all():
         actions = forbidden.stand_ins(known)
+        usable = forbidden.acting_as(actions, usable[..., None])[..., 0]
         chances = forbidden.acting_as(actions, chances)
         listed = None if listed is None else forbidden.acting_as(actions, listed)
         rows = forbidden.acting_as(actions, paid if by_outcome else paid[..., None])
@@ -193,7 +199,9 @@ def _checked(moves: _Moves, axes: Axes, paid: Any, allowed: Any, random_rewards:
     else:
         stored = store_lists(listed, chances, paid, random_rewards=random_rewards)
     if is_open:
-        usable = jnp.broadcast_to(given, shape[:-1]) & ~bad
+        if checks.is_traced(given) and given.ndim == 3:  # each step may need other lists
+            outcomes = stored.outcomes and stored.outcomes.moved(stored.table, as_dense)
+            stored = Stored(as_dense(stored.table), stored.rewards, outcomes)
         return forbidden.without_traced(stored, usable)
     forbidden.check_penalties(stored.rewards)
     return stored

@@ -123,6 +123,7 @@ class MDP(Pytree):
         reward_range: Any = None,
         noise: ArrayLike = 0,
         random_rewards: bool = False,
+        by_step: bool | None = None,
     ) -> "MDP":
         """Build a model from each pair's list of successors, with no dense table on the way.
 
@@ -133,11 +134,18 @@ class MDP(Pytree):
             next_states: integers [S, A, K]. A state may be listed twice.
             probabilities: [S, A, K], with 0 for padding.
             rewards: [S, A], or [S] by state, or [S, A, K] by outcome.
+            by_step: whether rewards are [H, S, A] or by outcome, where their shape fits both.
         """
         horizon = checks.whole("horizon", horizon, high=MAX_HORIZON)
         random_rewards = checks.switch("random_rewards", random_rewards)
         stored = forms.read_lists(
-            next_states, probabilities, rewards, horizon, allowed, random_rewards=random_rewards
+            next_states,
+            probabilities,
+            rewards,
+            horizon,
+            allowed,
+            by_step=by_step,
+            random_rewards=random_rewards,
         )
         return cls._of(stored, horizon, start, bernoulli, reward_range, noise)
 

@@ -1,7 +1,10 @@
 import json
 
+import jax
 import numpy as np
 import pytest
+from support import keys, make
+from tables import T, best_value, random_tables, value_of
 
 import jaxcorrl as jc
 
@@ -13,6 +16,7 @@ CLEAN = """state,action,next_state,probability,reward
 10,1,10,1.0,1500
 """
 TRANSITIONS, REWARDS = [[[1, 0], [0.25, 0.75]], [[1, 0], [0, 1]]], [[-2, 3], [0.5, 1500]]
+ARRIVING = np.broadcast_to([0, 2], T.shape)
 HEADER, *ROWS = CLEAN.splitlines()
 
 
@@ -93,3 +97,159 @@ def test_an_npz_with_a_pickle_is_refused(tmp_path):
     np.savez(tmp_path / "model.npz", transitions=np.array([{}]), rewards=REWARDS)
     with pytest.raises(ValueError, match=r"not an \.npz of plain arrays"):
         jc.mdps.from_file(tmp_path / "model.npz", horizon=2)
+
+
+def saved(folder, horizon=3, options=None, **arrays):
+    np.savez(folder / "model.npz", **{"transitions": T, "rewards": [0, 1]} | arrays)
+    return jc.mdps.from_file(folder / "model.npz", horizon, **options or {})
+
+
+@pytest.mark.parametrize(
+    ("arrays", "options", "expected"),
+    [
+        ({}, {}, 1.25),
+        ({"rewards": ARRIVING}, {}, 4.25),
+        (
+            {"transitions": T.swapaxes(1, 2), "rewards": ARRIVING.swapaxes(1, 2)},
+            {"order": "ssa"},
+            4.25,
+        ),
+        ({"rewards": [[-np.inf, 0], [0, 1]]}, {}, 1.25),
+        ({"rewards": [[50, 0], [0, 1]], "allowed": [[False, True], [True, True]]}, {}, 1.25),
+        ({"rewards": [[50, 0], [0, 1]]}, {"allowed": [[False, True], [True, True]]}, 1.25),
+        ({"transitions": np.where(T == 0, -1e-17, T)}, {}, 1.25),
+        ({"initial_state_distrib": [0, 1]}, {}, 3),
+        ({"isd": [0, 1]}, {"start": 0}, 1.25),
+    ],
+)
+def test_an_npz_takes_the_forms_of_arrays(tmp_path, arrays, options, expected):
+    assert value_of(saved(tmp_path, 3, options, **arrays)) == expected
+
+
+def test_four_axes_in_an_npz_make_a_model_that_differs_by_step(tmp_path):
+    table, paid, _ = random_tables(3, 2, (4,))
+    means = (table * paid).sum(-1)
+    every = np.broadcast_to(np.arange(3), table.shape)
+    for arrays, meant in (
+        ({"transitions": table, "rewards": means}, table),
+        ({"transitions": table, "rewards": paid}, table),
+        ({"transitions": table[0], "rewards": means}, table[0]),
+        ({"next_states": every, "probabilities": table, "rewards": means}, table),
+        ({"next_states": every[0], "probabilities": table[0], "rewards": means}, table[0]),
+    ):
+        np.savez(tmp_path / "model.npz", **arrays, start=0)
+        for horizon in (None, 4):
+            mdp = jc.mdps.from_file(tmp_path / "model.npz", horizon)
+            assert value_of(mdp) == pytest.approx(best_value(meant, means, 4), abs=1e-5)
+        with pytest.raises(ValueError, match="horizon is 5, but the tables have 4 steps"):
+            jc.mdps.from_file(tmp_path / "model.npz", 5)
+
+
+def test_an_npz_whose_rewards_fit_two_readings_needs_by_step(tmp_path):
+    with pytest.raises(ValueError, match="say which with by_step"):
+        saved(tmp_path, 2, rewards=ARRIVING)
+    either = [saved(tmp_path, 2, {"by_step": x}, rewards=ARRIVING) for x in (False, True)]
+    assert [value_of(mdp) for mdp in either] == [1 + 1.5, 2 + 2]
+
+
+def test_what_is_not_read_is_named(tmp_path):
+    with pytest.warns(UserWarning, match="arrays are not read: discount, notes; .* no discount"):
+        assert value_of(saved(tmp_path, discount=0.9, notes=[1])) == 1.25
+    with pytest.warns(UserWarning, match="columns are not read: Gamma; .* no discount"):
+        assert value_of(read(tmp_path, f"{HEADER},Gamma\ns,go,s,1,1,0.9")) == 2
+
+
+@pytest.mark.parametrize("column", ["done", "terminal", "Terminated", "is_done"])
+@pytest.mark.parametrize(
+    ("yes", "no"), [("true", "false"), ("TRUE", ""), ("1", "0"), ("1.0", "0.0")]
+)
+def test_a_row_that_is_done_ends_the_pay(tmp_path, column, yes, no):
+    for rows, expected in (
+        (f"s,go,s,1,1,{yes}", 1),
+        (f"s,go,s,1,1,{no}", 2),
+        (f"s,go,s,0.5,1,{yes}\ns,go,s,0.5,1,{no}", 1.5),
+        (f"s,go,won,1,1,{yes}", 1),
+        (f"s,go,t,1,1,{yes}\nt,go,s,1,5,{no}", 1),
+    ):
+        assert value_of(read(tmp_path, f"{HEADER},{column}\n{rows}", start="s")) == expected
+
+
+def test_a_done_that_is_neither_true_nor_false_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="line 2: done is 'maybe'"):
+        read(tmp_path, f"{HEADER},done\ns,go,s,1,1,maybe")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{HEADER}\ns,a,s,1,-inf\ns,b,s,1,0.5",
+        f"{HEADER}\ns,a,s,0,-Inf\ns,b,s,1,0.5",
+        f"{HEADER},allowed\ns,a,s,1,9,no\ns,b,s,1,0.5,yes",
+        f"{HEADER}\ns,a,s,1,0.5\ns,a,s,-1e-17,9\ns,a,s,0,-inf\ns,b,s,1,0",
+    ],
+)
+def test_a_csv_forbids_actions_and_reads_rounding_as_0(tmp_path, text):
+    mdp = read(tmp_path, text)
+    assert (value_of(mdp), mdp.reward_low, mdp.reward_high) == (1, 0, 1)
+
+
+@pytest.mark.parametrize(("live", "end"), [("alive", "_end"), ("in", "end"), ("1", "0")])
+def test_an_end_state_that_sorts_first_is_not_silently_the_start(tmp_path, live, end):
+    text = f"{HEADER}\n{live},go,{live},0.5,1\n{live},go,{end},0.5,1\n{end},go,{end},1,0"
+    with pytest.warns(UserWarning, match=f"the first state, {end}, absorbs.*start="):
+        read(tmp_path, text)
+    assert value_of(read(tmp_path, text, start=live)) == 1.5
+
+
+def test_nor_is_a_state_on_the_way_or_an_npz_s_sink(tmp_path):
+    text = f"{HEADER}\nstart,go,middle,1,1\nmiddle,go,won,1,1\nwon,go,won,1,0"
+    with pytest.warns(UserWarning, match="the first state, middle, never leads to start.*start="):
+        read(tmp_path, text)
+    with pytest.warns(UserWarning, match="the first state, 0, absorbs.*start="):
+        saved(tmp_path, transitions=[[[1, 0]], [[0.5, 0.5]]])
+
+
+def test_an_accent_in_two_unicode_forms_is_one_state(tmp_path):
+    composed, decomposed = "caf\u00e9", "cafe\u0301"
+    mdp = read(tmp_path, f"{HEADER}\n{composed},go,{decomposed},1,1", start=decomposed)
+    assert (mdp.state_labels, value_of(mdp)) == ((composed,), 2)
+
+
+def test_a_table_that_numpy_saved(tmp_path):
+    rows = [[float(cell) for cell in row.split(",")] for row in ROWS]
+    np.savetxt(tmp_path / "model.csv", rows, delimiter=",", header=HEADER)
+    mdp = jc.mdps.from_file(tmp_path / "model.csv", 2, start=10)
+    assert (mdp.transitions.tolist(), mdp.rewards.tolist()) == (TRANSITIONS, REWARDS)
+    assert mdp.start.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "found"),
+    [
+        ("tiger.pomdp", b"discount: 0.95\nvalues: reward\n", "only 'discount: 0.95'"),
+        ("matrix.csv", b"0.5,0.5\n0,1\n", "only '0.5,0.5'"),
+        ("model.mat", b"MATLAB 5.0\xff\x00", r"a binary \.mat file"),
+    ],
+)
+def test_another_format_is_told_what_was_found_and_what_is_read(tmp_path, name, content, found):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=f"{found}; a model is read from an .npz, or from a CSV"):
+        make("MDP", f"{tmp_path / name}:horizon=3")
+
+
+def test_an_npz_of_other_arrays_is_told_so_too(tmp_path):
+    np.savez(tmp_path / "model.npz", P=T, R=[0, 1])
+    with pytest.raises(ValueError, match=r"only P, R; an \.npz holds transitions and rewards"):
+        jc.mdps.from_file(tmp_path / "model.npz", 3)
+
+
+def test_files_take_the_options_of_rewards_by_name(tmp_path):
+    read(tmp_path, f"{HEADER}\n0,0,0,1,0\n0,1,0,0.5,0\n0,1,1,0.5,2\n1,0,0,1,0\n1,1,1,1,2")
+    saved(tmp_path, rewards=ARRIVING)
+    roll = jax.jit(jax.vmap(jc.rollout, (0, None, None)))
+    for file in (tmp_path / "model.csv", tmp_path / "model.npz"):
+        mdp = make("MDP", f"{file}:horizon=3,noise=0.5,reward_range=[-1,4]")
+        assert (value_of(mdp), mdp.noise, mdp.reward_low, mdp.reward_high) == (4.25, 0.5, -1, 4)
+        mdp = make("MDP", f"{file}:horizon=3,random_rewards=true")
+        found = roll(keys(50), mdp, np.ones((3, 2), int))
+        np.testing.assert_allclose(found.rewards, 2 * found.next_states, atol=1e-6)

@@ -2,6 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from tables import random_tables
 
 import jaxcorrl as jc
 
@@ -66,3 +67,52 @@ def test_models_can_be_built_from_traced_arrays():
 
     found = jax.jit(jax.vmap(best))(jnp.array([5.0, 5.0, -2.0]), jnp.array([0, 1, 1]))
     np.testing.assert_allclose(found, [3, 15, -6])
+
+
+def assert_same_model(found, expected):
+    assert jax.tree.structure(found) == jax.tree.structure(expected)
+    for first, second in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(first, second, atol=1e-6)
+
+
+@pytest.mark.parametrize("states", [3, 24])
+def test_replace_gives_the_model_that_from_arrays_gives(states):
+    table, paid, allowed = random_tables(states, 3)
+    given = {"transitions": table, "rewards": abs(paid[..., 0]) / 3, "horizon": 4}
+    mdp = jc.MDP.from_arrays(**given)
+    for change in (
+        {"rewards": 10 * mdp.rewards},
+        {"rewards": paid},
+        {"rewards": np.where(allowed, paid[..., 0], -np.inf)},
+        {"start": 2},
+        {"start": np.full(states, 1 / states)},
+        {"transitions": table[::-1]},
+        {"transitions": np.full(table.shape, 1 / states)},
+        {"reward_range": (-1, 5), "noise": 0.5, "horizon": 7, "bernoulli": True},
+    ):
+        assert_same_model(mdp.replace(**change), jc.MDP.from_arrays(**given | change))
+    scaled = mdp.replace(rewards=10 * mdp.rewards)
+    assert scaled.rescale(scaled.rewards).max() == pytest.approx(1)
+    assert_same_model(scaled.replace(rewards=mdp.rewards), mdp)
+
+
+def test_replace_works_when_traced_and_on_a_stack():
+    mdp, scales = jc.mdps.riverswim(20, 5), jnp.array([10.0, -2.0])
+    stack = jax.jit(jax.vmap(lambda scale: mdp.replace(rewards=scale * mdp.rewards)))(scales)
+    assert (stack.reward_low.tolist(), stack.reward_high.tolist()) == ([0, -2], [10, 0])
+    np.testing.assert_array_equal(stack.transitions[1], mdp.transitions)
+    halved = jax.jit(lambda stack: stack.replace(rewards=stack.rewards / 2, start=3))(stack)
+    assert (halved.reward_low.tolist(), halved.reward_high.tolist()) == ([0, -1], [5, 0])
+    assert halved.start.argmax(-1).tolist() == [3, 3]
+
+
+def test_replace_keeps_a_stated_range_and_checks_what_it_is_given():
+    mdp = jc.mdps.bandit([3, 5], reward_range=(0, 10))
+    assert mdp.replace(rewards=mdp.rewards / 2).reward_high == 10
+    for change, message in (
+        ({"rewards": 10 * mdp.rewards}, "must be in reward_range"),
+        ({"start": 1}, "start must be in"),
+        ({"reward": mdp.rewards}, "did you mean 'rewards'"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            mdp.replace(**change)

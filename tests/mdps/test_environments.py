@@ -1,0 +1,113 @@
+"""Environments that are given as objects, and their rewards by outcome."""
+
+from types import SimpleNamespace
+
+import gymnasium
+import jax
+import numpy as np
+import pytest
+from gymnasium import wrappers
+from support import assert_mean, keys, make
+from tables import value_of
+
+import jaxcorrl as jc
+
+from_gymnasium = jc.mdps.from_gymnasium
+
+
+def lake(**options):
+    return gymnasium.make("FrozenLake-v1", **options)
+
+
+class Gamble:
+    """Stop for 1, or toss for 3 or for another round."""
+
+    def __init__(self, prize=3):
+        self.P = {0: {0: [(1, 0, 1, True)], 1: [(0.5, 0, prize, True), (0.5, 0, 0, False)]}}
+        self.isd = [1]
+
+
+def test_an_environment_gives_the_model_of_its_id():
+    for made in (lake(), lake().unwrapped, wrappers.RecordEpisodeStatistics(lake())):
+        assert value_of(from_gymnasium(made, horizon=20)) == pytest.approx(0.1991327, rel=1e-5)
+
+
+def test_a_class_of_the_user_s_own():
+    listed = SimpleNamespace(P=[list(Gamble().P[0].values())], initial_state_distrib=np.ones(1))
+    for given in (Gamble(), Gamble, listed):
+        assert value_of(from_gymnasium(given, 2)) == 1.5 + 0.5 * 1.5
+    assert value_of(from_gymnasium(Gamble, 2, prize=0.5)) == 1
+
+
+class Bonus(gymnasium.Wrapper):
+    def step(self, action):
+        state, reward, *rest = self.env.step(action)
+        return state, reward + 1, *rest
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda env: wrappers.TransformReward(env, lambda reward: 2 * reward),
+        lambda env: wrappers.TransformAction(env, lambda action: 3 - action, env.action_space),
+        wrappers.FlattenObservation,
+        wrappers.Autoreset,
+        Bonus,
+    ],
+)
+def test_a_wrapper_that_changes_the_model_is_refused_by_name(wrap):
+    wrapped = wrap(lake())
+    for given in (wrapped, wrappers.TimeLimit(wrapped, 50)):
+        with pytest.raises(ValueError, match=f"the wrapper {type(wrapped).__name__} may change"):
+            from_gymnasium(given, 20)
+
+
+def test_a_time_limit_below_the_horizon_is_refused():
+    with pytest.raises(ValueError, match="max_episode_steps is 5"):
+        make("MDP", "FrozenLake-v1:max_episode_steps=5,horizon=20")
+    with pytest.raises(ValueError, match="max_episode_steps is 19"):
+        from_gymnasium(wrappers.TimeLimit(lake(max_episode_steps=19), 50), 20)
+    assert from_gymnasium("FrozenLake-v1", 20, max_episode_steps=20).horizon == 20
+    assert from_gymnasium("FrozenLake-v1", 500).horizon == 500
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"P": Gamble().P}, "no first distribution, initial_state_distrib or isd"),
+        ({"P": np.ones((1, 2, 1)), "isd": [1]}, r"must be a list of \(probability, next state"),
+        ({"P": [[[(1, 1, 0, False)]]], "isd": [1]}, r"P\[0\]\[0\] leads to 1"),
+        ({"P": [[[(0.9, 0, 0, False)]]], "isd": [1]}, r"\[0, 0\] sums to 0.9"),
+    ],
+)
+def test_a_bad_table_is_refused(fields, message):
+    with pytest.raises(ValueError, match=message):
+        from_gymnasium(SimpleNamespace(**fields), 5)
+
+
+def first_rewards(mdp, state, action):
+    mdp, policy = mdp.replace(start=state), np.full((1, mdp.num_states), action)
+    found = jax.jit(jax.vmap(jc.rollout, (0, None, None)))(keys(3000), mdp, policy)
+    return np.round(found.rewards[:, 0], 4), found.next_states[:, 0]
+
+
+def test_the_lake_pays_its_mean_unless_it_is_asked_for_0_or_1():
+    paid, _ = first_rewards(from_gymnasium("FrozenLake-v1", 1), 14, 2)
+    np.testing.assert_allclose(paid, 1 / 3, atol=1e-4)
+    paid, reached = first_rewards(make("MDP", "FrozenLake-v1:horizon=1,random_rewards=true"), 14, 2)
+    np.testing.assert_array_equal(paid, reached == 15)
+    assert_mean(paid, 1 / 3)
+
+
+def test_one_next_state_may_pay_two_rewards():
+    """From the start, up slips into the wall or off the cliff, and both end at the start."""
+    cliff = from_gymnasium("CliffWalkingSlippery-v1", 1, random_rewards=True)
+    paid, reached = first_rewards(cliff, 36, 0)
+    assert set(paid[reached == 36].tolist()) == {-1, -100}
+    assert (cliff.reward_low, cliff.reward_high) == pytest.approx((-100, 0))
+    assert_mean(paid, -34)
+
+
+def test_noise_and_a_range_are_not_passed_to_gymnasium():
+    mdp = make("MDP", "FrozenLake-v1:horizon=5,noise=0.25,reward_range=[-1,2]")
+    assert (mdp.noise, mdp.reward_low, mdp.reward_high) == (0.25, -1, 2)
