@@ -9,6 +9,7 @@ nav:
   - Using it:
       - command-line.md
       - python.md
+      - models.md
       - choosing.md
       - attacks.md
       - sweeps.md

@@ -70,6 +70,8 @@ def real_array(name: str, value: Any, *, finite: bool = True) -> Any:
         return jnp.asarray(value, float)
     if isinstance(value, np.ndarray) and value.dtype.kind == "c":
         raise InputError(f"{name} must hold real numbers, got {value.dtype}")
+    if np.ma.is_masked(value):
+        raise InputError(f"{name} has masked entries; give them a value with .filled()")
     try:
         boxed = isinstance(value, np.ndarray) and value.dtype == object
         array = np.asarray(value.tolist() if boxed else value, np.float64)

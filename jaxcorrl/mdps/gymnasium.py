@@ -1,5 +1,6 @@
 """Environments that hold their model as Gymnasium's toy-text ones do."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ _PASSIVE = {
     *("Env", "Wrapper", "TimeLimit", "OrderEnforcing", "PassiveEnvChecker"),
     *("RecordEpisodeStatistics", "RenderCollection", "RecordVideo", "HumanRendering"),
 }
+_TOY_TEXT = ("gymnasium.envs.toy_text", "gym.envs.toy_text")
 _TABLE = "P[state][action] must be a list of (probability, next state, reward, terminated)"
 
 
@@ -65,6 +67,7 @@ def from_gymnasium(
     start = getattr(model, "initial_state_distrib", getattr(model, "isd", None))
     if start is None:
         raise InputError(f"{name} has no first distribution, initial_state_distrib or isd")
+    _warn_of_overrides(type(model))
     return model_of(
         _rows_of(model.P),
         name,
@@ -130,6 +133,18 @@ def _unwrapped(environment: Any, horizon: int) -> Any:
             )
         environment = vars(environment).get("env", environment.unwrapped)
     return environment
+
+
+def _warn_of_overrides(kind: type) -> None:
+    """A subclass may inherit the table of one of Gymnasium's environments, and play otherwise."""
+    for method in ("step", "reset"):
+        writers = [x.__module__ for x in kind.__mro__ if method in vars(x)]
+        if any(x.startswith(_TOY_TEXT) for x in writers) and not writers[0].startswith(_TOY_TEXT):
+            warnings.warn(
+                f"{kind.__name__} overrides {method}, but only its table P and its first "
+                "distribution are read; any change of the model must show in them",
+                stacklevel=3,
+            )
 
 
 def _rows_of(table: Any) -> OutcomeRows:

@@ -50,6 +50,8 @@ def model_of(
         silent, usable = np.append(silent, True), np.pad(usable, [(0, 1), (0, 0)])
         start = np.append(start, 0) if np.shape(start) == (named,) else start
     stays = np.flatnonzero(silent)
+    if len(stays) and options.get("reward_range") is not None:
+        _check_holds_zero(options["reward_range"])
     usable[stays, 0] = True
     states, targets = np.append(states, stays), np.append(targets, stays)
     actions, rewards = (np.pad(x, (0, len(stays))) for x in (actions, rewards))
@@ -66,6 +68,12 @@ def model_of(
         np.add.at(paid, (states, actions), chances * rewards)
     options |= {"allowed": usable, "random_rewards": random_rewards, "by_step": False}
     return MDP.from_successors(next_states, weights, paid, horizon, start, **options)
+
+
+def _check_holds_zero(reward_range: Any) -> None:
+    ends = checks.real_array("reward_range", reward_range)
+    if not checks.is_traced(ends) and ends.size and not ends.min() <= 0 <= ends.max():
+        raise InputError("reward_range must hold 0, which each step pays after an episode's end")
 
 
 def _usable_pairs(rows: OutcomeRows, source: str, allowed: Any) -> tuple[np.ndarray, np.ndarray]:

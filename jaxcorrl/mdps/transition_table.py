@@ -7,6 +7,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,11 @@ WHAT_IS_READ = f"a model is read from an .npz, or from a CSV with the header {',
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 50
 _PERHAPS_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+# Digits in threes, between spaces or before a decimal mark of the other kind.
+_GROUPED = re.compile(
+    r"[-+\u2212]?[1-9]\d{0,2}(?:(\s)\d{3}(?:\1\d{3})*(?:[.,]\d+)?"
+    r"|([.,])\d{3}(?:\2\d{3})*(?!\2)[.,]\d+)"
+)
 
 
 def read_table(text: str, file: str) -> OutcomeRows:
@@ -191,25 +197,33 @@ def _parsed(parse: Callable[[str], Any], lines: list[int], cells: list[str]) -> 
     return np.array([values[cell] for cell in cells])
 
 
+def _ungrouped(cell: str) -> str:
+    """A number without those separators of thousands that cannot be a decimal mark."""
+    found = _GROUPED.fullmatch(cell)
+    return cell.replace(found[1] or found[2], "") if found else cell
+
+
 def _numbers(separator: str, lines: list[int], cells: dict[str, list[str]]) -> list[np.ndarray]:
     """The probabilities and the rewards, under the one decimal mark that the file shows."""
     plain = [
         *set(cells["probability"]),
-        *(x for x in set(cells["reward"]) if not _PERHAPS_THOUSANDS.fullmatch(x)),
+        *(_ungrouped(x) for x in set(cells["reward"]) if not _PERHAPS_THOUSANDS.fullmatch(x)),
     ]
     marks = {mark for mark in ".," if any(mark in cell for cell in plain)}
     marks = marks or ({"."} if separator == "," else set())
 
     def number(name: str, cell: str) -> float:
-        used = {mark for mark in ".," if mark in cell}
+        bare = _ungrouped(cell)
+        used = {mark for mark in ".," if mark in bare}
         if used - marks or (len(marks) > 1 and "," in used):
             raise InputError(
                 f"{name} {cell} is ambiguous; use one decimal mark throughout, and "
                 "no thousands separators"
             )
+        bare = bare.replace(",", ".").replace("\N{MINUS SIGN}", "-").removesuffix("%")
         try:
-            value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-").removesuffix("%"))
-        except ValueError:
+            value = float(Fraction(bare) if "/" in bare else bare)
+        except (ValueError, ArithmeticError):
             value = np.nan
         if not math.isfinite(value) and (name, value) != ("reward", -math.inf):
             raise InputError(f"{name} is {cell!r:.40}; it must be a finite number")

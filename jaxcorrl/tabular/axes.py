@@ -81,6 +81,11 @@ def reward_axes(shape: tuple[int, ...], sizes: dict[str, int], forms: list[str])
             f"rewards of shape {shape} could be {' or '.join(map(spelled, fitting))}; "
             f"give rewards as {spelled(forms[0])}"
         )
+    if forms[0] == "hsa" and "h" not in fitting[0] and shape[1:] == shapes["hsa"][1:]:
+        raise InputError(
+            f"rewards of shape {shape} could be by outcome, or have {shape[0]} steps where the "
+            f"transitions have {sizes['h']}; give rewards a first axis of {sizes['h']} steps"
+        )
     return Axes("rewards", fitting[0])
 
 

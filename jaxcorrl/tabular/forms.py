@@ -50,7 +50,7 @@ def read_arrays(
     if "h" in sizes:
         forms = [*(f"h{form}" for form in forms), *forms]
     elif by_step and len(paid.shape) > 2:
-        sizes["h"], forms = paid.shape[0], ["hsa", f"h{own}"]
+        sizes["h"], forms = checks.whole("the number of steps", paid.shape[0]), ["hsa", f"h{own}"]
     elif by_step:
         raise InputError(
             "neither transitions nor rewards has a first axis of steps, as in [H, S, A, S] and "

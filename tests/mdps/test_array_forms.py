@@ -229,12 +229,20 @@ CUBE = random_tables(3, 3)[0]
         (T, [[np.finfo(float).min, 0], [0, 1]], {}, "too large to compute with"),
         (T, R, {"reward_range": (0, 0.5)}, r"rewards\[1, 1\] is 1; it must be in reward_range"),
         (T, R, {"reward_range": (1, 0)}, "low < high"),
+        (T, np.ma.masked_array(R, np.isinf(FORBIDDING)), {}, "rewards has masked entries"),
         (T, R, {"noise": -1}, "noise must be in"),
     ],
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(transitions, rewards, options, message):
     with pytest.raises(ValueError, match=message):
         from_arrays(transitions, rewards, 3, **options)
+
+
+def test_rewards_with_the_wrong_number_of_steps_are_not_taken_to_be_by_outcome():
+    with pytest.raises(ValueError, match="have 2 steps where the transitions have 3"):
+        from_steps([T] * 3, [R] * 2)
+    with pytest.raises(ValueError, match="the number of steps must be"):
+        from_steps(T, np.zeros((0, 2, 2)))
 
 
 def test_rewards_by_step_and_state_are_not_taken_for_rewards_by_pair():

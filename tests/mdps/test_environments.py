@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 from gymnasium import wrappers
+from gymnasium.envs.toy_text import FrozenLakeEnv
 from support import assert_mean, keys, make
 from tables import value_of
 
@@ -60,6 +61,21 @@ def test_a_wrapper_that_changes_the_model_is_refused_by_name(wrap):
     for given in (wrapped, wrappers.TimeLimit(wrapped, 50)):
         with pytest.raises(ValueError, match=f"the wrapper {type(wrapped).__name__} may change"):
             from_gymnasium(given, 20)
+
+
+def test_a_subclass_that_plays_otherwise_than_its_table_is_named():
+    class Tiring(FrozenLakeEnv):
+        def step(self, action):
+            state, reward, *rest = super().step(action)
+            return state, reward - 1, *rest
+
+    with pytest.warns(UserWarning, match="Tiring overrides step"):
+        from_gymnasium(Tiring(), 20)
+
+
+def test_a_range_must_hold_what_is_paid_after_the_end():
+    with pytest.raises(ValueError, match="reward_range must hold 0"):
+        from_gymnasium("CliffWalking-v1", 20, reward_range=(-100, -1))
 
 
 def test_a_time_limit_below_the_horizon_is_refused():

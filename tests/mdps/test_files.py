@@ -38,6 +38,11 @@ def read(folder, text, **options):
         "\n".join(",".join(line.split(",")[::-1]) for line in [HEADER, *ROWS[::-1]]),
         CLEAN.replace("1500", "1.5e3"),
         CLEAN.replace("1500", "1_500"),
+        CLEAN.replace("1500", '"1,500.00"'),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1500", "1.500,0"),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1500", "1\u00a0500"),
+        CLEAN.replace("0.25", "1/4").replace("0.75", "75%"),
+        f"# {HEADER}\n{CLEAN}",
     ],
 )
 def test_tables_as_people_save_them_give_the_same_model(tmp_path, text):
@@ -56,6 +61,8 @@ def test_tables_as_people_save_them_give_the_same_model(tmp_path, text):
         (CLEAN.replace("0.25", "-0.25"), "line 3: probability is -0.25"),
         (CLEAN.replace("1500", "1,500"), "line 6: there are more cells"),
         (CLEAN.replace("1500", '"1,500"'), "line 6: reward 1,500 is ambiguous"),
+        (CLEAN.replace("1500", '"1.500,5"'), "line 6: reward 1.500,5 is ambiguous"),
+        (CLEAN.replace("1500", "1/0"), "line 6: reward is '1/0'"),
         (CLEAN.replace("1500", "lots"), "line 6: reward is 'lots'"),
         (CLEAN.replace(",4\n", ",\n"), "line 4: reward is missing"),
         (CLEAN.replace("reward", "reward,idoutcome"), "line 1: the column idoutcome"),
