@@ -1,17 +1,19 @@
 """How soon each learner does well without corruption, at its practical preset, as Markdown.
 
-    python scripts/learning.py
+    python scripts/learning.py [LEARNER]...
 
 The first column is the least power of ten T for which the regret per episode, over the last tenth
 of a run, is under a tenth of the uniform policy's. The bandit learners play 5 arms throughout.
 """
 
+import argparse
 import functools
 
 import jax
 import numpy as np
 
 import jaxcorrl as jc
+from jaxcorrl.learners.bandit import BanditLearner
 from jaxcorrl.sweeps.catalogue import LEARNERS
 
 SEEDS = 16
@@ -38,13 +40,16 @@ def shares_of_uniform(mdp: jc.MDP, learner: jc.Learner, episodes: int) -> tuple[
 
 
 def main() -> None:
+    names = [name for name in LEARNERS if name != "uniform"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("learners", nargs="*", metavar="LEARNER", help=", ".join(names))
+    chosen = parser.parse_args().learners or names
     print("| Learner | T needed, S = 3 | Share then | Share of all regret, S = 2, T = 200,000 |")
     print("|---|--:|--:|--:|")
-    for name, factory in LEARNERS.items():
-        if name == "uniform":
-            continue
+    for name in chosen:
+        factory = LEARNERS[name]
         rivers = jc.mdps.riverswim(3, 4, small_reward=0.1), jc.mdps.riverswim(2, 3)
-        larger, smaller = (ARMS, ARMS) if name in ("ucb", "tsallis-inf") else rivers
+        larger, smaller = (ARMS, ARMS) if isinstance(factory(), BanditLearner) else rivers
         for power in range(3, 12):
             if (late := shares_of_uniform(larger, factory(), 10**power)[0]) < 0.1:
                 break

@@ -4,10 +4,12 @@
 
 A trial's score is the geometric mean of 1 + mean regret, over the tuning MDPs that the learner can
 serve, a clean run and two attacked ones, and the run lengths that it can reach: 16,000 episodes
-and, for a learner that leaps, also 10^8 and 10^12. The least score wins. A BARBAR-RL learner's
-winner must also pass the hardest cases of the stress suite, and COBE's must never restart in a
-clean run. No figure uses these MDPs or seeds. It prints a Markdown table, whose constants go into
-each learner's `constants`.
+and, for a learner that leaps, also 10^8 and 10^12. These are points of one run, except for policy
+elimination, whose margin grows as the square root of the T that it is told. The least score wins.
+A BARBAR-RL learner's winner must also pass the hardest cases of the stress suite, COBE's must never
+restart in a clean run, and Thompson sampling's must never settle on a wrong arm in one. No figure
+uses these MDPs or seeds. It prints a Markdown table, whose constants go into each learner's
+`constants`.
 """
 
 import argparse
@@ -42,6 +44,7 @@ def grid(**axes: Sequence[float]) -> list[Trial]:
 GRIDS: dict[str, list[Trial]] = {
     "barbar-rl": grid(scale=powers(-4, 12, 0.5)),
     "barbar-rl-cover": grid(scale=powers(-4, 12, 0.5)),
+    "policy-elimination": grid(tolerance=powers(-6, 12)),
     "ucbvi": grid(scale=powers(-5, 12)),
     "ucbvi-phased": grid(scale=powers(-5, 12)),
     "ucbvi-robust:budget=known": grid(scale=powers(-11, 12)),
@@ -50,10 +53,13 @@ GRIDS: dict[str, list[Trial]] = {
     "ftrl-known": grid(learning_rate=powers(-1, 6), barrier=(0, 0.001)),
     "ftrl-unknown": grid(learning_rate=powers(-1, 3), scale=powers(-13, 4, 2)),
     "psrl": grid(transition_prior=powers(-2, 3, 2), reward_prior=powers(-2, 4, 2)),
+    "q-learning": grid(scale=powers(-10, 12)),
+    "epsilon-greedy": grid(scale=powers(0, 12)),
     "barbar": grid(scale=powers(-14, 12)),
     "barbat": grid(scale=powers(-14, 12)),
     "ucb": grid(scale=powers(-3, 12, 0.5)),
     "tsallis-inf": grid(learning_rate=powers(-1, 12, 0.5)),
+    "thompson": grid(prior=powers(-5, 12)),
 }
 
 
@@ -107,8 +113,10 @@ def accepts(learner: jc.Learner, mdp: jc.MDP) -> bool:
 def scores(candidates: list[jc.Learner]) -> np.ndarray:
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *candidates)
     lengths = LENGTHS if isinstance(candidates[0], jc.PhasedLearner) else LENGTHS[:1]
+    apart = isinstance(candidates[0], jc.learners.PolicyElimination)
     regrets = [
-        np.asarray(mean_regrets(mdp, stacked, foe, lengths), float)
+        np.asarray(mean_regrets(mdp, stacked, foe, run), float)
+        for run in ([(length,) for length in lengths] if apart else [lengths])
         for mdp in tuning_mdps()
         if accepts(candidates[0], mdp)
         for foe in attacks(mdp)
@@ -124,7 +132,20 @@ def raises_false_alarms(mdp: jc.MDP, learner: jc.Learner) -> jax.Array:
     return jax.vmap(fails)(jax.random.split(jax.random.key(ROOT), SEEDS)).any()
 
 
+@jax.jit
+def settles_on_a_wrong_arm(learner: jc.Learner) -> jax.Array:
+    """A strong prior about 1/2 hides an arm with a high mean, and the tuning bandit has none."""
+    mdp, length = jc.mdps.bandit((0.95, 0.85, 0.6)), LENGTHS[0]
+
+    def regret(key: jax.Array) -> jax.Array:
+        return jc.simulate(key, mdp, learner, episodes=length, records=1).regret
+
+    return jax.vmap(regret)(jax.random.split(jax.random.key(ROOT), SEEDS)).max() > 0.1 * length / 2
+
+
 def is_vetoed(name: str, trial: Trial) -> bool:
+    if name == "thompson":
+        return bool(settles_on_a_wrong_arm(jc.learners.Thompson(**trial)))
     if name == "cobe":
         return any(raises_false_alarms(mdp, jc.learners.Cobe(**trial)) for mdp in tuning_mdps())
     return name in stress.LEARNERS and any(

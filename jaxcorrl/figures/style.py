@@ -28,6 +28,10 @@ LEARNER_STYLES = {
     "barbat": ("#44AA99", "d"),
     "ucb": ("#CC6677", "8"),
     "tsallis-inf": ("#AA4499", "*"),
+    "policy-elimination": ("#661100", "H"),
+    "q-learning": ("#6699CC", "x"),
+    "epsilon-greedy": ("#DDCC77", "+"),
+    "thompson": ("#004488", "1"),
     "uniform": ("#999999", "."),
 }
 ATTACK_SHADE = "0.88"

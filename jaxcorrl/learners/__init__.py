@@ -6,9 +6,13 @@ from jaxcorrl.learners.barbar_rl_cover import BarbarRLCover
 from jaxcorrl.learners.barbat import Barbat
 from jaxcorrl.learners.cobe import Cobe
 from jaxcorrl.learners.crane import Crane
+from jaxcorrl.learners.epsilon_greedy import EpsilonGreedy
 from jaxcorrl.learners.ftrl_known import FTRLKnown
 from jaxcorrl.learners.ftrl_unknown import FTRLUnknown
+from jaxcorrl.learners.policy_elimination import PolicyElimination
 from jaxcorrl.learners.psrl import PSRL
+from jaxcorrl.learners.q_learning import QLearning
+from jaxcorrl.learners.thompson import Thompson
 from jaxcorrl.learners.tsallis_inf import TsallisINF
 from jaxcorrl.learners.ucb import UCB
 from jaxcorrl.learners.ucbvi import UCBVI
@@ -26,8 +30,12 @@ __all__ = [
     "Barbat",
     "Cobe",
     "Crane",
+    "EpsilonGreedy",
     "FTRLKnown",
     "FTRLUnknown",
+    "PolicyElimination",
+    "QLearning",
+    "Thompson",
     "TsallisINF",
     "UCBVIPhased",
     "UCBVIRobust",

@@ -1,12 +1,13 @@
 """Tsallis-INF (Zimmert and Seldin 2021)."""
 
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.base import checks
+from jaxcorrl.base.pytree import Pytree, added
 from jaxcorrl.learners.bandit import BanditLearner
 from jaxcorrl.learners.presets import Constant
 from jaxcorrl.numerics.sampling import draw
@@ -15,6 +16,8 @@ from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
 
 _TOLERANCE = 1e-4  # on the sum of the weights, before they are normalised
+_ESTIMATORS = ("reduced-variance", "importance-weighted")
+_IMPORTANCE_WEIGHTED_RATE = 2
 
 
 class TsallisState(Pytree):
@@ -33,12 +36,28 @@ class TsallisINF(BanditLearner):
     Args:
         preset: "practical" or "theory"; it sets the constants that are not given.
         learning_rate: gamma.
+        estimator: "reduced-variance", or "importance-weighted" for B = 0. With that, gamma is the
+            paper's 2 unless given.
     """
 
     constants: ClassVar = {"learning_rate": Constant(theory=4, practical=4, low=1e-6, high=1e6)}
 
     _: KW_ONLY
     learning_rate: Any = None
+    estimator: str = added(was="reduced-variance", static=True)
+
+    def __post_init__(self) -> None:
+        checks.one_of("estimator", self.estimator, _ESTIMATORS)
+        if self.estimator == "importance-weighted" and self.learning_rate is None:
+            self._set(learning_rate=_IMPORTANCE_WEIGHTED_RATE)
+        super().__post_init__()
+
+    def replace(self, **changes: Any) -> Self:
+        # A rate that came with the old estimator must not pass to a new one.
+        if "estimator" in changes and not checks.is_traced(self.learning_rate):
+            usual = type(self)(preset=self.preset, estimator=self.estimator).learning_rate
+            changes = ({"learning_rate": None} if self.learning_rate == usual else {}) | changes
+        return super().replace(**changes)
 
     def init(self, key: Array, spec: Spec) -> TsallisState:
         arms = spec.num_actions
@@ -62,7 +81,8 @@ class TsallisINF(BanditLearner):
         return state, draw(key, weights[None, None])
 
     def update(self, state: TsallisState, trajectory: Trajectory, key: Array) -> TsallisState:
-        baseline = jnp.where(state.weights >= self.learning_rate**2 / state.round, 0.5, 0)
+        height = 0.5 if self.estimator == "reduced-variance" else 0.0
+        baseline = jnp.where(state.weights >= self.learning_rate**2 / state.round, height, 0)
         pulled = jnp.arange(len(baseline)) == trajectory.actions[0]
         surprise = jnp.where(pulled, (1 - trajectory.rewards[0] - baseline) / state.weights, 0)
         return state.replace(round=state.round + 1, losses=state.losses.add(baseline + surprise))

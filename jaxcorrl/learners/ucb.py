@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jax import Array
 
+from jaxcorrl.base import checks
+from jaxcorrl.base.pytree import added
 from jaxcorrl.learners.bandit import BanditLearner
 from jaxcorrl.learners.presets import Constant
 from jaxcorrl.numerics.sampling import random_argmax, salt_of
@@ -23,20 +25,27 @@ class UCB(BanditLearner):
     Args:
         preset: "practical" or "theory"; it sets the constants that are not given.
         scale: c.
+        anytime: put the round t in place of T, as UCB1 does.
     """
 
     constants: ClassVar = {"scale": Constant(theory=1, practical=0.5)}
 
     _: KW_ONLY
     scale: Any = None
+    anytime: bool = added(was=False, static=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.switch("anytime", self.anytime)
 
     def init(self, key: Array, spec: Spec) -> State:
         return spec, Tally.of(spec)
 
     def act(self, state: State, key: Array) -> tuple[State, Array]:
         spec, counts = state[0], state[1].counts
+        log_term = jnp.log1p(counts.visits.sum()) if self.anytime else math.log(spec.episodes)
         width = self.scale * jnp.sqrt(
-            spec.variance_ratio * math.log(spec.episodes) / jnp.maximum(counts.visits, 1)
+            spec.variance_ratio * log_term / jnp.maximum(counts.visits, 1)
         )
         index = jnp.where(counts.visits > 0, counts.mean_rewards + width, 1e30)
         return state, random_argmax(salt_of(key), index).reshape(1, 1)

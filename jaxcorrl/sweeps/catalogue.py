@@ -17,6 +17,7 @@ MDPS: dict[str, Callable] = {
 LEARNERS: dict[str, Callable] = {
     "barbar-rl": learners.BarbarRL,
     "barbar-rl-cover": learners.BarbarRLCover,
+    "policy-elimination": learners.PolicyElimination,
     "ucbvi": learners.UCBVI,
     "ucbvi-phased": learners.UCBVIPhased,
     "ucbvi-robust": learners.UCBVIRobust,
@@ -25,10 +26,13 @@ LEARNERS: dict[str, Callable] = {
     "ftrl-known": learners.FTRLKnown,
     "ftrl-unknown": learners.FTRLUnknown,
     "psrl": learners.PSRL,
+    "q-learning": learners.QLearning,
+    "epsilon-greedy": learners.EpsilonGreedy,
     "barbar": learners.Barbar,
     "barbat": learners.Barbat,
     "ucb": learners.UCB,
     "tsallis-inf": learners.TsallisINF,
+    "thompson": learners.Thompson,
     "uniform": learners.Uniform,
 }
 ADVERSARIES: dict[str, Callable] = {

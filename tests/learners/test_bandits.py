@@ -32,6 +32,16 @@ def test_ucb_follows_the_hand_worked_index(reward, arm):
     assert learner.act(state, KEY)[1].item() == arm
 
 
+@pytest.mark.parametrize(("reward", "arm"), [(0.66, 0), (0.68, 1)])
+def test_anytime_ucb_uses_the_round(reward, arm):
+    """The same pulls, in round 6 of 1,000: sqrt(ln 6) / 2 = 0.6693."""
+    learner = UCB(preset="theory", anytime=True)
+    state = learner.init(KEY, spec_of(2, 1000))
+    for step in [step_of(0, 0.0)] + [step_of(1, reward)] * 4:
+        state = learner.update(state, step, KEY)
+    assert learner.act(state, KEY)[1].item() == arm
+
+
 @pytest.mark.optimised
 def test_a_hundred_rounds_of_attack_ruin_ucb_as_in_xu_kumar_and_abernethy():
     def best_arm_pulls(blank, lure):
@@ -66,6 +76,16 @@ def test_tsallis_losses_match_a_hand_worked_update():
     for arm, expected in ((0, [8, 0.5, 0.5]), (1, [0, 2, 0.5])):
         found = learner.update(state, step_of(arm, 0.2), KEY).losses.total
         np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+def test_the_importance_weighted_estimator_has_no_baseline_and_its_own_rate():
+    learner = TsallisINF().replace(estimator="importance-weighted")
+    assert learner.learning_rate == 2
+    assert TsallisINF(learning_rate=3).replace(estimator=learner.estimator).learning_rate == 3
+    state = learner.init(KEY, spec_of(3, 7))
+    state = state.replace(round=jnp.int32(100), weights=jnp.array([0.1, 0.2, 0.7]))
+    found = learner.update(state, step_of(1, 0.2), KEY).losses.total
+    np.testing.assert_allclose(found, [0, 4, 0], rtol=1e-6)
 
 
 def test_barbar_matches_a_hand_worked_epoch():

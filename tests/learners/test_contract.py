@@ -9,7 +9,7 @@ from support import Fixed, make, river, run_seeds
 import jaxcorrl as jc
 from jaxcorrl.sweeps.catalogue import LEARNERS
 
-BANDIT_ONLY = ("ucb", "tsallis-inf")
+BANDIT_ONLY = ("ucb", "tsallis-inf", "thompson")
 
 
 @pytest.mark.parametrize("name", [*LEARNERS, "ucbvi:bonus=bernstein,monotone=true"])
@@ -82,6 +82,10 @@ def test_the_suite_catches_a_broken_learner(learner, message):
         ("barbar-rl-cover:room=0", "room must be in"),
         ("ucb", "needs S = H = 1"),
         ("tsallis-inf", "needs S = H = 1"),
+        ("thompson", "needs S = H = 1"),
+        ("tsallis-inf:estimator=importance", "importance-weighted"),
+        ("epsilon-greedy:floor=1.5", "floor must be in"),
+        ("policy-elimination:tolerance=-1", "tolerance must be in"),
         ("ucbvi-robust:budget=unknown", "did you mean 'known'"),
         ("ftrl-known:transitions=[[[1]]]", "transitions must have shape"),
         ("cobe:betas=[1,2]", "three numbers"),

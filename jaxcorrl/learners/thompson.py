@@ -1,0 +1,43 @@
+"""Thompson sampling (Thompson 1933; Agrawal and Goyal 2012)."""
+
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+from jax import Array
+
+from jaxcorrl.learners.bandit import BanditLearner
+from jaxcorrl.learners.presets import Constant
+from jaxcorrl.learners.psrl import PSRL, State
+from jaxcorrl.numerics.sampling import uniforms
+from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.spec import Spec
+
+
+class Thompson(BanditLearner):
+    """Draws each arm's mean from its posterior, and pulls the arm with the largest draw.
+
+    The posterior is Beta(r + successes, r + failures), where a reward x is a success with
+    probability x. With Gaussian noise it is PSRL's normal posterior, and rewards count as they are.
+
+    Args:
+        preset: "practical" or "theory"; it sets the constants that are not given.
+        prior: r.
+    """
+
+    constants: ClassVar = {"prior": Constant(theory=1, practical=1, low=1e-6)}
+
+    _: KW_ONLY
+    prior: Any = None
+
+    def init(self, key: Array, spec: Spec) -> State:
+        return PSRL(reward_prior=self.prior).init(key, spec)
+
+    def act(self, state: State, key: Array) -> tuple[State, Array]:
+        return PSRL(reward_prior=self.prior).act(state, key)
+
+    def update(self, state: State, trajectory: Trajectory, key: Array) -> State:
+        spec, tally = state
+        if spec.noise is None:
+            success = uniforms(key, (1,)) < trajectory.rewards
+            trajectory = trajectory.replace(rewards=success.astype(trajectory.rewards.dtype))
+        return spec, tally.add(trajectory)
