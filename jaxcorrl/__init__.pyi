@@ -1,5 +1,5 @@
 from . import adversaries, learners, mdps, testing
-from .attacks.contract import Adversary
+from .attacks.contract import Adversary, PolicyAdversary, Step, StepAdversary
 from .base.errors import InputError
 from .base.pytree import Pytree, static
 from .engines.estimates import Estimates, estall, reward_free
@@ -31,9 +31,12 @@ __all__ = [
     "Phase",
     "PhasedLearner",
     "Plan",
+    "PolicyAdversary",
     "Pytree",
     "Run",
     "Spec",
+    "Step",
+    "StepAdversary",
     "Successors",
     "Tally",
     "Trajectory",

@@ -1,4 +1,4 @@
-"""Attacks. Each takes `reward_budget` and `transition_budget`, unlimited by default.
+"""Attacks. Each takes `measure`, and `reward_budget` and `transition_budget`, unlimited by default.
 
 Those with a fixed schedule also take `strength`, `start`, `stop`, `period` and `pulse`: they act
 from `start` to just before `stop`, in the first `pulse` episodes of each `period`.
@@ -6,16 +6,20 @@ from `start` to just before `stop`, in the first `pulse` episodes of each `perio
 
 from jaxcorrl.attacks import (
     ActionPoisoning,
+    Ambush,
     Demote,
     Flip,
     Hide,
     NoAdversary,
     ObservationFree,
+    PushDown,
     Scheduled,
     Sequence,
     Stall,
+    StepActionPoisoning,
     SwapActions,
     Teach,
+    TeachCheapest,
     Together,
     Trained,
 )
@@ -24,16 +28,20 @@ from jaxcorrl.search.search import search
 
 __all__ = [
     "ActionPoisoning",
+    "Ambush",
     "Demote",
     "Flip",
     "Hide",
     "NoAdversary",
     "ObservationFree",
+    "PushDown",
     "Scheduled",
     "Sequence",
     "Stall",
+    "StepActionPoisoning",
     "SwapActions",
     "Teach",
+    "TeachCheapest",
     "Timetabled",
     "Together",
     "Trained",

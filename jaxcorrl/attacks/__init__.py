@@ -1,12 +1,15 @@
 """The built-in attacks and their contract. Users reach them as `jaxcorrl.adversaries`."""
 
-from jaxcorrl.attacks.action_poisoning import ActionPoisoning
+from jaxcorrl.attacks.action_poisoning import ActionPoisoning, StepActionPoisoning
+from jaxcorrl.attacks.ambush import Ambush
 from jaxcorrl.attacks.composite import Sequence, Together
 from jaxcorrl.attacks.demote import Demote
 from jaxcorrl.attacks.flip import Flip
 from jaxcorrl.attacks.hide import Hide
+from jaxcorrl.attacks.least_cost import TeachCheapest
 from jaxcorrl.attacks.none import NoAdversary
 from jaxcorrl.attacks.observation_free import ObservationFree
+from jaxcorrl.attacks.push_down import PushDown
 from jaxcorrl.attacks.scheduled import Scheduled
 from jaxcorrl.attacks.stall import Stall
 from jaxcorrl.attacks.swap_actions import SwapActions
@@ -15,16 +18,20 @@ from jaxcorrl.attacks.trained import Trained
 
 __all__ = [
     "ActionPoisoning",
+    "Ambush",
     "Demote",
     "Flip",
     "Hide",
     "NoAdversary",
     "ObservationFree",
+    "PushDown",
     "Scheduled",
     "Sequence",
     "Stall",
+    "StepActionPoisoning",
     "SwapActions",
     "Teach",
+    "TeachCheapest",
     "Together",
     "Trained",
 ]

@@ -43,10 +43,10 @@ class Hide(Targeted):
         staying = jnp.where(jnp.broadcast_to(home, rows.shape), closed.sum(-1, keepdims=True), 0)
         return Corruption(transitions=with_weights(table, rows - closed + staying))
 
-    def reach(self, state: Corruption) -> Array | None:
+    def reach(self, state: Corruption, mdp: MDP) -> Array | None:
         if not isinstance(state.transitions, Successors):
-            return super().reach(state)
-        return _own_states(*state.transitions.shape[-3:-1])
+            return super().reach(state, mdp)
+        return _own_states(mdp.num_states, mdp.num_actions)
 
 
 def _own_states(states: int, actions: int) -> Array:

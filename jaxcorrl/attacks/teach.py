@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl.attacks.teaching import Teaching, advantages
+from jaxcorrl.attacks.teaching import Teaching, actions_of, advantages, target_policy
 from jaxcorrl.base import checks
 from jaxcorrl.tabular.corruption import Corruption, blend
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
@@ -20,7 +20,7 @@ class Teach(Teaching):
     target's actions only.
 
     Args:
-        target: a policy [H, S] or [S]; by default the worst action of each state.
+        target: a policy [H, S] or [S], or one action; by default the worst action of each state.
         margin: what every deviation loses, on the [0, 1] scale.
     """
 
@@ -32,8 +32,11 @@ class Teach(Teaching):
         self._set(margin=checks.number("margin", self.margin, 0, 1))
 
     def init(self, key: Array, mdp: MDP) -> Corruption:
-        policy, clean = self._policy(mdp, rank=0), each_step(unit_rewards(mdp), mdp.horizon, 2)
-        obedient = policy[..., None] == jnp.arange(mdp.num_actions)[None, None]
+        policy, clean = (
+            target_policy(mdp, self.target),
+            each_step(unit_rewards(mdp), mdp.horizon, 2),
+        )
+        obedient = actions_of(policy, mdp)
         excess = jnp.maximum(advantages(mdp.table, clean, policy) + self.margin, 0)
         lowered = jnp.where(obedient, clean, jnp.maximum(clean - excess, 0))
         # Losses are linear in the rewards, and 1 where only obedience pays.

@@ -1,9 +1,13 @@
 """What the attacks that push a learner towards a target policy share."""
 
+from typing import Any
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxcorrl.attacks.timetable import Targeted
+from jaxcorrl.base import checks
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 from jaxcorrl.tabular.planning import plan
 from jaxcorrl.tabular.policies import check_policy
@@ -12,18 +16,34 @@ from jaxcorrl.tabular.transitions import Transitions, at_step, expectation
 
 class Teaching(Targeted):
     def check(self, mdp: MDP) -> None:
-        if self.target is not None:
-            check_policy(mdp, self.target, name="target")
+        check_target(mdp, self.target)
 
-    def _policy(self, mdp: MDP, rank: int) -> Array:
-        """The target [H, S]. By default it takes the action of this rank, the worst being 0.
 
-        That default ignores the step, as most learners' counts do.
-        """
-        if self.target is not None:
-            return check_policy(mdp, self.target, name="target")
+def check_target(mdp: MDP, target: Any) -> None:
+    if target is not None:
+        target_policy(mdp, target)
+
+
+def target_policy(mdp: MDP, target: Any, rank: int = 0) -> Array:
+    """A target as a policy [H, S]. One action stands for the policy that always takes it.
+
+    Without a target it takes the action of this rank, the worst being 0. That default ignores the
+    step, as most learners' counts do.
+    """
+    if target is None:
         harm = plan(mdp.table, -unit_rewards(mdp), mdp.horizon).action_values.sum(0)
-        return jnp.broadcast_to(jnp.argsort(-harm)[:, rank], (mdp.horizon, mdp.num_states))
+        return jnp.broadcast_to(jnp.argsort(-harm)[:, rank], (mdp.horizon, mdp.num_states)).astype(
+            jnp.int32
+        )
+    if np.ndim(target) == 0:
+        action = checks.indices("target", target, mdp.num_actions, "actions")
+        return jnp.broadcast_to(action, (mdp.horizon, mdp.num_states))
+    return check_policy(mdp, target, name="target")
+
+
+def actions_of(policy: Array, mdp: MDP) -> Array:
+    """Whether policy [H, S] takes each action, [H, S, A]."""
+    return policy[..., None] == jnp.arange(mdp.num_actions)[None, None]
 
 
 def advantages(transitions: Transitions, rewards: Array, policy: Array) -> Array:

@@ -33,7 +33,7 @@ class Word(str):
     """A word in a field that may also hold numbers, and so cannot be `static`."""
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field, static, added))
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field, static))
 class Pytree:
     """Subclasses become frozen dataclasses whose fields are pytree leaves, unless `static`.
 

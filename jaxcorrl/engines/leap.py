@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxcorrl.attacks import budget
-from jaxcorrl.attacks.contract import Adversary, is_oblivious
+from jaxcorrl.attacks.contract import Adversary, is_oblivious, kind_of
 from jaxcorrl.base.devices import backend
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.engines.bulk import add_episodes
@@ -24,7 +24,7 @@ from jaxcorrl.engines.interface import Engine
 from jaxcorrl.engines.phases import Mixture, empty_tally, next_phase
 from jaxcorrl.engines.pulses import check_leaps
 from jaxcorrl.engines.resuming import Origin
-from jaxcorrl.engines.task import Task, Totals
+from jaxcorrl.engines.task import Task, Totals, diagnostics_of
 from jaxcorrl.learners.contract import is_phased
 from jaxcorrl.numerics.binomial import split_episodes
 from jaxcorrl.numerics.sampling import as_key, random_bits
@@ -54,6 +54,7 @@ class Progress(Pytree):
     opening: Array  # [N, 3], the ledger when this leap began
     rates: Array  # [N, 3], what each episode of this leap adds to it
     played: Array  # [K], this leap's episodes of each policy
+    on_target: Array | None  # [], episodes that followed the adversary's target, if it has one
 
 
 class LeapState(Pytree):
@@ -65,6 +66,12 @@ class LeapState(Pytree):
     mixture: Mixture
     progress: Progress
     origin: Origin | None = static(default=None)
+
+    @property
+    def followed(self) -> Array | None:
+        """[], `on_target` as it is recorded."""
+        count: Any = self.progress.on_target
+        return count.to(self.mixture.regrets.dtype) if isinstance(count, Wide) else count
 
 
 class LeapEngine(Engine):
@@ -81,6 +88,16 @@ class LeapEngine(Engine):
             return (
                 f"{type(learner).__name__} chooses a policy in every episode, and the leap engine "
                 "needs a phased learner, such as ucbvi-phased or barbar-rl-cover"
+            )
+        if (kind := kind_of(adversary)) != "blind":
+            return (
+                f"{type(adversary).__name__} sees each {kind}, and the leap engine draws many "
+                "episodes at once; use the scan engine"
+            )
+        if adversary.measure == "visited":
+            return (
+                "with measure='visited' an attack's cost depends on each step, and the leap engine "
+                "draws many episodes at once; use the scan engine"
             )
         if not is_oblivious(adversary):
             return (
@@ -100,11 +117,13 @@ class LeapEngine(Engine):
         slots, zero = learner.num_slots(state), jnp.zeros(())
         ledger = budget.empty_ledger(adversary).total
         counts = empty_tally(spec, learner, state).counts
+        targeted = adversary.target_actions(mdp) is not None
+        leap = zero, zero, ledger, ledger, jnp.zeros(slots)
         progress = Progress(
-            zero, zero, ledger, zero, counts, zero, zero, zero, ledger, ledger, jnp.zeros(slots)
+            zero, zero, ledger, zero, counts, zero, *leap, zero if targeted else None
         )
         wide = jax.tree.map(lambda leaf: Wide(jnp.zeros((*leaf.shape, 3), jnp.float32)), progress)
-        return LeapState(stream, jnp.int32(0), state, Mixture.empty(mdp, slots), wide)
+        return LeapState(stream, jnp.int32(0), state, Mixture.empty(mdp, slots, targeted), wide)
 
     def advance(self, task: Task, state: LeapState, records: Wide) -> tuple[LeapState, Totals]:
         # Seeds differ in their leaps and their rejections, so on a CPU they are best run apart.
@@ -138,8 +157,9 @@ def _advance_seed(
         state = lax.while_loop(lambda state: state.progress.episode < record, step, state)
         progress, dtype = state.progress, task.gaps.dtype
         spent = budget.spent(task.adversary, progress.ledger, dtype)
+        on_target = jax.tree.map(lambda count: count.astype(dtype), progress.on_target)
         with jax.enable_x64(learner_x64):
-            diagnostics = task.learner.diagnostics(state.learner)
+            diagnostics = diagnostics_of(task.learner, state.learner, on_target)
         episodes, corrupted = Wide.of(progress.episode), Wide.of(progress.corrupted)
         regret = progress.regret.astype(dtype)
         return state, Totals(episodes, regret, spent[0], spent[1], corrupted, diagnostics)
@@ -174,6 +194,9 @@ def _play(state: LeapState, record: Array) -> LeapState:
         leap_left=progress.leap_left - length,
         played=progress.played + played,
     )
+    if mixture.on_target is not None and progress.on_target is not None:
+        followed = jnp.sum(played * mixture.on_target.astype(jnp.float64))
+        progress = progress.replace(on_target=progress.on_target + followed)
     return state.replace(draws=state.draws + 1, progress=progress)
 
 

@@ -8,7 +8,8 @@ from jax import Array
 
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.engines.task import Task, same_kind
+from jaxcorrl.base.states import same_kind
+from jaxcorrl.engines.task import Task
 from jaxcorrl.learners.contract import PhasedLearner
 from jaxcorrl.tabular.counts import Counts, Tally, nodes_in
 from jaxcorrl.tabular.mdp import MDP
@@ -23,11 +24,13 @@ class Mixture(Pytree):
     policies: Array  # int [K, H, S]
     probabilities: Array  # [K]
     regrets: Array  # [K], of one episode
+    on_target: Array | None  # [K], how far each follows the adversary's target, if it has one
 
     @classmethod
-    def empty(cls, mdp: MDP, slots: int) -> "Mixture":
+    def empty(cls, mdp: MDP, slots: int, targeted: bool) -> "Mixture":
         policies = jnp.zeros((slots, mdp.horizon, mdp.num_states), jnp.int32)
-        return cls(jnp.zeros(slots, jnp.int32), policies, jnp.zeros(slots), jnp.zeros(slots))
+        zeros = jnp.zeros(slots)
+        return cls(jnp.zeros(slots, jnp.int32), policies, zeros, zeros, zeros if targeted else None)
 
 
 def empty_tally(spec: Spec, learner: PhasedLearner, state: Any) -> Tally:
@@ -61,5 +64,6 @@ def next_phase(task: Task, state: Any, counts: Counts, key: Array) -> tuple[Any,
         policies=policies,
         probabilities=jnp.where(valid, weights[order] / total, 1 / slots),
         regrets=jnp.where(valid, jnp.where(weights[order] > 0, regrets, 0), jnp.nan),
+        on_target=jax.vmap(task.on_target)(policies),
     )
     return state, mixture, jnp.where(valid, jnp.maximum(jnp.ceil(length), 1), jnp.inf)

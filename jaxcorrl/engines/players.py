@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.base.states import same_kind
 from jaxcorrl.engines.phases import Mixture, empty_tally, next_phase
-from jaxcorrl.engines.task import Task, same_kind
+from jaxcorrl.engines.task import Task
 from jaxcorrl.numerics.sampling import as_key, to_uniform
 from jaxcorrl.tabular.counts import Tally
 from jaxcorrl.tabular.layout import Layout
@@ -21,17 +22,24 @@ _LAST_EPISODE = 2**31 - 1
 _MAX_COMPARED = 64
 
 
+class Move(Pytree):
+    """A player's policy for one episode, and what the engine knows about it."""
+
+    choice: Choice
+    regret: Array  # []
+    on_target: Array | None  # []
+
+
 class EpisodicPlayer(Pytree):
     """A Learner."""
 
     learner: Any
 
-    def act(self, task: Task, stream: Array) -> tuple["EpisodicPlayer", Choice, Array]:
-        """The player, its policy and that policy's regret."""
+    def act(self, task: Task, stream: Array) -> tuple["EpisodicPlayer", Move]:
         learner, policy = task.learner.act(self.learner, as_key(stream))
         player = EpisodicPlayer(same_kind(task.learner, "act", self.learner, learner))
         policy, regret = task.policy_regret(policy)
-        return player, Choice.of(policy), regret
+        return player, Move(Choice.of(policy), regret, task.on_target(policy))
 
     def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "EpisodicPlayer":
         learner = task.learner.update(self.learner, trajectory, as_key(stream))
@@ -50,10 +58,12 @@ class PhasedPlayer(Pytree):
     slot: Array  # int32 [], this episode's
 
     @classmethod
-    def start(cls, mdp: MDP, spec: Spec, learner: Any, state: Any) -> "PhasedPlayer":
+    def start(
+        cls, mdp: MDP, spec: Spec, learner: Any, state: Any, targeted: bool
+    ) -> "PhasedPlayer":
         slots = learner.num_slots(state)
         tally = empty_tally(spec, learner, state)
-        mixture, recent = Mixture.empty(mdp, slots), tally.rewards.total
+        mixture, recent = Mixture.empty(mdp, slots, targeted), tally.rewards.total
         return cls(state, mixture, jnp.zeros(slots - 1), tally, recent, jnp.int32(0), jnp.int32(0))
 
     def replan(self, task: Task, stream: Array) -> "PhasedPlayer":
@@ -68,12 +78,12 @@ class PhasedPlayer(Pytree):
             end=self.end + jnp.minimum(length.astype(jnp.int32), _LAST_EPISODE - self.end),
         )
 
-    def act(self, task: Task, stream: Array) -> tuple["PhasedPlayer", Choice, Array]:
-        """The player, its policy and that policy's regret."""
+    def act(self, task: Task, stream: Array) -> tuple["PhasedPlayer", Move]:
         mixture, take = self.mixture, Layout.of(self.tally.transitions).take
         drawn = _count_passed(take, self.thresholds, to_uniform(stream[0]))
-        choice = Choice(mixture.policies, drawn)
-        return self.replace(slot=take(mixture.slots, drawn)), choice, take(mixture.regrets, drawn)
+        on_target = None if mixture.on_target is None else take(mixture.on_target, drawn)
+        move = Move(Choice(mixture.policies, drawn), take(mixture.regrets, drawn), on_target)
+        return self.replace(slot=take(mixture.slots, drawn)), move
 
     def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "PhasedPlayer":
         slot = 0 if task.learner.pool_slots else self.slot

@@ -10,14 +10,15 @@ from jax import Array, lax
 
 from jaxcorrl.attacks import budget
 from jaxcorrl.attacks.budget import Capped
-from jaxcorrl.attacks.contract import Adversary, is_oblivious
+from jaxcorrl.attacks.contract import Adversary, is_foreseeable, is_oblivious
 from jaxcorrl.base.devices import backend
 from jaxcorrl.base.pytree import Pytree, static
+from jaxcorrl.engines.episodes import play_against, words_needed
 from jaxcorrl.engines.interface import Engine
 from jaxcorrl.engines.players import EpisodicPlayer, PhasedPlayer
 from jaxcorrl.engines.replanning import replan_due
 from jaxcorrl.engines.resuming import Origin
-from jaxcorrl.engines.task import LEARNER_WORDS, Task, Totals, adversary_key, same_kind
+from jaxcorrl.engines.task import LEARNER_WORDS, Task, Totals, adversary_key, diagnostics_of
 from jaxcorrl.learners.contract import is_phased
 from jaxcorrl.numerics.sampling import random_bits
 from jaxcorrl.numerics.seeds import as_one_seed, in_tiles, map_seeds
@@ -26,7 +27,6 @@ from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.counts import nodes_in
 from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.mdp import MDP
-from jaxcorrl.tabular.rollout import play, words_needed
 from jaxcorrl.tabular.spec import Spec
 from jaxcorrl.tabular.successors import WITHHELD, Successors, lend
 
@@ -50,6 +50,7 @@ class ScanState(Pytree):
     regret: Sum
     ledger: Sum  # [N, 3], what the adversary has spent
     corrupted: Array  # int32 []
+    on_target: Sum | None  # episodes that followed the adversary's target, if it has one
     sizes: tuple[int, int, int] = static()  # H, S, A
     origin: Origin | None = static(default=None)
 
@@ -57,6 +58,11 @@ class ScanState(Pytree):
     def learner(self) -> Any:
         """The learner's own state."""
         return self.player.learner
+
+    @property
+    def followed(self) -> Array | None:
+        """[], `on_target` as it is recorded."""
+        return None if self.on_target is None else self.on_target.total
 
 
 class ScanEngine(Engine):
@@ -74,10 +80,11 @@ class ScanEngine(Engine):
     def start(
         self, stream: Array, mdp: MDP, spec: Spec, learner: Any, state: Any, adversary: Adversary
     ) -> ScanState:
+        targeted = adversary.target_actions(mdp) is not None
         return ScanState(
             stream=stream,
             episode=jnp.int32(0),
-            player=PhasedPlayer.start(mdp, spec, learner, state)
+            player=PhasedPlayer.start(mdp, spec, learner, state, targeted)
             if is_phased(learner)
             else EpisodicPlayer(state),
             adversary=None
@@ -86,6 +93,7 @@ class ScanEngine(Engine):
             regret=Sum.zeros(),
             ledger=budget.empty_ledger(adversary),
             corrupted=jnp.int32(0),
+            on_target=Sum.zeros() if targeted else None,
             sizes=(mdp.horizon, mdp.num_states, mdp.num_actions),
         )
 
@@ -117,27 +125,21 @@ def _layout_of(state: ScanState) -> Layout:
 def _play_episode(
     task: Task, episode: Array, state: ScanState, held: Capped | None, measured: Array
 ) -> ScanState:
-    """The protocol. The corruption is fixed before the policy is chosen, and cannot see it."""
-    if held is None:
-        attack = budget.cap(task.mdp, task.adversary, state.adversary, episode, state.ledger)
-    else:
-        attack = budget.restore(task.mdp, task.adversary, task.schedule, measured, held)
-
-    bits = random_bits(state.stream, episode, LEARNER_WORDS + words_needed(task.mdp))
-    player, choice, regret = task.lend(state.player).act(task, bits[:2])
-    trajectory = play(bits[LEARNER_WORDS:], task.mdp, attack.corruption, choice)
-
-    if held is None:
-        adapted = task.adversary.update(state.adversary, choice.policy, trajectory)
-        state = state.replace(
-            adversary=same_kind(task.adversary, "update", state.adversary, adapted)
-        )
-    ledger, corrupted = budget.book(state.ledger, state.corrupted, attack.costs)
+    """One turn of the protocol. `held` is a fixed schedule's corruption, as it was `measured`."""
+    bits = random_bits(state.stream, episode, LEARNER_WORDS + words_needed(task))
+    player, move = task.lend(state.player).act(task, bits[:2])
+    kept = held and budget.restore(task.mdp, task.adversary, task.schedule, measured, held)
+    adversary, trajectory, costs = play_against(
+        task, bits[LEARNER_WORDS:], episode, state.adversary, state.ledger, move, kept
+    )
+    ledger, corrupted = budget.book(state.ledger, state.corrupted, costs)
     return state.replace(
         player=lend(player.update(task, trajectory, bits[2:4]), WITHHELD),
-        regret=state.regret.add(regret),
+        adversary=adversary,
+        regret=state.regret.add(move.regret),
         ledger=ledger,
         corrupted=corrupted,
+        on_target=state.on_target and state.on_target.add(move.on_target),
     )
 
 
@@ -147,7 +149,7 @@ def _keep(task: Task, episode: Array, ledger: Sum) -> Capped:
 
 def _totals(task: Task, state: ScanState) -> Totals:
     spent = budget.spent(task.adversary, state.ledger.total, task.gaps.dtype)
-    diagnostics = task.learner.diagnostics(task.lend(state.learner))
+    diagnostics = diagnostics_of(task.learner, task.lend(state.learner), state.followed)
     episodes, corrupted = Wide.of(state.episode), Wide.of(state.corrupted)
     return Totals(episodes, state.regret.total, spent[0], spent[1], corrupted, diagnostics)
 
@@ -167,11 +169,8 @@ def _play_between(play_one: Callable, first: Array, stop: Array, states: ScanSta
 def _advance_tile(layout: Layout, axes: Any, arguments: Any) -> tuple[ScanState, Totals]:
     """`advance` for a tile of seeds, which share one clock."""
     (task_axes, _), ((task, records), states) = axes[0], arguments
-    phased, oblivious, axis = (
-        is_phased(task.learner),
-        is_oblivious(task.adversary),
-        layout.seed_axis,
-    )
+    phased, foreseeable = is_phased(task.learner), is_foreseeable(task.adversary)
+    axis = layout.seed_axis
     task = map_seeds(lambda leaf: jnp.moveaxis(leaf, 0, axis), task_axes, task)
     task_axes = jax.tree.map(lambda _: axis, task_axes)
     play_tile = layout.vmap(_play_episode, (task_axes, None, axis, axis, None))
@@ -189,7 +188,7 @@ def _advance_tile(layout: Layout, axes: Any, arguments: Any) -> tuple[ScanState,
         if phased:
             players = replan_due(axis, task_axes, task, clock, states.stream, states.player)
             states, stop = states.replace(player=players), jnp.minimum(stop, players.end.min())
-        if oblivious:
+        if foreseeable:
             held = lax.cond(clock < held[2], lambda: held, lambda: hold(clock, states))
             stop = clock + jnp.minimum(stop - clock, held[2] - clock)
         states = _play_between(
@@ -202,7 +201,7 @@ def _advance_tile(layout: Layout, axes: Any, arguments: Any) -> tuple[ScanState,
 
     def play_until(states: ScanState, stop: Array) -> tuple[ScanState, Totals]:
         held: Held = None, jnp.int32(0), jnp.int32(0)
-        if oblivious:
+        if foreseeable:
             held = jax.tree.map(jnp.zeros_like, jax.eval_shape(hold, stop, states))
         block = functools.partial(play_block, stop)
         states, _ = lax.while_loop(lambda carry: carry[0].episode[0] < stop, block, (states, held))

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxcorrl.attacks import NoAdversary
 from jaxcorrl.attacks.budget import most_corruption, target_shapes
-from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.attacks.contract import MEASURES, Adversary, kind_of
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
@@ -40,10 +40,12 @@ class Run(Pytree):
     reward_corruption: Array  # [R], C^r
     transition_corruption: Array  # [R], C^p
     corrupted_episodes: Array  # [R], of the same type as `episodes`
-    diagnostics: dict[str, Array]  # the learner's, each [R, ...]
+    diagnostics: dict[str, Array]  # each [R, ...]: the learner's, and an attack's `on_target`
     state: State  # after the last record; pass it as `resume`. `state.learner` is the learner's
     engine: str = static()  # "scan" or "leap"
     fingerprint: tuple[Array, ...] = ()  # of the model, learner and adversary, for `resume`
+    adversary_kind: str = static(default="blind")  # or "policy" or "step", by what it saw
+    measure: str = static(default="worst")  # of C^r and C^p, or "visited"
 
 
 def simulate(
@@ -107,6 +109,8 @@ def simulate(
         state=state,
         engine=engine,
         fingerprint=numbers,
+        adversary_kind=kind_of(adversary),
+        measure=adversary.measure,
     )
 
 
@@ -190,6 +194,7 @@ def check_players(mdp: MDP, learner: Any, adversary: Adversary | None, episodes:
     if mdp.start.ndim != 1:
         raise InputError("mdp must be one MDP; use jax.vmap for a stack of them")
     learner.check(Spec.of(mdp, episodes))
+    checks.one_of("measure", adversary.measure, MEASURES)
     adversary.check(mdp)
     target_shapes(mdp, adversary)
     return adversary

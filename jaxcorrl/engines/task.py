@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.attacks.budget import target_shapes
 from jaxcorrl.attacks.contract import Adversary, is_oblivious
+from jaxcorrl.attacks.following import share_followed, target_weights
 from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
@@ -57,6 +57,7 @@ class Task(Pytree):
     learner: Any
     adversary: Adversary
     schedule: Any  # an oblivious adversary's state, which no seed then has to carry
+    target: Array | None  # [H, S, A], the weights of the adversary's target, if it has one
 
     @classmethod
     def of(cls, stream: Array, mdp: MDP, learner: Any, adversary: Adversary) -> "Task":
@@ -65,9 +66,8 @@ class Task(Pytree):
         near_overflow = jnp.abs(mdp.rewards).max() > jnp.finfo(mdp.rewards.dtype).max / _HEADROOM
         unit = jnp.where(near_overflow, _HEADROOM, 1).astype(mdp.rewards.dtype)
         gaps = true_gaps(in_reward_units(mdp, unit))
-        return cls(
-            with_room(mdp, adversary, first), mdp.table, gaps, unit, learner, adversary, schedule
-        )
+        roomy, target = with_room(mdp, adversary, first), target_weights(mdp, adversary)
+        return cls(roomy, mdp.table, gaps, unit, learner, adversary, schedule, target)
 
     def lend(self, state: Any) -> Any:
         """A state whose lists of counts have their next states, as a learner's methods need."""
@@ -98,20 +98,17 @@ class Task(Pytree):
         policy = jnp.asarray(policy, jnp.int32)
         return policy, self.gap_unit * expected_sum(self.clean, mdp.start, self.gaps, policy)
 
+    def on_target(self, policy: Array) -> Array | None:
+        """How far policy [H, S] follows the adversary's target, if it has one."""
+        return None if self.target is None else share_followed(self.target, policy)
+
+
+def diagnostics_of(learner: Any, state: Any, on_target: Array | None) -> dict[str, Array]:
+    """A record's diagnostics, from the learner's state and the episodes that followed a target."""
+    own = learner.diagnostics(state)
+    return own if on_target is None else {"on_target": on_target} | own
+
 
 def slots_of(mdp: MDP) -> Shared | None:
     """Those in which a run of this model may keep its counts."""
     return Shared(mdp.table.next_states) if mdp.layout == "lists" else None
-
-
-def same_kind(owner: Any, method: str, before: Any, after: Any) -> Any:
-    """Return the state that a method gave, or refuse it in words that a loop's error lacks."""
-    after = jax.tree.map(jnp.asarray, after)
-    try:
-        chex.assert_trees_all_equal_shapes_and_dtypes(before, after)
-    except AssertionError as error:
-        raise InputError(
-            f"{type(owner).__name__}.{method} must keep the structure, shapes and dtypes of its "
-            f"state: {' '.join(str(error).split())}"
-        ) from None
-    return after

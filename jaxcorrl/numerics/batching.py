@@ -32,7 +32,7 @@ def plain_vmap_is_on() -> bool:
 
 
 def rarely(needed: Array, change: Callable, state: Any) -> Any:
-    """The state, changed if that is needed. Under `vmap` it costs nothing unless some seed needs it.
+    """The state, changed if that is needed. Under `vmap` it is free unless some seed needs it.
 
     `lax.cond` would there work out both sides for every seed.
     """

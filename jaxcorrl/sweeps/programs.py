@@ -15,6 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.engines.choice import engine_named
 from jaxcorrl.engines.simulate import advance, start, with_lists
+from jaxcorrl.engines.task import diagnostics_of
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.mdp import MDP
 
@@ -180,7 +181,7 @@ def _shapes(signature: Signature) -> tuple[Any, Arrays, Arrays]:
         return (
             state,
             _named(state),
-            players.learner.diagnostics(with_lists(*players, state).learner),
+            diagnostics_of(players.learner, with_lists(*players, state).learner, state.followed),
         )
 
     with jax.enable_x64(signature.x64):

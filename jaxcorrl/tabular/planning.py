@@ -130,7 +130,7 @@ def _backup(terms: _Terms, steps_left: Array, offset: Any, mean: Any, mean_squar
 
 
 def _larger(first: Array, second: Array) -> Array:
-    """One instruction on a CPU, where `jnp.maximum` takes four to pass on a NaN from either side."""
+    """One instruction on a CPU, where `jnp.maximum` takes four, to pass on any NaN."""
     return jnp.where(second > first, second, first)
 
 

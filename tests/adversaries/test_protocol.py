@@ -20,7 +20,8 @@ from jaxcorrl.sweeps.catalogue import ADVERSARIES
 
 KEY = jax.random.key(0)
 EPISODES = 24
-REWARDS_ONLY = ("observation-free", "flip", "teach", "demote")
+REWARDS_ONLY = ("observation-free", "flip", "teach", "teach-cheapest", "demote")
+SIGHTED = ("ambush", "push-down", "action-poisoning-step")  # see test_kinds.py
 TRANSITIONS_ONLY = ("swap-actions", "hide", "stall")
 
 
@@ -85,7 +86,7 @@ def mixed(clean, target, strengths):
     )
 
 
-@pytest.mark.parametrize("name", ADVERSARIES)
+@pytest.mark.parametrize("name", [name for name in ADVERSARIES if name not in SIGHTED])
 @settings(derandomize=True, deadline=None, max_examples=25, database=None)
 @given(
     seed=st.integers(0, 1000),

@@ -16,7 +16,8 @@ LOG = np.log(5 * 3 * 2 * 7 * 5 / 0.05)
 def action_values(learner, moves=0, rewards=0.0):
     """Q after one plan, from counts [S, A, S] and reward sums [S, A]."""
     state = learner.init(KEY, SPEC)
-    tally = jc.Tally(state.tally.transitions + jnp.uint32(moves), state.tally.rewards.add(rewards))
+    moves, rewards = np.broadcast_to(moves, (3, 2, 3)), np.broadcast_to(rewards, (3, 2))
+    tally = jc.Tally(jnp.uint32(moves), state.tally.rewards.add(rewards))
     return np.asarray(learner.act(state.replace(tally=tally), KEY)[0].action_values)
 
 

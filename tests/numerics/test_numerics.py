@@ -56,7 +56,7 @@ def test_wide_numbers_survive_a_jit_without_x64(number):
 
 def test_vmap_last_agrees_with_vmap():
     def function(table, shared, scalar, key):
-        mixed = jnp.where(table > shared, table * scalar, jnp.clip(shared, 0.2, 0.7))
+        mixed = jnp.where(table > shared[None], table * scalar, jnp.clip(shared, 0.2, 0.7))
         joined = jnp.concatenate([mixed.reshape(-1), shared, scalar[None]])
         looped = lax.scan(lambda total, x: (total + x, total), scalar, joined)[1]
         chosen = lax.cond(scalar > 0.5, lambda: table.T @ table, lambda: jnp.eye(3))

@@ -1,9 +1,4 @@
-"""Measuring corruption, capping it at the budgets and booking it, for every engine and adversary.
-
-A ledger is an array [N, 3], with a row for the adversary and one for each part of a composite, at
-any depth. The columns are C^r, C^p, and the episodes for which that part has waited for its turn.
-A model here is one that has room for the adversary's targets; see `with_room`.
-"""
+"""The paper's measure: an episode costs the largest change over all pairs, at each step."""
 
 import functools
 from typing import Any
@@ -13,7 +8,27 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxcorrl.attacks.contract import Adversary, Composite, is_oblivious, parts_of
+from jaxcorrl.attacks.budget.ledger import (
+    ROUNDING,
+    accounts,
+    budgets_of,
+    empty_ledger,
+    is_used_up,
+    left_of,
+    own_clock,
+    payable,
+    unless_waiting,
+)
+from jaxcorrl.attacks.contract import (
+    Adversary,
+    Composite,
+    Sighting,
+    StepAdversary,
+    asked_by,
+    is_foreseeable,
+    is_oblivious,
+    parts_of,
+)
 from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.base.checks import ROW_SUM_TOLERANCE
 from jaxcorrl.base.pytree import Pytree
@@ -22,7 +37,6 @@ from jaxcorrl.tabular.corruption import Corruption, check_shapes
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 from jaxcorrl.tabular.transitions import weights_of, with_weights
 
-_ROUNDING = 4 * float(jnp.finfo(jnp.float32).eps)
 _EXACT_EPISODES = 2**24  # from here on float32 may misplace a change
 _LONGEST_KEPT = 2**20
 
@@ -33,6 +47,11 @@ class Capped(Pytree):
     corruption: Corruption
     costs: Array  # [N, 3], what the episode adds to the ledger
     lasts: Array  # [], for how many episodes, this one included, both are sure to stay the same
+
+    @property
+    def is_over(self) -> Array:
+        """Whether the attack will never corrupt anything again."""
+        return jnp.isinf(self.lasts) & (self.costs[0, 0] == 0) & (self.costs[0, 1] == 0)
 
 
 # Measuring
@@ -46,17 +65,35 @@ def cost(mdp: MDP, corruption: Corruption) -> tuple[Array, Array]:
 
     def total(distance: Array, valid: Array, strength: ArrayLike) -> Array:
         by_step = jnp.broadcast_to(distance.max((-2, -1)), (mdp.horizon,))
-        valid = valid.all() & (strength >= 0) & (strength <= 1)  # type: ignore[operator]
+        valid = valid.all() & is_strength(strength)
         return jnp.where(valid, strength * by_step.sum(), jnp.nan)
 
     reward_cost = transition_cost = jnp.zeros((), mdp.rewards.dtype)
     if (rewards := corruption.rewards) is not None:
-        valid = jnp.abs(rewards - 0.5) <= 0.5 + ROW_SUM_TOLERANCE
+        valid = are_means(rewards)
         reward_cost = total(_reward_distance(mdp, rewards), valid, corruption.reward_strength)
     if (rows := corruption.transitions) is not None:
-        valid = (jnp.abs(rows.sum(-1) - 1) <= 2 * ROW_SUM_TOLERANCE) & (rows >= 0).all(-1)
+        valid = are_distributions(rows)
         transition_cost = total(_row_distance(mdp, rows), valid, corruption.transition_strength)
     return reward_cost, transition_cost
+
+
+def are_means(rewards: Array) -> Array:
+    return jnp.abs(rewards - 0.5) <= 0.5 + ROW_SUM_TOLERANCE
+
+
+def are_distributions(rows: Array) -> Array:
+    return (jnp.abs(rows.sum(-1) - 1) <= 2 * ROW_SUM_TOLERANCE) & (rows >= 0).all(-1)
+
+
+def is_strength(strength: Any) -> Array:
+    return (strength >= 0) & (strength <= 1)
+
+
+def reward_change(clean: Array, target: Array) -> Array:
+    """R' - R. Rescaling the same table twice may round differently, which is no corruption."""
+    change = target - clean
+    return jnp.where(jnp.abs(change) <= jnp.finfo(target.dtype).eps * target, 0, change)
 
 
 def target_shapes(mdp: MDP, adversary: Adversary) -> Corruption:
@@ -66,14 +103,14 @@ def target_shapes(mdp: MDP, adversary: Adversary) -> Corruption:
 
 def _first_corruption(mdp: MDP, adversary: Adversary) -> Corruption:
     state = adversary.init(jax.random.key(0), mdp)
-    return check_shapes(with_room(mdp, adversary, state), adversary.corrupt(state, jnp.int32(0)))
+    return check_shapes(
+        with_room(mdp, adversary, state), asked_by(mdp, adversary, state, jnp.int32(0))
+    )
 
 
 def _reward_distance(mdp: MDP, rewards: Array) -> Array:
     """|R' - R|, [S, A] or [H, S, A]."""
-    distance = jnp.abs(rewards - jnp.broadcast_to(unit_rewards(mdp), rewards.shape))
-    # Rescaling the same table twice may round differently, which is no corruption.
-    return jnp.where(distance <= jnp.finfo(rewards.dtype).eps * rewards, 0, distance)
+    return jnp.abs(reward_change(jnp.broadcast_to(unit_rewards(mdp), rewards.shape), rewards))
 
 
 def _row_distance(mdp: MDP, rows: Array) -> Array:
@@ -91,29 +128,30 @@ def cap(
     episode: Array,
     ledger: Sum,
     clock: Array | None = None,
+    sighting: Sighting | None = None,
 ) -> Capped:
     """What the adversary gets to play in an episode, given what it has spent.
 
     What cannot be measured is not played, and costs NaN, since traced code cannot raise. `clock`
-    is the run's episode, where that differs from the adversary's own.
+    is the run's episode, where that differs from the adversary's own. Only an adversary of the kind
+    that sees the policy is shown the `sighting`.
     """
     dtype, clock = ledger.total.dtype, episode if clock is None else clock
     if isinstance(adversary, Composite):
-        asked = combine(mdp, adversary, state, episode, ledger, clock)
+        asked = combine(mdp, adversary, state, episode, ledger, clock, sighting)
     else:
-        lasts = _until_change(adversary, episode, clock, dtype)
-        asked = Capped(adversary.corrupt(state, episode), jnp.zeros((0, 3), dtype), lasts)
+        lasts = until_change(adversary, episode, clock, dtype)
+        asked = Capped(
+            asked_by(mdp, adversary, state, episode, sighting), jnp.zeros((0, 3), dtype), lasts
+        )
     target = check_shapes(mdp, asked.corruption)
     costs = jnp.stack(cost(mdp, target)).astype(dtype)
     budgets = budgets_of(adversary, mdp.rewards.dtype).astype(dtype)
-    left = budgets - ledger.total[0, :2] - ledger.error[0, :2]
-    # What rounding leaves of a spent budget must not buy one more corrupted episode.
-    paid = jnp.where(
-        left <= jnp.minimum(1e-3 * costs, _ROUNDING * budgets), 0 * costs, jnp.minimum(costs, left)
-    )
+    left = left_of(budgets, ledger)
+    paid = payable(costs, left, budgets)
 
     untouched = jnp.array([target.rewards is None, target.transitions is None])
-    used_up = (paid == 0) & (left <= _ROUNDING * budgets) & jnp.isfinite(budgets)
+    used_up = (paid == 0) & is_used_up(left, budgets)
     unmeasured = jnp.isnan(asked.lasts) | jnp.isnan(asked.costs[:, :2]).any(0)
     paid = jnp.where(unmeasured & ~(untouched | used_up), jnp.nan, paid)
     funded = jnp.where(paid > 0, jnp.floor(left / paid), jnp.inf).min()
@@ -126,17 +164,23 @@ def cap(
 
 
 def combine(
-    mdp: MDP, composite: Composite, state: Any, episode: Array, ledger: Sum, clock: Array
+    mdp: MDP,
+    composite: Composite,
+    state: Any,
+    episode: Array,
+    ledger: Sum,
+    clock: Array,
+    sighting: Sighting | None = None,
 ) -> Capped:
     """What a composite asks for, once each part is capped at its own budgets."""
-    parts, first, due = [], 1, jnp.array(True)
-    for attack, own in zip(composite.attacks, state[1], strict=True):
-        rows = slice(first, first := first + _ledger_rows(attack))
-        account = Sum(ledger.total[rows], ledger.error[rows])
-        now = _own_clock(episode, account) if composite.in_turn else episode
-        part = cap(mdp, attack, own, now, account, clock)
+    parts, due = [], jnp.array(True)
+    for attack, own, account in zip(
+        composite.attacks, state[1], accounts(composite, ledger), strict=True
+    ):
+        now = own_clock(episode, account) if composite.in_turn else episode
+        part = cap(mdp, attack, own, now, account, clock, sighting)
         parts.append(_held_back(part, ~due) if composite.in_turn else part)
-        due &= jnp.isinf(part.lasts) & (part.costs[0, 0] == 0) & (part.costs[0, 1] == 0)
+        due &= part.is_over
     return Capped(
         _merged(mdp, [part.corruption for part in parts]),
         jnp.concatenate([part.costs for part in parts]),
@@ -170,7 +214,7 @@ def restore(mdp: MDP, adversary: Adversary, state: Any, measured: Array, kept: C
     return kept.replace(corruption=played)
 
 
-def _until_change(adversary: Adversary, episode: Array, clock: Array, dtype: Any) -> Array:
+def until_change(adversary: Adversary, episode: Array, clock: Array, dtype: Any) -> Array:
     """For how many episodes a simple attack stays the same, or NaN if the clock cannot count it."""
     if not is_oblivious(adversary):
         return jnp.ones((), dtype)
@@ -178,24 +222,17 @@ def _until_change(adversary: Adversary, episode: Array, clock: Array, dtype: Any
     lasts, now = jnp.ceil(jnp.asarray(change - episode, dtype)), clock.astype(dtype)
     if jnp.issubdtype(clock.dtype, jnp.integer):
         # The change may have been rounded up in float32, so look again a little before it.
-        early = jnp.floor(lasts * (1 - _ROUNDING) - now * _ROUNDING)
+        early = jnp.floor(lasts * (1 - ROUNDING) - now * ROUNDING)
         return jnp.where(now + lasts < _EXACT_EPISODES, lasts, early)
     lasts = jnp.maximum(lasts, 1)
-    return jnp.where(jnp.abs((now + lasts) - now - lasts) > _ROUNDING * lasts, jnp.nan, lasts)
-
-
-def _own_clock(episode: Array, ledger: Sum) -> Array:
-    """The episode's number, less those for which the ledger's owner has waited."""
-    waited = sum(part[0, 2].astype(episode.dtype) for part in (ledger.total, ledger.error))
-    return jnp.maximum(episode - waited, 0)
+    return jnp.where(jnp.abs((now + lasts) - now - lasts) > ROUNDING * lasts, jnp.nan, lasts)
 
 
 def _held_back(part: Capped, waiting: Array) -> Capped:
     """The part itself or, while it waits for its turn, one that corrupts nothing."""
-    idle = jnp.zeros_like(part.costs).at[0, 2].set(1)
     return Capped(
         _scaled(part.corruption, jnp.where(waiting, 0, jnp.ones(2, part.costs.dtype))),
-        jnp.where(waiting, idle, part.costs),
+        unless_waiting(part.costs, waiting),
         jnp.where(waiting, jnp.inf, part.lasts),
     )
 
@@ -256,39 +293,13 @@ def _mean_target(
     return mean, strongest
 
 
-# Booking
-
-
-def empty_ledger(adversary: Adversary) -> Sum:
-    return Sum.zeros((_ledger_rows(adversary), 3))
-
-
-def budgets_of(adversary: Adversary, dtype: Any) -> Array:
-    """The budgets [2] for C^r and C^p."""
-    return jnp.array([adversary.reward_budget, adversary.transition_budget], dtype)
-
-
-def book(ledger: Sum, corrupted: Array, costs: Array) -> tuple[Sum, Array]:
-    """The ledger and the count of corrupted episodes, after one more episode of costs [N, 3]."""
-    return ledger.add(costs), corrupted + _corrupts(costs)
-
-
-def book_many(
-    ledger: Array, corrupted: Array, costs: Array, episodes: Array
-) -> tuple[Array, Array]:
-    """`book` for many episodes, in a float64 ledger, which needs no compensation."""
-    return ledger + episodes * costs, corrupted + jnp.where(_corrupts(costs), episodes, 0)
-
-
-def spent(adversary: Adversary, ledger: Array, dtype: Any) -> Array:
-    """C^r and C^p [2] from a ledger [N, 3], whose rounding must not show a budget passed."""
-    return jnp.minimum(ledger[0, :2].astype(dtype), budgets_of(adversary, dtype))
+# Foreseeing
 
 
 def most_corruption(key: Array, mdp: MDP, adversary: Adversary, episodes: float) -> Array:
     """C^r and C^p [2] of a run: exact for a fixed schedule below 2^31 episodes, or else a bound."""
     state, budgets = adversary.init(key, mdp), budgets_of(adversary, float)
-    if is_oblivious(adversary) and episodes < 2**31:
+    if is_foreseeable(adversary) and episodes < 2**31:
         mdp = with_room(mdp, adversary, state)
 
         def leap(carry: tuple[Array, Sum]) -> tuple[Array, Sum]:
@@ -302,18 +313,14 @@ def most_corruption(key: Array, mdp: MDP, adversary: Adversary, episodes: float)
         bound = lax.while_loop(lambda carry: carry[0] < int(episodes), leap, first)[1].total[0, :2]
     elif parts := parts_of(adversary):
         bound = jnp.stack([most_corruption(key, mdp, part, episodes) for part in parts]).sum(0)
+    elif isinstance(adversary, StepAdversary):
+        # The reward that it shows has no bound.
+        pays, moves = adversary.changes(state, mdp)
+        bound = jnp.array([jnp.inf if pays else 0, 2.0 * moves * mdp.horizon * episodes])
     else:
-        target = adversary.corrupt(state, jnp.int32(0))
+        target = asked_by(mdp, adversary, state, jnp.int32(0))
         by_step = jnp.array(
             [target.rewards is not None, 2 * (target.transitions is not None)], float
         )
         bound = by_step * (mdp.horizon * episodes)
     return jnp.minimum(bound, budgets)
-
-
-def _ledger_rows(adversary: Adversary) -> int:
-    return 1 + sum(_ledger_rows(part) for part in parts_of(adversary))
-
-
-def _corrupts(costs: Array) -> Array:
-    return (costs[0, 0] > 0) | (costs[0, 1] > 0)

@@ -1,0 +1,84 @@
+"""What an adversary has spent, and what it can still pay for.
+
+A ledger is an array [N, 3], with a row for the adversary and one for each part of a composite, at
+any depth. The columns are C^r, C^p, and the episodes for which that part has waited for its turn.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxcorrl.attacks.contract import Adversary, parts_of
+from jaxcorrl.numerics.sums import Sum
+
+ROUNDING = 4 * float(jnp.finfo(jnp.float32).eps)
+
+
+def empty_ledger(adversary: Adversary) -> Sum:
+    return Sum.zeros((ledger_rows(adversary), 3))
+
+
+def budgets_of(adversary: Adversary, dtype: Any) -> Array:
+    """The budgets [2] for C^r and C^p."""
+    return jnp.array([adversary.reward_budget, adversary.transition_budget], dtype)
+
+
+def book(ledger: Sum, corrupted: Array, costs: Array) -> tuple[Sum, Array]:
+    """The ledger and the count of corrupted episodes, after one more episode of costs [N, 3]."""
+    return ledger.add(costs), corrupted + _corrupts(costs)
+
+
+def book_many(
+    ledger: Array, corrupted: Array, costs: Array, episodes: Array
+) -> tuple[Array, Array]:
+    """`book` for many episodes, in a float64 ledger, which needs no compensation."""
+    return ledger + episodes * costs, corrupted + jnp.where(_corrupts(costs), episodes, 0)
+
+
+def spent(adversary: Adversary, ledger: Array, dtype: Any) -> Array:
+    """C^r and C^p [2] from a ledger [N, 3], whose rounding must not show a budget passed."""
+    return jnp.minimum(ledger[0, :2].astype(dtype), budgets_of(adversary, dtype))
+
+
+def left_of(budgets: Array, ledger: Sum) -> Array:
+    """What is left [2] of the budgets of the ledger's owner."""
+    return budgets - ledger.total[0, :2] - ledger.error[0, :2]
+
+
+def payable(costs: Array, left: Array, budgets: Array) -> Array:
+    """As much of the costs as is left. What rounding leaves of a spent budget buys nothing."""
+    crumbs = left <= jnp.minimum(1e-3 * costs, ROUNDING * budgets)
+    return jnp.where(crumbs, 0 * costs, jnp.minimum(costs, left))
+
+
+def is_used_up(left: Array, budgets: Array) -> Array:
+    return (left <= ROUNDING * budgets) & jnp.isfinite(budgets)
+
+
+def accounts(composite: Adversary, ledger: Sum) -> Iterator[Sum]:
+    """The ledger of each of its parts."""
+    first = 1
+    for part in parts_of(composite):
+        rows = slice(first, first := first + ledger_rows(part))
+        yield Sum(ledger.total[rows], ledger.error[rows])
+
+
+def own_clock(episode: Array, ledger: Sum) -> Array:
+    """The episode's number, less those for which the ledger's owner has waited."""
+    waited = sum(part[0, 2].astype(episode.dtype) for part in (ledger.total, ledger.error))
+    return jnp.maximum(episode - waited, 0)
+
+
+def unless_waiting(costs: Array, waiting: Array) -> Array:
+    """A part's costs [N, 3] or, while it waits for its turn, an episode of waiting."""
+    return jnp.where(waiting, jnp.zeros_like(costs).at[0, 2].set(1), costs)
+
+
+def ledger_rows(adversary: Adversary) -> int:
+    return 1 + sum(ledger_rows(part) for part in parts_of(adversary))
+
+
+def _corrupts(costs: Array) -> Array:
+    return (costs[0, 0] > 0) | (costs[0, 1] > 0)

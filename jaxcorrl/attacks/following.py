@@ -1,0 +1,32 @@
+"""How far a policy follows an attack's target."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.numerics.short_axes import fold
+from jaxcorrl.tabular.evaluation import occupancy_in
+from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.transitions import each_step
+
+
+def target_weights(mdp: MDP, adversary: Adversary) -> Array | None:
+    """What taking each action counts for, [H, S, A], or None if the attack has no target.
+
+    A state counts by how often the target reaches it in the clean model.
+    """
+    if (wanted := adversary.target_actions(mdp)) is None:
+        return None
+    wanted = each_step(jnp.asarray(wanted, bool), mdp.horizon, 2)
+    cares = wanted.any(-1, keepdims=True)
+    policy = (wanted | ~cares).astype(mdp.start.dtype)
+    occupancy = occupancy_in(mdp.table, mdp.start, policy / policy.sum(-1, keepdims=True))
+    reached = jnp.where(cares, occupancy.sum(-1, keepdims=True), 0)
+    return jnp.where(wanted & (reached > 0), reached / reached.sum(), 0)
+
+
+def share_followed(weights: Array, policy: Array) -> Array:
+    """From 0 to 1, for a policy [H, S]."""
+    actions = range(weights.shape[-1])
+    taken = sum(jnp.where(policy == action, weights[..., action], 0) for action in actions)
+    return fold(jnp.add, jnp.asarray(taken))

@@ -1,0 +1,22 @@
+"""Holding a user's methods to the state that they began with."""
+
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+
+from jaxcorrl.base.errors import InputError
+
+
+def same_kind(owner: Any, method: str, before: Any, after: Any) -> Any:
+    """Return the state that a method gave, or refuse it in words that a loop's error lacks."""
+    after = jax.tree.map(jnp.asarray, after)
+    try:
+        chex.assert_trees_all_equal_shapes_and_dtypes(before, after)
+    except AssertionError as error:
+        raise InputError(
+            f"{type(owner).__name__}.{method} must keep the structure, shapes and dtypes of its "
+            f"state: {' '.join(str(error).split())}"
+        ) from None
+    return after

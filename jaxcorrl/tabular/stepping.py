@@ -1,0 +1,75 @@
+"""Drawing one step, for those who must act between steps. `rollout` is faster for the rest."""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.numerics.sampling import pick, to_normal, to_uniform
+from jaxcorrl.tabular.layout import Layout
+from jaxcorrl.tabular.mdp import MDP, on_unit_scale, unit_outcomes, unit_rewards
+from jaxcorrl.tabular.outcomes import payouts
+from jaxcorrl.tabular.transitions import weights_of
+
+
+class Visit(Pytree):
+    """A pair of a model, at one step of an episode."""
+
+    mdp: MDP
+    index: Array  # int32 [], h
+    state: Array  # int32 []
+    action: Array  # int32 []
+
+    @classmethod
+    def of(cls, mdp: MDP, index: Array, state: Array, actions: Array) -> "Visit":
+        """The pair that a policy's actions [S] for this step lead to."""
+        action = Layout.of(mdp.table).take(actions, state)
+        return cls(mdp, index, state, jnp.clip(action, 0, mdp.num_actions - 1))
+
+    def cell(self, table: Array, rank: int = 2) -> Array:
+        """The pair's row-major place in a table of `rank` axes, or one more if it is by step."""
+        states, actions = self.mdp.num_states, self.mdp.num_actions
+        first = self.index * states if table.ndim > rank else 0
+        return (first + self.state) * actions + self.action
+
+    def look(self, table: Array, rank: int = 2) -> Array:
+        """The pair's entry [] of a table [S, A], or its row [W] of one [S, A, W]; as in `cell`."""
+        row = table.shape[table.ndim - rank + 2 :]
+        width = math.prod(row)
+        cells = self.cell(table, rank) * width + jnp.arange(width, dtype=jnp.int32).reshape(row)
+        return Layout.of(self.mdp.table).take(table, cells)
+
+    def mean(self) -> Array:
+        """The clean mean reward [], on the [0, 1] scale."""
+        return self.look(unit_rewards(self.mdp))
+
+    def row(self) -> Array:
+        """The clean transitions [W]."""
+        return self.look(weights_of(self.mdp.table), 3)
+
+    def has_room(self, next_state: Array) -> Array:
+        """Whether the pair has a slot for a next state."""
+        if self.mdp.layout == "dense":
+            return (next_state >= 0) & (next_state < self.mdp.num_states)
+        return (self.look(self.mdp.table.next_states, 3) == next_state).any()
+
+    def draw(self, words: Array, mean: Array, row: Array) -> tuple[Array, Array]:
+        """A reward and a next state, from uint32 words for the move, the reward and the noise.
+
+        Words that the model does not need may be left out.
+        """
+        mdp, reward = self.mdp, mean
+        slot = pick(row, to_uniform(words[0]))
+        if mdp.bernoulli:
+            reward = (to_uniform(words[1]) < mean).astype(mean.dtype)
+        elif mdp.outcomes is not None:
+            visited = self.index, self.state, self.action
+            chances, paid = payouts(unit_outcomes(mdp), unit_rewards(mdp), visited, row, mean)
+            reward = paid[slot, pick(chances[slot], to_uniform(words[1]))]
+        if mdp.noise is not None:
+            reward += on_unit_scale(mdp, mdp.noise) * to_normal(words[len(words) - 1])
+        if mdp.layout == "dense":
+            return reward, slot
+        slots = mdp.table.next_states
+        return reward, Layout.of(mdp.table).take(slots, self.cell(slots, 3) * len(row) + slot)
