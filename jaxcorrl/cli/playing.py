@@ -10,10 +10,10 @@ from rich.progress import Progress
 
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.cli.terminal import note, progress_bars
-from jaxcorrl.sweeps import pools
+from jaxcorrl.sweeps import machines, pools
 from jaxcorrl.sweeps.grid import Grid
-from jaxcorrl.sweeps.runner import Watcher
 from jaxcorrl.sweeps.sweep import OpenPool, complete, is_finished
+from jaxcorrl.sweeps.watching import Watcher
 
 STOPPED = "Stopped. What was played is saved: run the same command again to go on."
 
@@ -26,6 +26,7 @@ def pool_opener(workers: int | None, scheduler: str | None) -> Iterator[OpenPool
     if workers is None and scheduler is None:
         yield pools.local_pool
         return
+    machines.stay_on_the_cpu()
     with contextlib.ExitStack() as stack:
         clients: list[object] = []
 

@@ -36,6 +36,7 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the cells.")] = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    memory: Annotated[str | None, option("SIZE", "For each device, such as 40GB.")] = None,
 ) -> None:
     """Run learners against attacks, and write results.nc, summary.csv and regret.png.
 
@@ -47,7 +48,7 @@ def run(
     """
     with on_interrupt("Stopped before any work."):
         from jaxcorrl.cli import compilations, playing
-        from jaxcorrl.sweeps import folder, locking
+        from jaxcorrl.sweeps import folder, locking, machines
         from jaxcorrl.sweeps.experiment import DEMONSTRATION
         from jaxcorrl.sweeps.sweep import is_finished, prepare
 
@@ -60,8 +61,11 @@ def run(
             "seeds": seeds,
             "seed": seed,
             "engine": engine,
+            "memory": memory,
         }
         fields = {name: value for name, value in given.items() if value is not None}
+        if (workers or scheduler) and not dry_run:
+            machines.stay_on_the_cpu()  # before the models are built
         compilations.keep_compilations()
         grid = prepare(file, fields if file or mdp else DEMONSTRATION | fields)
     if dry_run:
@@ -102,20 +106,29 @@ def _print_plan(grid: "Grid") -> None:
 
     from rich.filesize import decimal
 
-    from jaxcorrl.sweeps import gathering, tiling
+    from jaxcorrl.sweeps import gathering, pools
+    from jaxcorrl.sweeps.planning import Planner
+    from jaxcorrl.sweeps.watching import Watcher
 
-    tiler, rows, most = tiling.Tiler(grid, tiling.Machine.here()), [], 0
-    for point, cell in zip(itertools.product(*grid.axes.values()), grid.points, strict=True):
-        size = tiler.size(cell, grid.experiment.seeds)
-        memory = tiler.need(cell, size)
-        rows.append([*map(str, point), cell.signature.engine, f"{size:,}", decimal(memory)])
-        most = max(most, memory)
+    planner, most, count = Planner(grid, None, Watcher()), 0, 0
+    shown: dict[str, list[str]] = {}
+    with pools.local_pool() as pool:
+        for tiler, batches in planner.plan(pool, 0, {}).items():
+            most, count = max(most, tiler.largest_need), count + len(batches)
+            for batch in batches:
+                need = tiler.need(planner.cells[batch.tiles[0].cell], batch.shape)
+                figures = [f"{batch.shape.seeds:,}", decimal(need)]
+                shown |= {tile.cell: figures for tile in batch.tiles}
+    rows = [
+        [*map(str, point), cell.signature.engine, *shown[cell.key]]
+        for point, cell in zip(itertools.product(*grid.axes.values()), grid.points, strict=True)
+    ]
     say(_heading(grid))
-    print_table([*grid.axes, "engine", "seeds a tile", "memory"], rows, len(grid.axes) + 1)
+    print_table([*grid.axes, "engine", "seeds at once", "memory"], rows, len(grid.axes) + 1)
     stored = gathering.result_bytes(grid, gathering.layout(grid))
     say(
         f"Cells: {len(grid.cells):,}. Compilations: {len({c.signature for c in grid.cells})}. "
-        f"Memory: {decimal(stored)} for the results, and "
+        f"Batches: {count:,}. Memory: {decimal(stored)} for the results, and "
         f"up to {decimal(most)} on each core or device, beside some 600 MB for JAX."
     )
 

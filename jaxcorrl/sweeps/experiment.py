@@ -19,6 +19,8 @@ from jaxcorrl.tabular.mdp import MAX_HORIZON
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 2**26
+_SIZE = re.compile(r"(?i)\d*\.?\d+\s*[kmgt](i?b)?")
+_LEAST_BARE_BYTES = 10**6
 _SYNONYMS = {"mdps": "mdp", "learner": "learners", "adversaries": "adversary"}
 
 DEMONSTRATION = {
@@ -52,6 +54,7 @@ class Experiment(pydantic.BaseModel, frozen=True, extra="forbid"):
     engine: str = "auto"
     records: Any = DEFAULT_RECORDS
     tile: Annotated[int | None, _whole(1, 2**24)] = None
+    memory: int | None = None  # bytes for the tiles on each device
     sweep: dict[str, list[Any]] = {}
     format_version: Annotated[int, _whole(1, 2**31)] = FORMAT_VERSION
 
@@ -68,6 +71,20 @@ class Experiment(pydantic.BaseModel, frozen=True, extra="forbid"):
     @classmethod
     def _known_engine(cls, value: Any) -> str:
         return checks.one_of("engine", str(value).strip().lower(), ENGINES)
+
+    @pydantic.field_validator("memory", mode="before")
+    @classmethod
+    def _in_bytes(cls, value: Any) -> int:
+        if isinstance(value, str) and _SIZE.fullmatch(value.strip()):
+            size = pydantic.TypeAdapter(pydantic.ByteSize).validate_python(value)
+            return checks.whole("memory", int(size))
+        try:  # A small number is more likely to mean gigabytes than bytes.
+            number = parse_value("memory", value) if isinstance(value, str) else value
+            return checks.whole("memory", number, _LEAST_BARE_BYTES, 2**63)
+        except InputError:
+            raise InputError(
+                f"memory must be a size with its unit, such as 40GB or 1.5GiB, got {value!r}"
+            ) from None
 
     @pydantic.field_validator("sweep", mode="before")
     @classmethod

@@ -19,7 +19,8 @@ from jaxcorrl.sweeps.blame import blaming
 from jaxcorrl.sweeps.experiment import Experiment
 from jaxcorrl.sweeps.identity import code_in, describe, key_of, outline
 from jaxcorrl.sweeps.names import Entry, check_label, look_up
-from jaxcorrl.sweeps.programs import Players, Signature, forget_stale_traces
+from jaxcorrl.sweeps.placing import with_float64
+from jaxcorrl.sweeps.signatures import Players, Signature, forget_stale_traces
 from jaxcorrl.sweeps.syntax import parse_value
 from jaxcorrl.tabular.mdp import MDP
 
@@ -54,6 +55,9 @@ class Grid:
     @property
     def cells(self) -> list[Cell]:
         return list(dict.fromkeys(self.points))
+
+    def is_over(self, played: float) -> bool:
+        return played >= self.records[-1]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -176,7 +180,7 @@ def _variants(
 def _cell(key: str, label: str, place: str, chosen: list[_Player], experiment: Experiment) -> Cell:
     players, episodes = Players(*(each.built for each in chosen)), experiment.episodes
     code = code_in([each.description for each in chosen])
-    with blaming(place):
+    with blaming(place), with_float64():
         forget_stale_traces(players, code)
         check_players(*players, episodes)
         engine = choose_engine(experiment.engine, *players, episodes)

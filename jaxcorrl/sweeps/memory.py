@@ -1,7 +1,8 @@
-"""How much memory a tile needs, and how much there is."""
+"""How much memory a batch needs, and how much there is."""
 
 import contextlib
 import math
+import operator
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,9 +11,11 @@ from typing import Any
 import jax
 import psutil
 
-from jaxcorrl.sweeps.programs import Signature, program_for
+from jaxcorrl.sweeps.programs import Shape, program_for
+from jaxcorrl.sweeps.signatures import Signature
 
-_HOST_COPIES = 2  # of a tile's state, while it is handed over and saved
+_SPARE_COPIES = 2  # of a batch's state: where its job began, and one that is being saved
+STATE_COPIES = _SPARE_COPIES + 2  # with a call's argument and result
 _LIVE_ARRAYS = 32  # a generous count of the arrays of the largest size that exist at one time
 _CGROUPS = Path("/sys/fs/cgroup")
 
@@ -33,25 +36,36 @@ def state_bytes(signature: Signature) -> int:
     return sum(map(_bytes, signature.state.values()))
 
 
-def tile_bytes(signature: Signature, size: int, devices: int, ample: int) -> int:
-    """What one device needs for a tile.
+def batch_bytes(signature: Signature, shape: Shape, ample: int, room: int) -> int:
+    """What one device needs for a batch.
 
     Compiling is slow, so the compiler is asked only if a generous bound from the shapes of the
-    traced program is over `ample`.
+    traced program is over `ample`. If it refuses for want of memory, the need is twice the `room`.
     """
-    program = program_for(signature, size, devices)
-    copies = _HOST_COPIES * size * state_bytes(signature)
+    program = program_for(signature, shape)
+    copies = _SPARE_COPIES * shape.seeds * state_bytes(signature)
     largest = max(_largest_array(traced.jaxpr) for traced in program.traced().values())
-    held = 2 * copies + sum(map(_bytes, signature.leaves))
+    rows = (shape.rows if index in shape.varied else 1 for index in range(len(signature.leaves)))
+    held = 2 * copies + sum(map(operator.mul, rows, map(_bytes, signature.leaves)))
     if (bound := held + _LIVE_ARRAYS * largest) <= ample:
         return bound
-    analyses = [program.compiled(step).memory_analysis() for step in program.traced()]
+    try:
+        analyses = [program.compiled(step).memory_analysis() for step in program.traced()]
+    except Exception as error:
+        if not is_exhaustion(error):
+            raise
+        return 2 * room
     if None in analyses:
         return held + largest
     return copies + max(
         each.argument_size_in_bytes + each.output_size_in_bytes + each.temp_size_in_bytes
         for each in analyses
     )
+
+
+def is_exhaustion(error: BaseException) -> bool:
+    """JAX raises no class of its own for this."""
+    return isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)
 
 
 def _bytes(array: Any) -> int:

@@ -5,39 +5,72 @@ import dataclasses
 import logging
 import pickle
 import sys
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from types import ModuleType
 from typing import Any
 
-from jaxcorrl.base.devices import cpu_threads
+import jax
+
+from jaxcorrl.base.devices import backend, cpu_threads, paths_for
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.sweeps import plugins
+from jaxcorrl.sweeps import plugins, shelf
+from jaxcorrl.sweeps.machines import Machine, worker_environments
 from jaxcorrl.sweeps.tiles import Job, play
-from jaxcorrl.sweeps.tiling import Machine
 
 _LOOPBACK = "127.0.0.1"
 
 
 @dataclasses.dataclass(frozen=True)
 class Pool:
-    submit: Callable[[Job], Future]
-    capacity: Callable[[], int]  # how many jobs keep it busy, even while a tile is saved
+    """It serves one sweep."""
+
+    name: str
+    call: Callable[..., Future]  # (worker or None, function, *arguments); another may stand in
+    workers: Callable[[], dict[str, int]]  # how many batches keep each one busy
     machine: Machine
-    seconds: float  # of a job: long beside moving its state, and short enough for Ctrl-C
-    is_local: bool = True
+    seconds: float  # of a job: long beside its overhead, and short enough for Ctrl-C
+    is_local: bool
+    host: "Pool | None" = None  # for the cells that the machine's devices cannot play
+
+    def capacity(self) -> int:
+        return max(sum(self.workers().values()), 1)
+
+    def play(self, worker: str | None, job: Job) -> Future:
+        return self.call(worker, play, job)
+
+    def ask(self, worker: str | None, function: Callable, *arguments: Any) -> Any:
+        """The result of a function where the devices are. It waits for no local job."""
+        if self.is_local:
+            return function(*arguments)
+        return self.call(worker, function, *arguments).result()
 
 
 @contextlib.contextmanager
 def local_pool() -> Iterator[Pool]:
-    machine = Machine.here()
-    count = -(-cpu_threads() // machine.devices)
-    threads = ThreadPoolExecutor(count)
-    try:
-        seconds = 1 if machine.backend == "cpu" else 5
-        yield Pool(lambda job: threads.submit(play, job), lambda: count + 1, machine, seconds)
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
+    name, machine = uuid.uuid4().hex, Machine.here()
+    with contextlib.ExitStack() as stack:
+        stack.callback(shelf.clear, name)
+
+        def threads_for(machine: Machine) -> Pool:
+            with paths_for(machine.backend):
+                count = -(-cpu_threads() // machine.devices)
+            threads = ThreadPoolExecutor(count)
+            stack.callback(threads.shutdown, wait=False, cancel_futures=True)
+            # On a CPU one more batch waits, so that no thread idles while another is saved.
+            batches, seconds = (count + 1, 1) if machine.backend == "cpu" else (1, 5)
+            return Pool(
+                name,
+                lambda _, *call: threads.submit(*call),
+                lambda: {"here": batches},
+                machine,
+                seconds,
+                is_local=True,
+            )
+
+        host = threads_for(Machine.host()) if machine.backend == "tpu" else None
+        yield dataclasses.replace(threads_for(machine), host=host)
 
 
 @contextlib.contextmanager
@@ -48,33 +81,53 @@ def dask_pool(client: Any) -> Iterator[Pool]:
     for name, module in list(sys.modules.items()):
         if name.startswith(plugins.MODULE_PREFIX):
             cloudpickle.register_pickle_by_value(module)
-    executor = client.get_executor(pure=False)
+    name, executors = uuid.uuid4().hex, dict[str | None, Any]()
+
+    def wishing_for(worker: str | None) -> dict[str, Any]:
+        wish = {} if worker is None else {"workers": [worker], "allow_other_workers": True}
+        return {"pure": False, **wish}
+
+    def call(worker: str | None, function: Callable, *arguments: Any) -> Future:
+        if worker not in executors:
+            executors[worker] = client.get_executor(**wishing_for(worker))
+        packed, key = cloudpickle.dumps((function, arguments)), function.__name__
+        return executors[worker].submit(_call_packed, packed, key=f"{key}-{uuid.uuid4().hex}")
+
     try:
-        machine = executor.submit(Machine.here).result()
-        yield Pool(
-            lambda job: executor.submit(_play_packed, cloudpickle.dumps(job)),
-            lambda: sum(client.nthreads().values()) + 1,
-            dataclasses.replace(machine, devices=1),
-            seconds=3,
-            is_local=False,
-        )
+        machine = call(None, Machine.here).result()
+        # Paths that the caller has forced hold for the workers too.
+        paths = machine.backend if backend() == jax.default_backend() else backend()
+        devices = machine.devices if paths == "tpu" else 1
+        machine = dataclasses.replace(machine, backend=paths, devices=devices)
+        pool = Pool(name, call, client.nthreads, machine, seconds=3, is_local=False)
+        if paths == "tpu":
+            host = dataclasses.replace(pool, machine=call(None, Machine.host).result())
+            pool = dataclasses.replace(pool, host=host)
+        yield pool
     finally:
-        executor.shutdown(wait=False)
+        for worker, executor in executors.items():
+            executor.shutdown(wait=False)
+            if client.status == "running":
+                _distributed().fire_and_forget(
+                    client.submit(shelf.clear, name, **wishing_for(worker))
+                )
 
 
 @contextlib.contextmanager
 def local_cluster(workers: int) -> Iterator[Any]:
     """A client of worker processes on this machine, which listen on loopback only."""
-    distributed = _distributed()
+    distributed, environments = _distributed(), worker_environments(workers)
+    common = {"host": _LOOPBACK, "protocol": "tcp://", "dashboard": False}
+    scheduler = common | {"port": 0, "dashboard_address": f"{_LOOPBACK}:0"}
+    worker = common | {"nthreads": 1, "memory_limit": 0, "dashboard_address": None}
+    worker |= {"silence_logs": logging.CRITICAL}
     with (
-        distributed.LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host=_LOOPBACK,
-            dashboard_address=f"{_LOOPBACK}:0",
-            worker_dashboard_address=None,
-            scheduler_kwargs={"dashboard": False},
-            memory_limit=0,
+        distributed.SpecCluster(
+            scheduler={"cls": distributed.Scheduler, "options": scheduler},
+            workers={
+                index: {"cls": distributed.Nanny, "options": worker | {"env": environment}}
+                for index, environment in enumerate(environments)
+            },
             silence_logs=logging.CRITICAL,
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
@@ -101,5 +154,6 @@ def _distributed() -> ModuleType:
     return distributed
 
 
-def _play_packed(job: bytes) -> Any:
-    return play(pickle.loads(job))
+def _call_packed(packed: bytes) -> Any:
+    function, arguments = pickle.loads(packed)
+    return function(*arguments)

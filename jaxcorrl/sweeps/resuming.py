@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.engines.choice import ENGINES, choose_engine
 from jaxcorrl.sweeps.grid import Cell
-from jaxcorrl.sweeps.programs import Signature
+from jaxcorrl.sweeps.placing import with_float64
+from jaxcorrl.sweeps.signatures import Signature
 from jaxcorrl.sweeps.tiles import Tile
 
 
@@ -36,8 +37,9 @@ def _forms(cell: Cell) -> Iterator[Cell]:
     for engine, layout in itertools.product(engines, (cell.players.mdp.layout, "dense")):
         with contextlib.suppress(InputError):
             players = cell.players._replace(mdp=cell.players.mdp.with_layout(layout))
-            choose_engine(engine, *players, signature.episodes)
-            other = Signature.of(players, signature.episodes, engine, signature.code)
+            with with_float64():
+                choose_engine(engine, *players, signature.episodes)
+                other = Signature.of(players, signature.episodes, engine, signature.code)
             yield dataclasses.replace(cell, players=players, signature=other)
 
 

@@ -1,186 +1,195 @@
-"""Playing every tile of a grid that is still to do, and saving them as they go."""
+"""Playing every batch of a grid that is still to do, and saving them as they go."""
 
 import collections
+import contextlib
 import dataclasses
-import itertools
 import math
 import time
-from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 import numpy as np
 
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.sweeps.blame import blaming
-from jaxcorrl.sweeps.checkpoints import Checkpoints
+from jaxcorrl.sweeps import shelf
+from jaxcorrl.sweeps.batches import Batch, batches_of
+from jaxcorrl.sweeps.blame import blaming, either_of, suspects
 from jaxcorrl.sweeps.gathering import Results
-from jaxcorrl.sweeps.grid import Grid
-from jaxcorrl.sweeps.pools import Pool
-from jaxcorrl.sweeps.resuming import going_on
-from jaxcorrl.sweeps.tiles import Job, Tile
-from jaxcorrl.sweeps.tiling import Tiler, new_tiles
+from jaxcorrl.sweeps.memory import is_exhaustion
+from jaxcorrl.sweeps.planning import Planner
+from jaxcorrl.sweeps.tiles import Job, Tile, take_back
+from jaxcorrl.sweeps.tiling import Tiler
+from jaxcorrl.sweeps.watching import seeds_worth
 
 _FIRST_JOB_SECONDS = 0.05  # jobs start short and double, so that progress shows soon
 _LEAST_SECONDS_BETWEEN_SAVES = 2.0
+_LEAST_SECONDS_BETWEEN_SHIPMENTS = 30.0  # of a batch's states from a worker
 _PLAY_PER_SAVE = 50  # seconds of play for each second of saving, at least
-
-
-class Watcher:
-    """Hears how a sweep is going. This one says nothing."""
-
-    def advance(self, label: str, seeds: float, restored: bool = False) -> None:
-        """A learner has got so many seeds' worth further, or was found that far."""
-
-    def note(self, message: str) -> None: ...
-
-
-@dataclasses.dataclass
-class _TileGroup:
-    """Tiles that go on together, one on each device."""
-
-    tiles: list[Tile]
-    stride: float = 1
-    save_at: float = 0
+_LOCAL_BYTES_PER_SECOND, _NETWORK_BYTES_PER_SECOND = 2e9, 1e8  # cautious guesses
 
 
 class Runner:
-    def __init__(
-        self, grid: Grid, results: Results, pool: Pool, saved: Checkpoints | None, watcher: Watcher
-    ) -> None:
-        self.grid, self.results, self.pool = grid, results, pool
-        self.saved, self.watcher = saved, watcher
-        self.cells = {cell.key: cell for cell in grid.cells}
-        self.job_seconds = _FIRST_JOB_SECONDS
-        self.tiler = Tiler(grid, pool.machine)
-        self.largest_need = 1  # of any tile, in bytes
+    """Plays batches on one pool. Their states stay where they are played until a save is due."""
 
-    def run(self, first_seed: int) -> None:
-        """Play the seeds from `first_seed` on. Whatever stops it, what was played is saved."""
-        waiting, running = self._groups(first_seed), dict[Future, _TileGroup]()
+    def __init__(
+        self, planner: Planner, results: Results, tiler: Tiler, batches: collections.deque[Batch]
+    ) -> None:
+        self.planner, self.results, self.tiler, self.pool = planner, results, tiler, tiler.pool
+        self.grid, self.cells, self.watcher = planner.grid, planner.cells, planner.watcher
+        self.waiting = batches  # A finished one is let go, with its records.
+        self.begun: list[Batch] = []
+        self.running: dict[Future, Batch] = {}
+        self.job_seconds = _FIRST_JOB_SECONDS
+
+    def run(self) -> None:
+        """Whatever stops it, what was played is saved."""
         try:
-            while True:
-                for group in itertools.islice(waiting, max(self._capacity() - len(running), 0)):
-                    group.save_at = time.monotonic() + _LEAST_SECONDS_BETWEEN_SAVES
-                    running[self._submit(group)] = group
-                if not running:
-                    return
-                for future in wait(running, 1, FIRST_COMPLETED).done:
-                    group = running[future]
-                    places = (self.cells[tile.cell].place for tile in group.tiles)
-                    with blaming(", or ".join(dict.fromkeys(places))):
-                        tiles, stride = future.result()
-                    self._take_in(group, tiles, stride)
-                    if not self._is_finished(group.tiles[0]):
-                        running[self._submit(group)] = group
-                    del running[future]
+            while self.waiting or self.running:
+                self._begin_more()
+                for future in wait(self.running, 1, FIRST_COMPLETED).done:
+                    self._go_on(self.running.pop(future), future)
         except (InputError, KeyboardInterrupt):
-            for group in running.values():
-                self._save(group)
+            self._save_all()
             raise
 
-    def _capacity(self) -> int:
-        """How many jobs may be under way. A local pool's threads share one memory."""
-        fitting = self.tiler.room // self.largest_need if self.pool.is_local else math.inf
-        return int(min(self.pool.capacity(), max(fitting, 1)))
+    def _begin_more(self) -> None:
+        """A local pool's threads share one memory."""
+        fitting = self.tiler.room // self.tiler.largest_need if self.pool.is_local else math.inf
+        free = collections.Counter(self.pool.workers() if self.waiting else {})
+        room = int(max(min(free.total(), fitting), 1)) - len(self.running)
+        free.subtract(batch.worker for batch in self.begun if batch.worker and batch.worker in free)
+        for _ in range(min(room, len(self.waiting))):
+            self.begun.append(batch := self.waiting.popleft())
+            if free:
+                batch.worker = max(free, key=free.__getitem__)
+                free[batch.worker] -= 1
+            if batch.save_at is None:
+                self._put_off_saving(batch)
+            self._submit(batch)
 
-    def _submit(self, group: _TileGroup) -> Future:
-        cells, records = [self.cells[tile.cell] for tile in group.tiles], self.grid.records
-        job = Job(
-            signature=cells[0].signature,
-            players=[cell.players for cell in cells],
-            tiles=[dataclasses.replace(tile, records={}) for tile in group.tiles],
-            devices=self.pool.machine.devices,
-            root=self.grid.experiment.seed,
-            records=records[records > group.tiles[0].played],
-            seconds=self.job_seconds,
-            stride=group.stride,
-        )
+    def _go_on(self, batch: Batch, future: Future) -> None:
+        try:
+            tiles, stride = future.result()
+        except Exception as error:
+            self._recover(batch, error)
+            return
+        self._take_in(batch, tiles, stride)
+        if is_safe := batch.safe is batch.tiles:
+            self._put_off_saving(batch)
+        if not (is_over := self.grid.is_over(batch.tiles[0].played)):
+            self._submit(batch)
+        if is_safe:
+            self._save(batch)
+        if is_over:
+            for tile in batch.tiles:
+                self.results.add(tile)
+            self.begun.remove(batch)
+
+    def _submit(self, batch: Batch) -> None:
+        is_due = time.monotonic() + self.job_seconds >= (batch.save_at or 0)
+        job = self._job(batch, self.job_seconds, returns_states=is_due)
         self.job_seconds = min(2 * self.job_seconds, self.pool.seconds)
-        return self.pool.submit(job)
+        self.running[self.pool.play(batch.worker, job)] = batch
 
-    def _take_in(self, group: _TileGroup, tiles: list[Tile], stride: float) -> None:
-        for before, tile in zip(group.tiles, tiles, strict=True):
+    def _job(self, batch: Batch, seconds: float, *, returns_states: bool) -> Job:
+        cells, records = [self.cells[tile.cell] for tile in batch.tiles], self.grid.records
+        return Job(
+            signature=cells[0].signature,
+            shape=batch.shape,
+            ticket=self._ticket(batch),
+            players=None if batch.is_shelved else [cell.players for cell in cells],
+            tiles=[
+                dataclasses.replace(tile, records={}, state={} if batch.is_shelved else tile.state)
+                for tile in batch.tiles
+            ],
+            root=self.grid.experiment.seed,
+            records=records[records > batch.tiles[0].played],
+            seconds=seconds,
+            stride=batch.stride,
+            returns_states=returns_states,
+        )
+
+    def _ticket(self, batch: Batch) -> shelf.Ticket:
+        return shelf.Ticket(self.pool.name, batch.name)
+
+    def _take_in(self, batch: Batch, tiles: list[Tile], stride: float) -> None:
+        for before, tile in zip(batch.tiles, tiles, strict=True):
             for name, values in before.records.items():
                 new = [tile.records[name]] if name in tile.records else []
-                tile.records[name] = np.concatenate([values, *new], 1)
-            self.watcher.advance(self.cells[tile.cell].label, self._done(tile) - self._done(before))
-        group.tiles, group.stride = tiles, stride
-        if self._is_finished(tiles[0]) or time.monotonic() >= group.save_at:
-            self._save(group)
-        for tile in filter(self._is_finished, tiles):
-            self.results.add(tile)
+                tile.records[name] = np.concatenate([values, *new], 1) if new else values
+        if tiles[0].state or self.grid.is_over(tiles[0].played):
+            batch.safe = tiles
+        self._move(batch, tiles)
+        batch.stride, batch.is_shelved = stride, True
 
-    def _save(self, group: _TileGroup) -> None:
+    def _move(self, batch: Batch, tiles: list[Tile]) -> None:
+        for pair in zip(batch.tiles, tiles, strict=True):
+            cell = self.cells[pair[0].cell]
+            before, now = (seeds_worth(tile, cell, self.grid) for tile in pair)
+            self.watcher.advance(cell.label, now - before)
+        batch.tiles = tiles
+
+    def _recover(self, batch: Batch, error: Exception) -> None:
+        """A lost batch goes back to its last save, and one that ran out of memory is halved."""
+        self._take_back(batch)
+        self._save(batch)
+        tiles, shape = batch.tiles, batch.shape
+        if is_exhaustion(error) and shape.seeds > 1:
+            tiles, shape = self.planner.halve(tiles, shape)
+            self.watcher.note(
+                f"{batch.shape.seeds:,} seeds side by side ran out of memory, so they go on "
+                f"{shape.seeds:,} at a time."
+            )
+        elif not isinstance(error, shelf.StateLost):
+            if self.pool.is_local:
+                self._save_all()  # first, since the search takes a while
+            culprits = suspects(tiles, lambda part: self._fails(batch, part))
+            with blaming(either_of(self.cells[tile.cell].place for tile in culprits)):
+                raise error
+        self.begun.remove(batch)
+        for again in reversed(batches_of(tiles, shape)):
+            again.save_at = 0  # so that it gets further even if it is lost after every job
+            self.waiting.appendleft(again)
+
+    def _fails(self, batch: Batch, tiles: list[Tile]) -> bool:
+        """Whether some tiles of a batch fail without the others, in the same program."""
+        trial = Batch(batch.shape, tiles, tiles, name=batch.name, stride=batch.stride)
+        job = self._job(trial, 2 * self.job_seconds, returns_states=False)
+        return self.pool.play(batch.worker, job).exception() is not None
+
+    def _take_back(self, batch: Batch) -> None:
+        """Bring a batch's states here, or else return it to where they last were."""
+        if batch.is_shelved:
+            asked = take_back, self._ticket(batch), batch.tiles[0].played, len(batch.tiles)
+            with contextlib.suppress(Exception):  # The worker or its device may be gone.
+                pairs = zip(batch.tiles, self.pool.ask(batch.worker, *asked), strict=True)
+                batch.safe = [dataclasses.replace(tile, state=state) for tile, state in pairs]
+        self._move(batch, batch.safe)
+        batch.is_shelved = False
+
+    def _save_all(self) -> None:
+        """A cluster's workers may be busy or gone, so what they hold is not waited for."""
+        for future in [each for each in self.running if each.done() and not each.cancelled()]:
+            if (batch := self.running.pop(future)) and future.exception() is None:
+                self._take_in(batch, *future.result())
+        for batch in self.begun:
+            if self.pool.is_local and self.planner.saved is not None:
+                self._take_back(batch)
+            self._save(batch)
+
+    def _save(self, batch: Batch) -> None:
         began = time.monotonic()
-        if self.saved is not None and group.tiles[0].played:
-            for tile in group.tiles:
-                self.saved.save(tile)
-        now = time.monotonic()
-        group.save_at = now + max(_LEAST_SECONDS_BETWEEN_SAVES, _PLAY_PER_SAVE * (now - began))
+        if self.planner.saved is not None and batch.safe[0].played:
+            for tile in batch.safe:
+                self.planner.saved.save(tile)
+        batch.save_seconds = time.monotonic() - began
+        self._put_off_saving(batch)
 
-    def _is_finished(self, tile: Tile) -> bool:
-        return tile.played >= self.grid.records[-1]
-
-    def _done(self, tile: Tile) -> float:
-        """The seeds' worth of work that a tile has behind it."""
-        records = self.grid.records
-        if self.cells[tile.cell].signature.engine == "leap":
-            return tile.count * float(np.mean(records <= tile.played))
-        return tile.count * tile.played / records[-1]
-
-    def _groups(self, first_seed: int) -> Iterator[_TileGroup]:
-        """Every cell is read and checked here, before any is played."""
-        alike = collections.defaultdict(list)
-        for key in self.cells:
-            for tile in self._unfinished(key, first_seed):
-                cell = self.cells[key]
-                self.largest_need = max(self.largest_need, self.tiler.need(cell, tile.size))
-                alike[cell.signature, tile.size, tile.played].append(tile)
-        width = self.pool.machine.devices
-        rows = [
-            [tiles[first : first + width] for first in range(0, len(tiles), width)]
-            for tiles in alike.values()
-        ]
-        # Programs are taken a few at a time, so that idle threads compile them side by side.
-        few = min(self.pool.capacity(), 16)
-        return (
-            _TileGroup(tiles)
-            for first in range(0, len(rows), few)
-            for groups in itertools.zip_longest(*rows[first : first + few])
-            for tiles in groups
-            if tiles
-        )
-
-    def _unfinished(self, key: str, first_seed: int) -> Iterator[Tile]:
-        """A cell's tiles, from the checkpoint or new. Finished ones go to the results."""
-        seeds, covered = self.grid.experiment.seeds, first_seed
-        stored = list(self._stored(key, first_seed))
-        cell = self.cells[key] = going_on(self.cells[key], stored, self.results.engines.get(key))
-        self.results.engines[key] = cell.signature.engine
-        self.watcher.advance(cell.label, first_seed, restored=True)
-
-        def new(first: int, stop: int) -> Iterator[Tile]:
-            if first < stop:
-                yield from new_tiles(cell, self.tiler.size(cell, seeds - first_seed), first, stop)
-
-        for tile in stored:
-            yield from new(covered, tile.first)
-            covered = tile.first + tile.count
-            self.watcher.advance(cell.label, self._done(tile), restored=True)
-            if self._is_finished(tile):
-                self.results.add(tile)
-            else:
-                yield tile
-        yield from new(covered, seeds)
-
-    def _stored(self, key: str, covered: int) -> Iterator[Tile]:
-        """The checkpoint's tiles for the seeds from `covered` on."""
-        if self.saved is None:
-            return
-        for blank in self.saved.tiles(key):
-            if covered <= blank.first <= self.grid.experiment.seeds - blank.count:
-                tile, damaged = self.saved.load(blank)
-                for path in damaged:
-                    self.watcher.note(f"{path} was damaged, so its part is played again.")
-                covered = tile.first + tile.count
-                yield tile
+    def _put_off_saving(self, batch: Batch) -> None:
+        """Without a folder, states are fetched only against the loss of a worker."""
+        least, speed = _LEAST_SECONDS_BETWEEN_SHIPMENTS, _NETWORK_BYTES_PER_SECOND
+        if self.pool.is_local:
+            least = math.inf if self.planner.saved is None else _LEAST_SECONDS_BETWEEN_SAVES
+            speed = _LOCAL_BYTES_PER_SECOND
+        size = len(batch.safe) * sum(values.nbytes for values in batch.safe[0].state.values())
+        cost = batch.save_seconds + size / speed
+        batch.save_at = time.monotonic() + max(least, _PLAY_PER_SAVE * cost)

@@ -16,7 +16,9 @@ from jaxcorrl.sweeps.checkpoints import Checkpoints
 from jaxcorrl.sweeps.experiment import make_experiment
 from jaxcorrl.sweeps.grid import Grid, make_grid
 from jaxcorrl.sweeps.locking import locked
-from jaxcorrl.sweeps.runner import Runner, Watcher
+from jaxcorrl.sweeps.planning import Planner
+from jaxcorrl.sweeps.runner import Runner
+from jaxcorrl.sweeps.watching import Watcher
 
 OpenPool = Callable[[], AbstractContextManager[pools.Pool]]
 
@@ -39,9 +41,9 @@ def sweep(
         overwrite: replace what the folder holds, even if it is another experiment.
         client: a `distributed.Client`, to play on its workers.
         **fields: the keys of an experiment file, which replace the file's: `mdp`, `horizon`,
-            `learners`, `adversary`, `episodes`, `seeds`, `seed`, `engine`, `records`, `tile`, and
-            `sweep`, such as `{"adversary.blank": [0, 100]}`. An MDP, learner or adversary may
-            also be the object itself.
+            `learners`, `adversary`, `episodes`, `seeds`, `seed`, `engine`, `records`, `tile`,
+            `memory`, and `sweep`, such as `{"adversary.blank": [0, 100]}`. An MDP, learner or
+            adversary may also be the object itself.
 
     Returns:
         `regret` and the other records, over the grid's dimensions, `seed` and `episode`.
@@ -104,5 +106,11 @@ def _play(
     gathered = gathering.Results(grid, earlier)
     with open_pool() as pool:
         first_seed = 0 if earlier is None else earlier.sizes["seed"]
-        Runner(grid, gathered, pool, saved, watcher).run(first_seed)
+        planner = Planner(grid, saved, watcher)
+        plan = planner.plan(pool, first_seed, gathered.engines)
+        gathered.engines = {key: cell.signature.engine for key, cell in planner.cells.items()}
+        while planner.finished:
+            gathered.add(planner.finished.pop())
+        for tiler, batches in plan.items():
+            Runner(planner, gathered, tiler, batches).run()
     return gathered.dataset(pool.machine.kind)

@@ -1,14 +1,15 @@
-"""A tile of seeds, and playing tiles on for a few seconds, here or on a worker."""
+"""A tile of seeds, and playing a batch of tiles on for a few seconds, here or on a worker."""
 
 import dataclasses
 import time
-from typing import Any
 
 import jax
 import numpy as np
 
 from jaxcorrl.engines.task import Totals
-from jaxcorrl.sweeps.programs import Arrays, Players, Signature, program_for
+from jaxcorrl.sweeps import shelf
+from jaxcorrl.sweeps.programs import Program, Shape, program_for
+from jaxcorrl.sweeps.signatures import Arrays, Players, Signature
 
 _SECONDS_PER_CALL = 0.2
 
@@ -20,7 +21,7 @@ class Tile:
     cell: str  # its key
     first: int
     count: int  # of the seeds that matter
-    size: int  # of the batch, which is padded so that a cell's tiles share a program
+    size: int  # with padding, so that a cell's tiles share a program
     played: float = 0
     records: Arrays = dataclasses.field(default_factory=dict)  # [count, so far, ...]
     state: Arrays = dataclasses.field(default_factory=dict)  # [size, ...]; empty at either end
@@ -29,32 +30,27 @@ class Tile:
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """Tiles of one signature and size, at the same episode, one for each device."""
+    """A batch: tiles of one signature and size, at the same episode."""
 
     signature: Signature
-    players: list[Players]
+    shape: Shape
+    ticket: shelf.Ticket
+    players: list[Players] | None  # of each tile, or None if they and the states are on the shelf
     tiles: list[Tile]  # without their records
-    devices: int
     root: int
     records: np.ndarray  # the episodes that are still to be recorded
     seconds: float
     stride: float = 1  # episodes in a call; it doubles until a call takes a while
+    returns_states: bool = True
 
 
 def play(job: Job) -> tuple[list[Tile], float]:
     """The tiles after about `job.seconds`, with their new records only, and the stride."""
-    with jax.enable_x64(job.signature.x64):
-        program = program_for(job.signature, job.tiles[0].size, job.devices)
-
-        def place(trees: list[Any]) -> Any:
-            return program.place(trees + trees[-1:] * (job.devices - len(trees)))
-
-        players, played, stride = place(job.players), job.tiles[0].played, job.stride
-        if played:
-            states = place([tile.state for tile in job.tiles])
-        else:
-            firsts = [np.array([job.root, tile.first], np.int32) for tile in job.tiles]
-            states = program.start(players, place(firsts))
+    program, count = program_for(job.signature, job.shape), len(job.tiles)
+    with program.settings():
+        players, states = _begin(job, program)
+        own_shelf = shelf.shelf_of(job.ticket.sweep)
+        played, stride = job.tiles[0].played, job.stride
         kept: list[Arrays] = []
         reached, spent = 0, 0.0
         while reached < len(job.records) and spent < job.seconds:
@@ -67,20 +63,54 @@ def play(job: Job) -> tuple[list[Tile], float]:
                 stride *= 2
             played, spent = stops[-1], spent + seconds
             if new := int(np.sum(job.records[reached:] <= played)):
-                kept.append({name: x[:, :, :new] for name, x in _columns(totals).items()})
+                kept.append({name: x[:, :, :, :new] for name, x in _columns(totals).items()})
                 reached += new
-    records = {name: np.concatenate([row[name] for row in kept], 2) for name in (kept or [{}])[0]}
-    states = {} if reached == len(job.records) else jax.device_get(states)
+    records = {name: np.concatenate([row[name] for row in kept], 3) for name in (kept or [{}])[0]}
+    is_finished = reached == len(job.records)
+    returned = _by_tile(states if job.returns_states and not is_finished else {}, count)
+    if is_finished:
+        shelf.discard(job.ticket)
+    else:
+        own_shelf[job.ticket.batch] = shelf.Held(float(played), players, states)
     return [
         dataclasses.replace(
             tile,
             played=float(played),
             engine=job.signature.engine,
-            records={name: values[index, : tile.count] for name, values in records.items()},
-            state={name: values[index] for name, values in states.items()},
+            records={name: values[: tile.count] for name, values in own.items()},
+            state=state,
         )
-        for index, tile in enumerate(job.tiles)
+        for tile, own, state in zip(job.tiles, _by_tile(records, count), returned, strict=True)
     ], stride
+
+
+def take_back(ticket: shelf.Ticket, played: float, count: int) -> list[Arrays]:
+    """The states of a batch's tiles, which leave the shelf."""
+    try:
+        return _by_tile(shelf.look_up(ticket, played).states, count)
+    finally:
+        shelf.discard(ticket)
+
+
+def _begin(job: Job, program: Program) -> tuple[list[jax.Array], Arrays]:
+    """The players and the states, on the devices."""
+    if job.players is None:
+        held = shelf.look_up(job.ticket, job.tiles[0].played)
+        return held.players, held.states
+    players = program.place_players(job.players)
+    if job.tiles[0].played:
+        return players, program.place([tile.state for tile in job.tiles])
+    firsts = [np.array([job.root, tile.first], np.int32) for tile in job.tiles]
+    return players, program.start(players, program.place(firsts))
+
+
+def _by_tile(arrays: Arrays, count: int) -> list[Arrays]:
+    """On the host, from [devices, rows, ...]."""
+    arrays = jax.device_get(arrays)
+    return [
+        {name: values[divmod(index, values.shape[1])] for name, values in arrays.items()}
+        for index in range(count)
+    ]
 
 
 def _next_stops(job: Job, reached: int, limit: float) -> np.ndarray:

@@ -146,6 +146,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         ("--horizon four", "horizon must be a number"),
         ("--learner missing.py:Mine", "cannot read missing.py"),
         ("--workers 2 --scheduler 127.0.0.1:1", "not both"),
+        ("--memory 40", "a size with its unit"),
+        ("--memory 1,5GB", "a size with its unit"),
         ("--lerner ucbvi", "--learner"),
     ],
 )

@@ -28,7 +28,7 @@ class Hungry(jc.Learner):
 
     def act(self, state, key):
         side = jax.random.uniform(key, (self.passing,))
-        middle = jnp.sort(side[:, None] - side, axis=0)[self.passing // 2, 0]
+        middle = jnp.sort(side[:, None] - side[None], axis=0)[self.passing // 2, 0]
         return state, jnp.full((1, 1), middle > 0, int)
 
     def update(self, state, trajectory, key):

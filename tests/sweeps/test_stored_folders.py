@@ -40,6 +40,12 @@ def resume(sample, stage, out, **changes):
     return jc.sweep(file, **fields | changes, out=out)
 
 
+def assert_kept(found, stored):
+    """V* is worked out afresh, and more exactly than it was then."""
+    xr.testing.assert_equal(found.drop_vars("optimal_value"), stored.drop_vars("optimal_value"))
+    np.testing.assert_allclose(found.optimal_value, stored.optimal_value, rtol=1e-6)
+
+
 @pytest.fixture
 def begun(monkeypatch):
     """The first seed and the episode at which each job began."""
@@ -57,7 +63,7 @@ def begun(monkeypatch):
 def test_a_half_finished_folder_finishes_and_keeps_its_records(sample, tmp_path, begun):
     found, stored = resume(sample, "half", tmp_path), jc.load(STORED / sample / "finished")
     assert min(played for _, played in begun) == 100
-    xr.testing.assert_equal(found.sel(episode=[10, 100]), stored.sel(episode=[10, 100]))
+    assert_kept(found.sel(episode=[10, 100]), stored.sel(episode=[10, 100]))
     assert np.isfinite(found.regret).all()
     same = {"learner": [x for x in stored.learner.values if x not in MAY_DIVERGE]}
     for name in ("regret", "reward_corruption", "transition_corruption", "corrupted_episodes"):
@@ -74,7 +80,7 @@ def test_a_finished_folder_opens_whole_and_is_recognised(sample, tmp_path, begun
 def test_a_finished_folder_takes_more_seeds(tmp_path, begun):
     found = resume("objects", "finished", tmp_path, seeds=4)
     assert {first for first, _ in begun} == {2}
-    xr.testing.assert_equal(found.isel(seed=[0, 1]), jc.load(STORED / "objects/finished"))
+    assert_kept(found.isel(seed=[0, 1]), jc.load(STORED / "objects/finished"))
     xr.testing.assert_equal(found, jc.sweep(**experiment("objects")[1] | {"seeds": 4}))
     xr.testing.assert_identical(jc.load(tmp_path), found)
 
@@ -121,7 +127,7 @@ def test_a_cell_keeps_its_engine_though_auto_would_now_choose_another(stage, tmp
 
     monkeypatch.setattr(grid, "choose_engine", eager)
     monkeypatch.setattr(pools, "play", stop)
-    monkeypatch.setattr("jaxcorrl.sweeps.memory.tile_bytes", lambda *_: 1)
+    monkeypatch.setattr("jaxcorrl.sweeps.memory.batch_bytes", lambda *_: 1)
     engines = []
     monkeypatch.setattr(
         "jaxcorrl.sweeps.tiling.Tiler.need",

@@ -1,5 +1,6 @@
 """The same numbers, however a sweep is stopped, damaged or spread out."""
 
+import dataclasses
 import errno
 import os
 import random
@@ -163,22 +164,34 @@ def test_four_simulated_devices_give_the_same_numbers(file, unbroken, tmp_path):
     xr.testing.assert_allclose(jc.load(tmp_path).optimal_value, unbroken.optimal_value)
 
 
-def test_a_dask_cluster_gives_the_same_numbers_though_a_worker_is_killed(file, unbroken, tmp_path):
+def test_a_dask_cluster_gives_the_same_numbers_though_a_worker_is_killed(
+    file, unbroken, tmp_path, monkeypatch
+):
+    """States travel only at a batch's one save, and to another worker after the loss."""
     (tmp_path / "mine.py").write_text(
         "import jaxcorrl as jc\nclass Mine(jc.learners.UCBVI):\n    unused: float = 0\n"
     )
 
     class Assassin(distributed.WorkerPlugin):
-        """The first worker to begin its second job dies in it."""
+        """The first worker to begin its fifth job dies in it."""
 
         begun = 0
 
         def transition(self, key, start, finish, **_):
             self.begun += finish == "executing" and "play" in key
-            if self.begun == 2 and not (tmp_path / "killed").exists():
+            if self.begun == 5 and not (tmp_path / "killed").exists():
                 (tmp_path / "killed").touch()
                 os.kill(os.getpid(), signal.SIGKILL)
 
+    play, jobs = pools.Pool.play, []
+
+    def play_a_tenth(pool, worker, job):
+        is_due = job.returns_states or job.tiles[0].played // 6000 == 1
+        jobs.append(dataclasses.replace(job, seconds=1e-9, stride=6000, returns_states=is_due))
+        return play(pool, worker, jobs[-1])
+
+    monkeypatch.setattr(pools.Pool, "play", play_a_tenth)
+    monkeypatch.setattr(runner, "_LEAST_SECONDS_BETWEEN_SHIPMENTS", 1e9)
     with pools.local_cluster(2) as client:
         info = client.scheduler_info()
         assert all("//127.0.0.1:" in address for address in (info["address"], *info["workers"]))
@@ -187,3 +200,6 @@ def test_a_dask_cluster_gives_the_same_numbers_though_a_worker_is_killed(file, u
         found = jc.sweep(file, learners=[f"{tmp_path}/mine.py:Mine"], client=client)
     assert (tmp_path / "killed").exists()
     np.testing.assert_array_equal(found.regret, unbroken.regret)
+    shipped = [job.tiles[0].played for job in jobs if job.tiles[0].state]
+    assert shipped[0] // 6000 == 2
+    assert len(shipped) < len(jobs) / 6
