@@ -99,7 +99,9 @@ def dask_pool(client: Any) -> Iterator[Pool]:
         paths = machine.backend if backend() == jax.default_backend() else backend()
         devices = machine.devices if paths == "tpu" else 1
         machine = dataclasses.replace(machine, backend=paths, devices=devices)
-        pool = Pool(name, call, client.nthreads, machine, seconds=3, is_local=False)
+        # A batch may fill an accelerator, so its worker takes one, whatever its threads.
+        workers = client.nthreads if paths == "cpu" else lambda: dict.fromkeys(client.nthreads(), 1)
+        pool = Pool(name, call, workers, machine, seconds=3, is_local=False)
         if paths == "tpu":
             host = dataclasses.replace(pool, machine=call(None, Machine.host).result())
             pool = dataclasses.replace(pool, host=host)

@@ -118,15 +118,15 @@ class Runner:
                 tile.records[name] = np.concatenate([values, *new], 1) if new else values
         if tiles[0].state or self.grid.is_over(tiles[0].played):
             batch.safe = tiles
-        self._move(batch, tiles)
         batch.stride, batch.is_shelved = stride, True
+        self._move(batch, tiles)
 
     def _move(self, batch: Batch, tiles: list[Tile]) -> None:
-        for pair in zip(batch.tiles, tiles, strict=True):
+        pairs, batch.tiles = zip(batch.tiles, tiles, strict=True), tiles
+        for pair in pairs:
             cell = self.cells[pair[0].cell]
             before, now = (seeds_worth(tile, cell, self.grid) for tile in pair)
             self.watcher.advance(cell.label, now - before)
-        batch.tiles = tiles
 
     def _recover(self, batch: Batch, error: Exception) -> None:
         """A lost batch goes back to its last save, and one that ran out of memory is halved."""

@@ -51,7 +51,7 @@ def sweep(
     grid = prepare(None if file is None else Path(file), fields)
     open_pool: OpenPool = pools.local_pool if client is None else lambda: pools.dask_pool(client)
     if out is None:
-        return _play(grid, None, None, open_pool, Watcher())
+        return play_grid(grid, None, None, open_pool, Watcher())
     with locked(Path(out)):
         earlier = folder.earlier_results(Path(out), grid, overwrite)
         return complete(Path(out), grid, earlier, open_pool, Watcher())
@@ -80,7 +80,7 @@ def complete(
     if earlier is not None and is_finished(grid, earlier):
         dataset = earlier
     else:
-        dataset = _play(grid, earlier, folder.open_checkpoint(out, grid), open_pool, watcher)
+        dataset = play_grid(grid, earlier, folder.open_checkpoint(out, grid), open_pool, watcher)
         # In this order, a stop at any moment leaves nothing that disagrees with the results.
         for name in (folder.SUMMARY, folder.PLOT):
             (out / name).unlink(missing_ok=True)
@@ -96,13 +96,14 @@ def complete(
     return dataset
 
 
-def _play(
+def play_grid(
     grid: Grid,
     earlier: xr.Dataset | None,
     saved: Checkpoints | None,
     open_pool: OpenPool,
     watcher: Watcher,
 ) -> xr.Dataset:
+    """The results, with the seeds that `earlier` lacks."""
     gathered = gathering.Results(grid, earlier)
     with open_pool() as pool:
         first_seed = 0 if earlier is None else earlier.sizes["seed"]

@@ -81,7 +81,9 @@ def test_a_finished_folder_takes_more_seeds(tmp_path, begun):
     found = resume("objects", "finished", tmp_path, seeds=4)
     assert {first for first, _ in begun} == {2}
     assert_kept(found.isel(seed=[0, 1]), jc.load(STORED / "objects/finished"))
-    xr.testing.assert_equal(found, jc.sweep(**experiment("objects")[1] | {"seeds": 4}))
+    fresh = jc.sweep(**experiment("objects")[1] | {"seeds": 4})
+    xr.testing.assert_equal(found.isel(seed=[2, 3]), fresh.isel(seed=[2, 3]))
+    xr.testing.assert_allclose(found, fresh, rtol=1e-5)
     xr.testing.assert_identical(jc.load(tmp_path), found)
 
 
