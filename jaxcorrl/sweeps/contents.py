@@ -14,12 +14,11 @@ from jaxcorrl.tabular.transitions import next_states_of, weights_of
 
 def contents(record: Any) -> dict[str, Any]:
     """A dataclass's fields, less any `added` one that keeps the old behaviour."""
-    fields: dict[str, Any] = {
-        each.name: getattr(record, each.name, None) for each in dataclasses.fields(record)
-    }
-    if isinstance(record, MDP):
+    names = [each.name for each in dataclasses.fields(record)]
+    if isinstance(record, MDP):  # Reading its field `transitions` would build the dense table.
         stored = {each.name for each in dataclasses.fields(MDP)}
-        return _model(record) | {name: x for name, x in fields.items() if name not in stored}
+        return _model(record) | {x: getattr(record, x, None) for x in names if x not in stored}
+    fields: dict[str, Any] = {name: getattr(record, name, None) for name in names}
     if isinstance(record, Trained):
         del fields["file"]  # What it holds counts, and not where it lies.
     for name, old in old_values(type(record)).items():

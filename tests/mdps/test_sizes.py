@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from scipy import sparse
+from jaxcorrl.sweeps.sweep import prepare
 from support import make
 
 import jaxcorrl as jc
@@ -91,3 +92,11 @@ def test_arrays_past_the_limit_are_refused_before_they_are_copied():
         jc.MDP.from_successors(lists, lists, lists[..., 0], 3)
     with pytest.raises(ValueError, match="over the limit"):
         jc.MDP.from_arrays([sparse.coo_array((10**9, 10**9))], [0], 3, order="ass")
+
+
+def test_a_sweep_tells_large_models_apart_without_their_dense_tables():
+    first, second = (
+        prepare(None, {"mdp": f"garnet:states=1e4,seed={seed}", "learners": ["uniform"]}).identity
+        for seed in (0, 1)
+    )
+    assert first["built"] != second["built"]
