@@ -2,6 +2,7 @@
 
 import os
 from contextlib import AbstractContextManager
+from typing import Any
 
 import jax
 
@@ -32,4 +33,11 @@ def cpu_threads() -> int:
 
 def steps_to_unroll(horizon: int) -> int:
     """How many steps of an episode go in one trip of a loop. An accelerator pays for each trip."""
-    return 1
+    if backend() == "cpu":
+        return 1
+    return horizon if horizon <= _MAX_UNROLLED_STEPS else _MAX_UNROLLED_STEPS // 4
+
+
+def stored(tree: Any) -> Any:
+    """The same arrays, kept between kernels. An accelerator would work them out in each reader."""
+    return tree if backend() == "cpu" else jax.lax.optimization_barrier(tree)

@@ -157,7 +157,8 @@ def _totals(task: Task, state: ScanState) -> Totals:
 def _play_between(play_one: Callable, first: Array, stop: Array, states: ScanState) -> ScanState:
     """Play the episodes from `first` to just before `stop`, which lie in one block."""
     if backend() != "cpu":  # where a branch would copy the state, and wait for the host
-        return lax.fori_loop(first, stop, play_one, states)
+        with jax.named_scope("episodes"):  # by which the benchmark finds this loop
+            return lax.fori_loop(first, stop, play_one, states)
 
     def step(states: ScanState, episode: Array) -> tuple[ScanState, None]:
         due = (first <= episode) & (episode < stop)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxcorrl.base.devices import steps_to_unroll
+from jaxcorrl.base.devices import steps_to_unroll, stored
 from jaxcorrl.numerics.short_axes import contract
 from jaxcorrl.tabular.gaps import true_gaps
 from jaxcorrl.tabular.layout import Layout
@@ -126,7 +126,8 @@ def _sum_unrolled(transitions: Transitions, start: Array, table: Array, policy: 
     def step(next_values: Array, now: tuple[Array, Array]) -> tuple[Array, None]:
         h, choice = now
         means = zip(columns, expect(h, next_values), strict=True)
-        return _chosen(choice, [at_step(column, h, 2) + mean for column, mean in means]), None
+        action_values = [at_step(column, h, 2) + mean for column, mean in means]
+        return stored(_chosen(choice, action_values)), None
 
     last, steps = jnp.zeros((states, seeds), start.dtype), jnp.arange(horizon, dtype=jnp.int32)
     values, _ = lax.scan(step, last, (steps, policy), reverse=True, unroll=steps_to_unroll(horizon))

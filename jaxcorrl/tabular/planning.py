@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl.base.devices import steps_to_unroll
+from jaxcorrl.base.devices import steps_to_unroll, stored
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.numerics.sampling import priority, random_argmax, salt_of, ties_with
@@ -169,7 +169,7 @@ def _plan_unrolled(problem: _Problem) -> Plan:
     seeds = max(table.shape[-1] for table in jax.tree.leaves((problem.transitions, terms)))
     zeros = jnp.zeros((states, seeds), terms.rewards.dtype)
     tables, structure = jax.tree.flatten(terms)
-    columns = list(zip(*(by_action(table, actions) for table in tables), strict=True))
+    columns = list(zip(*(stored(by_action(table, actions)) for table in tables), strict=True))
     expect = unrolled_expectation(problem.transitions)
 
     def backup(h: Array, values: Array, offset: Array | None, expect: Callable) -> list[Array]:
@@ -193,6 +193,7 @@ def _plan_unrolled(problem: _Problem) -> Plan:
             rank = priority(problem.salt[None], first + action)
             rank = jnp.where(ties_with(values, column), rank, -1)
             policy, best = jnp.where(rank > best, action, policy), jnp.maximum(rank, best)
+        values, policy = stored((values, jnp.broadcast_to(policy, values.shape)))
         stacked = jnp.stack([_plus(column, offset) for column in action_values], axis=1)
         solved = Plan(policy, _plus(values, offset), stacked)
         if offset is not None:
@@ -202,4 +203,5 @@ def _plan_unrolled(problem: _Problem) -> Plan:
     offset = None if terms.missing is None else zeros[:1]
     last = backup(jnp.int32(horizon - 1), zeros, offset, lambda *_: [zeros] * actions)
     steps = jnp.arange(horizon, dtype=jnp.int32)
-    return lax.scan(step, (last, offset), steps, reverse=True, unroll=steps_to_unroll(horizon))[1]
+    _, solved = lax.scan(step, (last, offset), steps, reverse=True, unroll=steps_to_unroll(horizon))
+    return solved.replace(policy=stored(solved.policy))
