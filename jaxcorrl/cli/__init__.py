@@ -14,7 +14,7 @@ import typer
 
 from jaxcorrl import __version__
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.cli import attack, figures, listing, reports, run
+from jaxcorrl.cli import attack, check, figures, listing, reports, run
 from jaxcorrl.cli.terminal import note
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -24,6 +24,7 @@ app.command()(reports.plot)
 app.command()(reports.table)
 app.command()(attack.attack)
 app.command()(figures.figures)
+app.command()(check.check)
 
 _INTERRUPTED = 130
 _CACHE_WARNING = "Error reading persistent compilation cache entry"

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,6 +26,7 @@ from jaxcorrl.sweeps.signatures import (
 )
 
 _DEVICES = PartitionSpec("devices")
+_REPEATABLE = "xla_gpu_exclude_nondeterministic_ops"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,6 +74,13 @@ class Program:
         with self.signature.settings(), jax.default_device(default):
             yield
 
+    @property
+    def compiler_options(self) -> dict[str, Any]:
+        """A GPU would add floats in the order that its threads arrive in. This sorts them."""
+        is_for_gpu = "gpu" in (self.signature.backend, self.mesh.devices[0].platform)
+        is_set = _REPEATABLE in os.environ.get("XLA_FLAGS", "")
+        return {_REPEATABLE: True} if is_for_gpu and not is_set else {}
+
     def traced(self) -> dict[str, Any]:
         """Its two steps, "start" and "advance", traced from the signature's shapes."""
         signature, shape = self.signature, self.shape
@@ -99,7 +108,7 @@ class Program:
     def compiled(self, step: str) -> Any:
         with self._preparing, self.settings():
             if step not in self._compiled:
-                self._compiled[step] = self.traced()[step].lower().compile()
+                self._compiled[step] = self.traced()[step].lower().compile(self.compiler_options)
         return self._compiled[step]
 
     def place(self, trees: list[Any]) -> Any:

@@ -90,6 +90,14 @@ def test_a_grid_is_one_batch_with_one_copy_of_its_model():
     assert "25600,40,2,40]" not in text
 
 
+def test_a_gpus_program_is_repeatable_unless_the_user_says_otherwise(jobs, monkeypatch):
+    on_gpu()
+    program = programs.program_for(jobs[0].signature, jobs[0].shape)
+    assert program.compiler_options == {"xla_gpu_exclude_nondeterministic_ops": True}
+    monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_exclude_nondeterministic_ops=false")
+    assert not program.compiler_options
+
+
 def test_each_worker_gets_a_batch():
     [batches] = planned(workers=3, seeds=30)[1].values()
     assert [sum(tile.count for tile in batch.tiles) for batch in batches] == [40, 40, 40]

@@ -48,6 +48,7 @@ def die_writing(path, **arrays):
     path.write_bytes(b"PK half a file")
     os.kill(os.getpid(), signal.SIGKILL)
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 pools.play, runner._LEAST_SECONDS_BETWEEN_SAVES, runner._PLAY_PER_SAVE = play, 0, 0
 if sys.argv.pop() == "die":
     np.savez = die_writing

@@ -1,0 +1,1 @@
+"""Checking that an accelerator gives right numbers, and how fast."""
