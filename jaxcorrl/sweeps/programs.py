@@ -27,6 +27,7 @@ from jaxcorrl.sweeps.signatures import (
 
 _DEVICES = PartitionSpec("devices")
 _REPEATABLE = "xla_gpu_exclude_nondeterministic_ops"
+_BY_SORTING = "xla_gpu_enable_scatter_determinism_expander"  # or else a scatter becomes a loop
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Program:
         """A GPU would add floats in the order that its threads arrive in. This sorts them."""
         is_for_gpu = "gpu" in (self.signature.backend, self.mesh.devices[0].platform)
         is_set = _REPEATABLE in os.environ.get("XLA_FLAGS", "")
-        return {_REPEATABLE: True} if is_for_gpu and not is_set else {}
+        return {_REPEATABLE: True, _BY_SORTING: True} if is_for_gpu and not is_set else {}
 
     def traced(self) -> dict[str, Any]:
         """Its two steps, "start" and "advance", traced from the signature's shapes."""

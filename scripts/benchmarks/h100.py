@@ -98,7 +98,10 @@ def parse(text: str) -> Program:
         )
         return Instruction(name, size, operation, _NAME.findall(operands), rest)
 
-    lines = {name: map(_INSTRUCTION.match, body.splitlines()) for name, body in _COMPUTATION.findall(text)}
+    lines = {
+        name: map(_INSTRUCTION.match, body.splitlines())
+        for name, body in _COMPUTATION.findall(text)
+    }
     return {name: {m[1]: instruction(*m.groups()) for m in own if m} for name, own in lines.items()}
 
 
@@ -108,7 +111,8 @@ def episode_costs(program: Program) -> Counter:
         each
         for computation in program.values()
         for each in computation.values()
-        if each.operation == "while" and re.search(r'op_name="[^"]*episodes/while"', each.attributes)
+        if each.operation == "while"
+        and re.search(r'op_name="[^"]*episodes/while"', each.attributes)
     )
     return _trip(program, loop) + Counter(waits=int(_trips(loop) is None))
 

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from scipy import sparse
-from jaxcorrl.sweeps.sweep import prepare
 from support import make
 
 import jaxcorrl as jc
+from jaxcorrl.sweeps.sweep import prepare
 
 STATES = 100_000
 NEXT = np.minimum(np.arange(STATES) + 1, STATES - 1)

@@ -93,7 +93,7 @@ def test_a_grid_is_one_batch_with_one_copy_of_its_model():
 def test_a_gpus_program_is_repeatable_unless_the_user_says_otherwise(jobs, monkeypatch):
     on_gpu()
     program = programs.program_for(jobs[0].signature, jobs[0].shape)
-    assert program.compiler_options == {"xla_gpu_exclude_nondeterministic_ops": True}
+    assert program.compiler_options["xla_gpu_exclude_nondeterministic_ops"]
     monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_exclude_nondeterministic_ops=false")
     assert not program.compiler_options
 
