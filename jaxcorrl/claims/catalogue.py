@@ -1,4 +1,4 @@
-"""Every claim, by the name of its figure. Each module has a CLAIM and a `measure`."""
+"""Every figure by name, in two groups. Each module has a CLAIM and a `measure`."""
 
 from types import ModuleType
 
@@ -13,6 +13,7 @@ from jaxcorrl.claims import (
     reward_only,
     reward_vs_transition,
 )
+from jaxcorrl.claims.published import xu_kumar_abernethy, xu_li, zimmert_seldin
 
 CLAIMS: dict[str, ModuleType] = {
     "clean-regret": clean_regret,
@@ -25,3 +26,9 @@ CLAIMS: dict[str, ModuleType] = {
     "estall": estall,
     "league": league,
 }
+PUBLISHED: dict[str, ModuleType] = {
+    "zimmert-seldin": zimmert_seldin,
+    "xu-li": xu_li,
+    "xu-kumar-abernethy": xu_kumar_abernethy,
+}
+FIGURES = CLAIMS | PUBLISHED

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from jaxcorrl.claims.verdicts import Fit
 from jaxcorrl.results.summary import mean_and_band
+from jaxcorrl.results.tables import Table
 from jaxcorrl.sweeps.grid import Grid
 from jaxcorrl.sweeps.sweep import prepare
 
@@ -24,6 +25,7 @@ class Finding:
     fits: list[Fit]
     setup: str
     remarks: str = ""  # Markdown, for under the fits
+    table: Table | None = None  # to show in place of the fits
 
 
 @dataclasses.dataclass(frozen=True)

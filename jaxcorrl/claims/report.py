@@ -1,18 +1,18 @@
-"""The files that a claim's measurement is written to, and the report on all of them."""
+"""The files that a claim's measurement is written to, and the report on its group."""
 
 import math
 from pathlib import Path
 
 from jaxcorrl.base.files import write_whole
-from jaxcorrl.claims.catalogue import CLAIMS
+from jaxcorrl.claims.catalogue import CLAIMS, FIGURES, PUBLISHED
 from jaxcorrl.claims.claim import Finding, Lab
 from jaxcorrl.claims.verdicts import overall
 from jaxcorrl.results.summary import as_csv
 from jaxcorrl.results.tables import Table, number
 
 FORMAT_VERSION = 1
-REPORT, WORK = "report.md", "sweeps"
-_PREFACE = """# The paper's claims, measured
+WORK = "sweeps"
+_CLAIMS_PREFACE = """# The paper's claims, measured
 
 Made by `jaxcorrl figures`. The claims are from the talk on BARBAR-RL (Chen, Du and Jamieson, 2021).
 
@@ -25,18 +25,50 @@ rule is *borne out* if the whole interval meets it, *not borne out* if none of i
 otherwise *inconclusive*. A claim gets the worst verdict of its rules. *Extra regret* is the regret
 above that of a clean run.
 """
+_PUBLISHED_PREFACE = """# Published results, reproduced
+
+Made by `jaxcorrl figures --published`. Each section plays another paper's set-up, with that paper's
+constants and none of our tuned ones.
+
+A published number is *borne out* if the whole 95% bootstrap interval of our mean lies within 25% of
+it, *not borne out* if none of it does, and otherwise *inconclusive*. The published number's own
+error is left out. A section gets its worst verdict, and a ± is a standard error.
+"""
+_REPORTS = {
+    "report.md": (_CLAIMS_PREFACE, CLAIMS),
+    "published.md": (_PUBLISHED_PREFACE, PUBLISHED),
+}
+
+
+def report_of(name: str) -> str:
+    """The file that reports on a figure."""
+    return next(file for file, (_, group) in _REPORTS.items() if name in group)
+
+
+def files_of(report: str) -> list[str]:
+    """A report, and all that may be written beside it."""
+    names = _REPORTS[report][1]
+    return [report, *(f"{name}.{suffix}" for name in names for suffix in ("png", "pdf", "csv"))]
+
+
+def is_begun(out: Path, report: str) -> bool:
+    """Whether the folder holds work on a report's figures, so that their files are ours."""
+    names = tuple(_REPORTS[report][1])
+    work = (*(out / WORK).glob("*.md"), *(out / WORK).glob("*/*"))
+    return any(path.name.startswith(names) for path in work)
 
 
 def write_finding(out: Path, name: str, finding: Finding, lab: Lab) -> None:
     """The figure, its data, and the report with this claim's section made anew."""
+    (out / WORK).mkdir(exist_ok=True)
+    _write_text(out / WORK / f"{name}.md", section(name, finding, lab.quick))
     for suffix in ("png", "pdf"):
         write_whole(out / f"{name}.{suffix}", finding.figure.savefig)
     _write_text(out / f"{name}.csv", as_csv(finding.data.assign(format_version=FORMAT_VERSION)))
-    (out / WORK).mkdir(exist_ok=True)
-    _write_text(out / WORK / f"{name}.md", section(name, finding, lab.quick))
-    sections = (out / WORK / f"{each}.md" for each in CLAIMS)
+    preface, group = _REPORTS[report_of(name)]
+    sections = (out / WORK / f"{each}.md" for each in group)
     texts = [path.read_text("utf-8") for path in sections if path.exists()]
-    _write_text(out / REPORT, "\n".join([_PREFACE, *texts]))
+    _write_text(out / report_of(name), "\n".join([preface, *texts]))
 
 
 def section(name: str, finding: Finding, quick: bool) -> str:
@@ -56,11 +88,11 @@ def section(name: str, finding: Finding, quick: bool) -> str:
     warning = " This was a quick run, which is too small to settle anything." * quick
     parts = (
         f"## {name}",
-        f"**Claim.** {CLAIMS[name].CLAIM}",
+        f"**Claim.** {FIGURES[name].CLAIM}",
         f"**Set-up.** {finding.setup}",
         f"**Verdict: {overall(finding.fits)}.**{warning}",
         f"![{name}]({name}.png)",
-        table.markdown(),
+        (finding.table or table).markdown(),
         finding.remarks,
         f"The figure as [PDF]({name}.pdf), and its [data]({name}.csv).",
     )

@@ -21,31 +21,37 @@ def figures(
     overwrite: Overwrite = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    published: Annotated[
+        bool, typer.Option("--published", help="Reproduce other papers' results.")
+    ] = False,
 ) -> None:
     """Measure the paper's claims, and write a PNG, a PDF and a CSV for each, and report.md.
 
     The NAMEs are clean-regret, additive, reward-vs-transition, reward-only, fine-measure,
-    bandit-warm-up, naive-extension, estall and league; by default all. The same command goes on
-    from where it was stopped.
+    bandit-warm-up, naive-extension, estall and league; by default all. A second group, reported in
+    published.md, is zimmert-seldin, xu-li and xu-kumar-abernethy; --published stands for all
+    of those. The same command goes on from where it was stopped.
     """
     from jaxcorrl.base import checks
     from jaxcorrl.claims import report
-    from jaxcorrl.claims.catalogue import CLAIMS
+    from jaxcorrl.claims.catalogue import CLAIMS, FIGURES, PUBLISHED
     from jaxcorrl.claims.claim import Lab
     from jaxcorrl.claims.verdicts import overall
     from jaxcorrl.cli import compilations, playing
     from jaxcorrl.sweeps import folder, locking
 
-    chosen = [checks.one_of("figure", x.lower().replace("_", "-"), CLAIMS) for x in names or CLAIMS]
+    asked = [*(names or ()), *(PUBLISHED if published else ())] or list(CLAIMS)
+    chosen = [checks.one_of("figure", x.lower().replace("_", "-"), FIGURES) for x in asked]
+    reports = list(dict.fromkeys(map(report.report_of, chosen)))
     compilations.keep_compilations()
     with (
         on_interrupt(playing.STOPPED),
         playing.pool_opener(workers, scheduler) as open_pool,
         locking.locked(out),
     ):
-        if not (overwrite or (out / report.WORK).exists()):
-            files = (f"{name}.{suffix}" for name in CLAIMS for suffix in ("png", "pdf", "csv"))
-            folder.refuse_existing(out, (report.REPORT, *files))
+        for each in reports:
+            if not (overwrite or report.is_begun(out, each)):
+                folder.refuse_existing(out, report.files_of(each))
 
         def play(place: Path, grid: "Grid") -> "xr.Dataset":
             with locking.locked(place):
@@ -56,7 +62,8 @@ def figures(
         lab = Lab(out / report.WORK / ("quick" if quick else "full"), quick, play)
         for name in dict.fromkeys(chosen):
             say(f"Measuring {name}")
-            finding = CLAIMS[name].measure(lab)
+            finding = FIGURES[name].measure(lab)
             report.write_finding(out, name, finding, lab)
             say(f"{name}: {overall(finding.fits)}")
-    say(f"Wrote {out / report.REPORT}, with the figures beside it")
+    for each in reports:
+        say(f"Wrote {out / each}, with the figures beside it")

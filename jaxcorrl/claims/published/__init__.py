@@ -1,0 +1,1 @@
+"""Results that other papers publish, each beside ours."""

@@ -1,0 +1,51 @@
+"""Zimmert and Seldin (2021), Figure 1: clean bandits with eight arms."""
+
+from jaxcorrl.claims.claim import Finding, Lab
+from jaxcorrl.claims.published.comparison import Comparison, as_data, as_table, draw
+from jaxcorrl.figures.style import canvas, figure_of
+
+CLAIM = (
+    "Zimmert and Seldin (JMLR 22, 2021), Figure 1, the column K = 8. The paper was read, and the "
+    "values are the ends of its curves, from the coordinates in the PDF. Each is a mean of 100 runs."
+)
+ARMS, GAPS = 8, (4, 8, 16, 32)  # the gaps are one over these
+PUBLISHED = {
+    "Tsallis-INF, RV": (109, 164, 200, 200),
+    "Tsallis-INF, IW": (220, 293, 307, 229),
+    "Thompson sampling": (70, 107, 164, 172),
+    "UCB1": (287, 414, 395, 245),
+}
+
+
+def measure(lab: Lab) -> Finding:
+    means = [[(1 + 1 / gap) / 2] + [(1 - 1 / gap) / 2] * (ARMS - 1) for gap in GAPS]
+    mdps = [
+        {"name": "bandit", "means": arms, "label": f"1/{gap}"}
+        for gap, arms in zip(GAPS, means, strict=True)
+    ]
+    regret = lab.sweep("zimmert-seldin", mdp=mdps).regret.isel(episode=-1)
+    groups = {
+        name: [
+            Comparison(f"{name}, gap {gap}", value, regret.sel(learner=name, mdp=gap))
+            for gap, value in zip(regret.mdp.values, PUBLISHED[name], strict=True)
+        ]
+        for name in regret.learner.values
+    }
+    title = f"Zimmert and Seldin: {ARMS} arms, after {regret.episode.item():,.0f} rounds"
+    with canvas(title, len(groups), len(groups), (2.3, 2.6), sharey=True) as panels:
+        for axes, (name, group) in zip(panels, groups.items(), strict=True):
+            draw(axes, group, list(regret.mdp.values))
+            axes.set(title=name, xlabel="Gap")
+        panels[0].set(ylabel="Mean regret", ylim=(0, None))
+    comparisons = [each for group in groups.values() for each in group]
+    return Finding(
+        figure_of(panels),
+        as_data(comparisons),
+        [each.fit for each in comparisons],
+        f"{ARMS} Bernoulli arms, the best at (1 + gap)/2 and the rest at (1 - gap)/2; "
+        f"T = {regret.episode.item():,.0f}. RV is `tsallis-inf` with its reduced-variance "
+        "estimator, and IW with the importance-weighted one, each at the paper's rate. UCB1 is "
+        "`ucb` with the index mean + √(1.5 ln t / n), which is how we read the paper's parameter "
+        "of 1.5. Thompson sampling has Beta(1, 1) priors.",
+        table=as_table(comparisons),
+    )
