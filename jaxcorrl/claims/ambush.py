@@ -1,0 +1,85 @@
+"""What an adversary gains by seeing the policy."""
+
+import xarray as xr
+
+from jaxcorrl.claims.claim import Finding, Lab, band_table
+from jaxcorrl.claims.verdicts import Fit, exponent, fit, ratio
+from jaxcorrl.figures.style import canvas, curve, figure_of, learner_styles, power_of_ten
+from jaxcorrl.results.summary import mean_and_band
+
+CLAIM = (
+    "An adversary that sees the policy defeats BARBAR-RL's random draws. Policy elimination has "
+    "a regret of √T + C² against it, so it bears about √T corrupted episodes at little cost. This "
+    "claim is recalled from the paper, and is not in the talk."
+)
+# The claim is about a learner that allows for √T corrupted episodes, which the tuned one does not.
+ELIMINATION = "policy-elimination:tolerance=1"
+_ATTACKS = {"ambush": "Ambush", "flip": "Blind flip"}
+
+
+def measure(lab: Lab) -> Finding:
+    # Policy elimination's margin depends on T, so each T is a run of its own.
+    lengths = lab.fields("ambush")["records"]
+    runs = [lab.sweep("ambush", f"T-{x:.0f}", episodes=x, records=1) for x in lengths]
+    regret = xr.concat([run.regret for run in runs], "episode")
+    regret = regret.rename(adversary_reward_budget="budget")
+    seeds, styles = regret.sizes["seed"], learner_styles(list(regret.learner.values))
+    title = f"Regret on RiverSwim (S = 3, H = 4; {seeds} seeds, 95% bands)"
+    with canvas(title, 2 * len(lengths), len(lengths), (2.7, 2.4), sharey="col") as panels:
+        places = [(attack, length) for attack in _ATTACKS for length in regret.episode.values]
+        for axes, (attack, length) in zip(panels, places, strict=True):
+            for name, style in styles.items():
+                band = mean_and_band(regret.sel(learner=name, adversary=attack, episode=length))
+                curve(axes, regret.budget, band, name, **style)
+            axes.set_xscale("symlog", linthresh=100, linscale=0.6)
+            axes.set_xticks(regret.budget.values, [f"{x:,.0f}" for x in regret.budget.values])
+            axes.set(yscale="log", xlabel="Budget $C^r$", ylabel="Mean regret")
+            axes.set_title(f"{_ATTACKS[attack]}, T = {power_of_ten(length)}")
+    return Finding(
+        figure_of(panels),
+        band_table(regret, "regret"),
+        fit_rule(regret),
+        f"RiverSwim with S = 3 and H = 4; {seeds} seeds. `ambush:threshold=0.1` zeroes the rewards "
+        "of any episode whose policy is within 0.1 of optimal. The blind attack is `flip`, from "
+        "the first episode. Either pays 4 for an episode, so the least budget buys √T/2 episodes "
+        "at the least T, and the middle one at the largest. The rules are for `tolerance=1`, "
+        "which allows for √T corrupted episodes; the tuned `policy-elimination` allows for 0.016 "
+        "√T.",
+    )
+
+
+def fit_rule(regret: xr.DataArray) -> list[Fit]:
+    """`regret` is over learner, adversary, budget (0, then three more), episode and seed."""
+    last, lengths = regret.isel(episode=-1, drop=True), regret.episode
+    ambushed = last.sel(adversary="ambush", drop=True)
+    return [
+        *(
+            fit(
+                f"{name}: ambush over flip, at the largest budget and T",
+                last.sel(learner=name).isel(budget=-1),
+                lambda means: ratio(means.sel(adversary="ambush"), means.sel(adversary="flip")),
+                **({"at_least": 2.0} if name == "barbar-rl" else {}),
+            )
+            for name in regret.learner.values
+        ),
+        *(
+            fit(
+                f"{name}: ambushed over clean, at the middle budget and the largest T",
+                ambushed.sel(learner=name),
+                lambda means: ratio(means.isel(budget=2), means.isel(budget=0)),
+                **({"at_most": 2.0} if name == ELIMINATION else {}),
+            )
+            for name in regret.learner.values
+        ),
+        fit(
+            f"{ELIMINATION}: exponent of T, ambushed at the least budget",
+            regret.sel(learner=ELIMINATION, adversary="ambush").isel(budget=1),
+            lambda means: exponent(lengths, means),
+            at_most=0.75,
+        ),
+        fit(
+            f"{ELIMINATION} over barbar-rl, ambushed at the middle budget and the largest T",
+            ambushed.isel(budget=2),
+            lambda means: ratio(means.sel(learner=ELIMINATION), means.sel(learner="barbar-rl")),
+        ),
+    ]
