@@ -4,6 +4,7 @@ from types import ModuleType
 
 from jaxcorrl.claims import (
     additive,
+    ambush,
     bandit_warm_up,
     clean_regret,
     estall,
@@ -13,7 +14,7 @@ from jaxcorrl.claims import (
     reward_only,
     reward_vs_transition,
 )
-from jaxcorrl.claims.published import xu_kumar_abernethy, xu_li, zimmert_seldin
+from jaxcorrl.claims.published import jun, xu_kumar_abernethy, xu_li, zimmert_seldin
 
 CLAIMS: dict[str, ModuleType] = {
     "clean-regret": clean_regret,
@@ -24,11 +25,13 @@ CLAIMS: dict[str, ModuleType] = {
     "bandit-warm-up": bandit_warm_up,
     "naive-extension": naive_extension,
     "estall": estall,
+    "ambush": ambush,
     "league": league,
 }
 PUBLISHED: dict[str, ModuleType] = {
     "zimmert-seldin": zimmert_seldin,
     "xu-li": xu_li,
     "xu-kumar-abernethy": xu_kumar_abernethy,
+    "jun": jun,
 }
 FIGURES = CLAIMS | PUBLISHED

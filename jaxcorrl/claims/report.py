@@ -45,10 +45,10 @@ def report_of(name: str) -> str:
     return next(file for file, (_, group) in _REPORTS.items() if name in group)
 
 
-def files_of(report: str) -> list[str]:
+def files_of(report: str) -> tuple[str, ...]:
     """A report, and all that may be written beside it."""
     names = _REPORTS[report][1]
-    return [report, *(f"{name}.{suffix}" for name in names for suffix in ("png", "pdf", "csv"))]
+    return (report, *(f"{name}.{suffix}" for name in names for suffix in ("png", "pdf", "csv")))
 
 
 def is_begun(out: Path, report: str) -> bool:

@@ -28,9 +28,9 @@ def figures(
     """Measure the paper's claims, and write a PNG, a PDF and a CSV for each, and report.md.
 
     The NAMEs are clean-regret, additive, reward-vs-transition, reward-only, fine-measure,
-    bandit-warm-up, naive-extension, estall and league; by default all. A second group, reported in
-    published.md, is zimmert-seldin, xu-li and xu-kumar-abernethy; --published stands for all
-    of those. The same command goes on from where it was stopped.
+    bandit-warm-up, naive-extension, estall, ambush and league; by default all. A second group,
+    reported in published.md, is zimmert-seldin, xu-li, xu-kumar-abernethy and jun; --published
+    stands for all of those. The same command goes on from where it was stopped.
     """
     from jaxcorrl.base import checks
     from jaxcorrl.claims import report

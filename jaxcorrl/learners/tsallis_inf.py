@@ -44,7 +44,7 @@ class TsallisINF(BanditLearner):
 
     _: KW_ONLY
     learning_rate: Any = None
-    estimator: str = added(was="reduced-variance", static=True)
+    estimator: str = added(was="reduced-variance", default="reduced-variance", static=True)
 
     def __post_init__(self) -> None:
         checks.one_of("estimator", self.estimator, _ESTIMATORS)

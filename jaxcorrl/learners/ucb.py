@@ -32,7 +32,7 @@ class UCB(BanditLearner):
 
     _: KW_ONLY
     scale: Any = None
-    anytime: bool = added(was=False, static=True)
+    anytime: bool = added(was=False, default=False, static=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()

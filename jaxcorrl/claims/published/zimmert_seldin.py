@@ -6,7 +6,8 @@ from jaxcorrl.figures.style import canvas, figure_of
 
 CLAIM = (
     "Zimmert and Seldin (JMLR 22, 2021), Figure 1, the column K = 8. The paper was read, and the "
-    "values are the ends of its curves, from the coordinates in the PDF. Each is a mean of 100 runs."
+    "values are the ends of its curves, from the coordinates in the PDF. Each is a mean of 100 "
+    "runs."
 )
 ARMS, GAPS = 8, (4, 8, 16, 32)  # the gaps are one over these
 PUBLISHED = {

@@ -1,0 +1,66 @@
+"""Jun, Li, Ma and Zhu (2018): UCB is steered to any arm, at a logarithmic cost."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jaxcorrl.claims.claim import Finding, Lab, band_table
+from jaxcorrl.claims.verdicts import Fit, fit, ratio
+from jaxcorrl.figures.style import canvas, curve, figure_of
+from jaxcorrl.results.summary import mean_and_band
+
+CLAIM = (
+    "Jun, Li, Ma and Zhu (NeurIPS 2018). Only the abstract was read: an attacker who sees each "
+    "reward makes UCB pull its target, for a logarithmic effort. The bound is recalled and "
+    "unverified: with probability 1 - δ, another arm is pulled at most 2 + 9σ² ln(T) / margin² "
+    "times. None of the paper's measured values was at hand."
+)
+_COLOURS = ("#0072B2", "#D55E00", "#009E73")
+
+
+def measure(lab: Lab) -> Finding:
+    fields, found = lab.fields("jun"), lab.sweep("jun").squeeze().rename(adversary_margin="margin")
+    noise, delta = fields["mdp"]["noise"], fields["adversary"]["delta"]
+    others, cost = found.episode - found.on_target, found.reward_corruption
+    bound = 2 + 9 * noise**2 * np.log(found.episode.astype(float)) / found.margin**2
+    seeds = found.sizes["seed"]
+    with canvas(f"Jun et al.: UCB under push-down ({seeds} seeds, 95% bands)", 2, 2) as panels:
+        for margin, colour in zip(found.margin.values, _COLOURS, strict=True):
+            for axes, values in zip(panels, (others, cost), strict=True):
+                band = mean_and_band(values.sel(margin=margin))
+                curve(axes, found.episode, band, f"ours, margin {margin:g}", color=colour)
+            label = f"published bound, margin {margin:g}"
+            panels[0].plot(found.episode, bound.sel(margin=margin), ":", color=colour, label=label)
+        panels[0].set(xscale="log", xlabel="Rounds", ylabel="Pulls of the other arm", yscale="log")
+        panels[1].set(xscale="log", xlabel="Rounds", ylabel="Cost of the attack", ylim=(0, None))
+    means = fields["mdp"]["means"]
+    return Finding(
+        figure_of(panels),
+        pd.concat([band_table(others, "pulls of the other arm"), band_table(cost, "cost")]),
+        [
+            each
+            for margin in found.margin.values
+            for each in fit_rule(*(x.sel(margin=margin) for x in (others, bound, cost)), delta)
+        ],
+        f"Gaussian arms {means[0]} and {means[1]} with σ = {noise}; `push-down` to the second, "
+        f"with δ = {delta}; UCB with the index mean + 3σ √(ln t / n); "
+        f"T = {found.episode[-1].item():,.0f}; {seeds} seeds. The limits of 95% and of a doubling "
+        "are ours.",
+    )
+
+
+def fit_rule(
+    others: xr.DataArray, bound: xr.DataArray, cost: xr.DataArray, delta: float
+) -> list[Fit]:
+    """Pulls of the other arm and costs are over seed and episode, and the bound over episode."""
+    name, length = f"margin {others.margin.item():g}", others.episode[-1].item()
+    return [
+        fit(f"{name}: the target's share", 1 - others.isel(episode=-1) / length, at_least=0.95),
+        fit(f"{name}: seeds ever over the bound", (others > bound).any("episode"), at_most=delta),
+        fit(
+            f"{name}: growth of the cost from T/10 to T",
+            cost,
+            lambda means: ratio(means.sel(episode=length), means.sel(episode=length / 10)),
+            at_most=2.0,
+        ),
+    ]
