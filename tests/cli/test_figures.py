@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from jaxcorrl.claims import claim
+from jaxcorrl.claims import catalogue, claim
 from jaxcorrl.sweeps.experiment import make_experiment
 
 
@@ -28,11 +28,32 @@ def test_a_figure_is_written_with_its_data_and_verdict_and_is_not_played_twice(
 def test_every_experiment_file_is_valid(tmp_path, quick):
     lab = claim.Lab(tmp_path, quick, None)
     for name in claim._read("quick"):
-        assert (make_experiment(None, lab.fields(name)).seeds <= 32) == quick
+        experiment = make_experiment(None, {"mdp": "bandit"} | lab.fields(name))
+        assert (experiment.seeds <= 32 and experiment.seeds < claim._read(name)["seeds"]) == quick
 
 
 def test_a_wrong_name_or_a_users_own_report_stops_it(command, tmp_path):
     assert "did you mean 'league'" in command("figures leage")[2]
     (tmp_path / "report.md").write_text("mine")
+    assert "--overwrite" in command("figures --out .")[2]
+    assert (tmp_path / "report.md").read_text() == "mine"
+
+
+def test_a_published_value_stands_beside_ours_in_a_report_of_its_own(
+    command, tmp_path, monkeypatch
+):
+    fields = claim.Lab.fields
+
+    def ucb_only(lab, name):
+        return fields(lab, name) | {"learners": fields(lab, name)["learners"][-1:]}
+
+    monkeypatch.setattr(claim.Lab, "fields", ucb_only)
+    monkeypatch.setattr(catalogue, "PUBLISHED", {"zimmert-seldin": None})
+    (tmp_path / "report.md").write_text("mine")
+    assert command("figures --published --quick --out .")[0] == 0
+    data = pd.read_csv(tmp_path / "zimmert-seldin.csv")
+    assert data.published.tolist() == [287, 414, 395, 245]
+    assert (abs(data["mean"] - data.published) < 4.5 * data.standard_error).all()
+    assert "**Verdict: borne out.**" in (tmp_path / "published.md").read_text("utf-8")
     assert "--overwrite" in command("figures --out .")[2]
     assert (tmp_path / "report.md").read_text() == "mine"

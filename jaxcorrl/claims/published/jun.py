@@ -12,8 +12,8 @@ from jaxcorrl.results.summary import mean_and_band
 CLAIM = (
     "Jun, Li, Ma and Zhu (NeurIPS 2018). Only the abstract was read: an attacker who sees each "
     "reward makes UCB pull its target, for a logarithmic effort. The bound is recalled and "
-    "unverified: with probability 1 - δ, another arm is pulled at most 2 + 9σ² ln(T) / margin² "
-    "times. None of the paper's measured values was at hand."
+    "unverified: with probability 1 - δ, another arm is pulled at most 2 + 9 ln(T) "
+    "(noise / margin)² times. None of the paper's measured values was at hand."
 )
 _COLOURS = ("#0072B2", "#D55E00", "#009E73")
 
@@ -23,7 +23,10 @@ def measure(lab: Lab) -> Finding:
     noise, delta = fields["mdp"]["noise"], fields["adversary"]["delta"]
     others, cost = found.episode - found.on_target, found.reward_corruption
     bound = 2 + 9 * noise**2 * np.log(found.episode.astype(float)) / found.margin**2
-    seeds = found.sizes["seed"]
+    seeds, fits = found.sizes["seed"], list[Fit]()
+    for margin in found.margin.values:
+        at = {"margin": margin}
+        fits += fit_rule(others.sel(at), bound.sel(at), cost.sel(at), delta)
     with canvas(f"Jun et al.: UCB under push-down ({seeds} seeds, 95% bands)", 2, 2) as panels:
         for margin, colour in zip(found.margin.values, _COLOURS, strict=True):
             for axes, values in zip(panels, (others, cost), strict=True):
@@ -37,13 +40,9 @@ def measure(lab: Lab) -> Finding:
     return Finding(
         figure_of(panels),
         pd.concat([band_table(others, "pulls of the other arm"), band_table(cost, "cost")]),
-        [
-            each
-            for margin in found.margin.values
-            for each in fit_rule(*(x.sel(margin=margin) for x in (others, bound, cost)), delta)
-        ],
-        f"Gaussian arms {means[0]} and {means[1]} with σ = {noise}; `push-down` to the second, "
-        f"with δ = {delta}; UCB with the index mean + 3σ √(ln t / n); "
+        fits,
+        f"Gaussian arms {means[0]} and {means[1]} with noise {noise}; `push-down` to the second, "
+        f"with δ = {delta}; UCB with the index mean + 3 noise √(ln t / n); "
         f"T = {found.episode[-1].item():,.0f}; {seeds} seeds. The limits of 95% and of a doubling "
         "are ours.",
     )
