@@ -13,6 +13,7 @@ nav:
       - choosing.md
       - attacks.md
       - sweeps.md
+      - accelerators.md
       - extending.md
   - Methods:
       - algorithms.md

@@ -10,7 +10,7 @@ from jaxcorrl.sweeps.sweep import play_grid, prepare
 from jaxcorrl.sweeps.watching import Watcher
 
 _SEEDS = (256, 4096, 65_536, 262_144)
-_EPISODES = 10**7
+_MDP, _EPISODES = "riverswim:states=6,horizon=20", 10**7
 _SECONDS = 3.0  # of play, at least
 _BURST_SECONDS = 0.01  # within which all the tiles of a job are heard of
 
@@ -43,9 +43,9 @@ def trials(learner: str) -> Trials:
         yield f"{learner}; {seeds:,} seeds", functools.partial(measure, learner, seeds)
 
 
-def measure(learner: str, seeds: int, mdp: str = "riverswim:states=6,horizon=20") -> Outcome:
+def measure(learner: str, seeds: int) -> Outcome:
     began, watch = time.monotonic(), _Stopwatch()
-    fields = {"mdp": mdp, "learners": [learner], "seeds": seeds, "engine": "scan"}
+    fields = {"mdp": _MDP, "learners": [learner], "seeds": seeds, "engine": "scan"}
     grid = prepare(None, fields | {"episodes": _EPISODES, "records": [_EPISODES]})
     with contextlib.suppress(_Timed):
         play_grid(grid, None, None, pools.local_pool, watch)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from jaxcorrl.checkup.__main__ import MARK
 from jaxcorrl.checkup.findings import STEPS, Finding
 
-_COMMAND = [sys.executable, "-m", "jaxcorrl.checkup"]
+_COMMAND = [sys.executable, "-P", "-m", "jaxcorrl.checkup"]
 
 
 def run_steps(names: list[str], seconds: float) -> Iterator[Finding]:

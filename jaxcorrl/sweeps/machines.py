@@ -69,7 +69,7 @@ def _devices_of_a_new_process() -> tuple[str, int]:
         return "cpu", 1
     environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     seen = subprocess.run(
-        [sys.executable, "-c", _LOOK], env=environment, capture_output=True, text=True
+        [sys.executable, "-P", "-c", _LOOK], env=environment, capture_output=True, text=True
     )
     if seen.returncode:
         cause = seen.stderr.strip().rpartition("\n")[2]

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import math
 import time
+import traceback
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 import numpy as np
@@ -134,6 +135,7 @@ class Runner:
         self._save(batch)
         tiles, shape = batch.tiles, batch.shape
         if is_exhaustion(error) and shape.seeds > 1:
+            traceback.clear_frames(error.__traceback__)  # They hold arrays on the device.
             tiles, shape = self.planner.halve(tiles, shape)
             self.watcher.note(
                 f"{batch.shape.seeds:,} seeds side by side ran out of memory, so they go on "
@@ -169,7 +171,8 @@ class Runner:
     def _save_all(self) -> None:
         """A cluster's workers may be busy or gone, so what they hold is not waited for."""
         for future in [each for each in self.running if each.done() and not each.cancelled()]:
-            if (batch := self.running.pop(future)) and future.exception() is None:
+            batch = self.running.pop(future)
+            if future.exception() is None:
                 self._take_in(batch, *future.result())
         for batch in self.begun:
             if self.pool.is_local and self.planner.saved is not None:

@@ -46,10 +46,10 @@ class Job:
 
 def play(job: Job) -> tuple[list[Tile], float]:
     """The tiles after about `job.seconds`, with their new records only, and the stride."""
+    own_shelf = shelf.shelf_of(job.ticket.sweep)
     program, count = program_for(job.signature, job.shape), len(job.tiles)
     with program.settings():
         players, states = _begin(job, program)
-        own_shelf = shelf.shelf_of(job.ticket.sweep)
         played, stride = job.tiles[0].played, job.stride
         kept: list[Arrays] = []
         reached, spent = 0, 0.0

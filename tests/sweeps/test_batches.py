@@ -158,7 +158,7 @@ def test_a_batch_that_runs_out_of_memory_is_split_and_loses_nothing(
     assert_same(on_gpu(out=tmp_path, tile=3), on_cpu)
     assert {tile.size for tile in jobs[0].tiles} == {2}
     assert min(job.tiles[0].played for job in jobs) == 40
-    assert not shelf._shelves
+    assert jobs[0].ticket.sweep not in shelf._shelves
 
 
 def test_one_seed_that_runs_out_of_memory_is_named(monkeypatch):
@@ -190,6 +190,15 @@ def test_an_interrupted_batch_goes_on_in_the_same_program(jobs, monkeypatch, tmp
     begun = {job.tiles[0].played: len(job.tiles) for job in jobs if job.players}
     assert begun == {0: 1, 60: 3}
     assert {job.shape for job in jobs} == {shape}
+
+
+def test_a_cpus_folder_takes_more_seeds_in_one_batch(jobs, tmp_path):
+    with paths_for("cpu"):
+        jc.sweep(**SMALL, out=tmp_path)
+        expected = jc.sweep(**SMALL | {"seeds": 6, "tile": 3})
+    jobs.clear()
+    assert_same(on_gpu(seeds=6, out=tmp_path), expected)
+    assert {tuple(tile.first for tile in job.tiles) for job in jobs} == {(3, 3, 3, 3)}
 
 
 class Touchy(jc.learners.Uniform):

@@ -10,8 +10,9 @@ import xarray as xr
 
 import jaxcorrl as jc
 from jaxcorrl.base.archives import read_archive, write_archive
+from jaxcorrl.base.devices import paths_for
 from jaxcorrl.learners.presets import Constant
-from jaxcorrl.sweeps import catalogue, folder, format_1, grid, pools, tiles
+from jaxcorrl.sweeps import catalogue, folder, format_1, grid, memory, pools, tiles
 from jaxcorrl.sweeps.sweep import prepare
 
 STORED = Path(__file__).parent.parent / "stored/v1"
@@ -85,6 +86,16 @@ def test_a_finished_folder_takes_more_seeds(tmp_path, begun):
     xr.testing.assert_equal(found.isel(seed=[2, 3]), fresh.isel(seed=[2, 3]))
     xr.testing.assert_allclose(found, fresh, rtol=1e-5)
     xr.testing.assert_identical(jc.load(tmp_path), found)
+
+
+def test_a_half_finished_folder_finishes_on_an_accelerator(tmp_path, begun):
+    """Its tile is cut in two, as if the device were small."""
+    with paths_for("gpu"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(memory, "batch_bytes", lambda _, shape, __, room: shape.seeds * room)
+        found = resume("objects", "half", tmp_path)
+    assert {(0, 100), (1, 100)} <= set(begun)
+    assert min(played for _, played in begun) == 100
+    np.testing.assert_allclose(found.regret, jc.load(STORED / "objects/finished").regret, 1e-5)
 
 
 def test_a_checkpoint_with_a_swept_parameter_goes_on_to_its_results(tmp_path, command):
