@@ -13,15 +13,17 @@ from jaxcorrl.attacks import NoAdversary, Scheduled
 from jaxcorrl.attacks.budget import cap, empty_ledger
 from jaxcorrl.attacks.contract import Adversary, is_oblivious
 from jaxcorrl.attacks.reach import with_room
+from jaxcorrl.base.devices import paths_for
 from jaxcorrl.engines.simulate import Run, simulate
 from jaxcorrl.learners import UCBVI
 from jaxcorrl.learners.contract import Learner, PhasedLearner, is_phased
+from jaxcorrl.numerics.batching import plain_vmap
 from jaxcorrl.tabular.corruption import blend
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 from jaxcorrl.tabular.spec import Spec
 from jaxcorrl.tabular.transitions import weights_of
 
-__all__ = ["check_adversary", "check_learner"]
+__all__ = ["check_adversary", "check_learner", "paths_for", "plain_vmap"]
 
 _SEEDS, _EPISODES = 3, 300
 _SCHEDULE_EPISODES = 5000
@@ -32,7 +34,8 @@ def check_learner(learner: Learner | PhasedLearner, mdp: MDP | None = None) -> N
 
     It must run under `jit` and `vmap`, with x64 on and off, keep the types of its state, play a
     seed alike alone and in a batch, and give no NaN, also with zero rewards and at
-    S = A = H = T = 1. Models that its `check` refuses are left out.
+    S = A = H = T = 1. It is also run on a larger model, kept dense and as lists of successors.
+    Models that it refuses are left out.
 
     Args:
         learner: an instance.
@@ -52,6 +55,9 @@ def check_learner(learner: Learner | PhasedLearner, mdp: MDP | None = None) -> N
         jax.eval_shape(functools.partial(_run, engine="leap"), _keys()[0], model, learner, attack)
     if mdp is None and _accepts(learner, point := _point()):
         _require_numbers(_alone(_keys()[0], point, learner, NoAdversary(), 1), "at the least size")
+    for larger in _larger_models() if mdp is None else ():
+        if _accepts(learner, larger):
+            _require_numbers(_batch(larger, learner, NoAdversary()), f"on a {larger.layout} layout")
 
 
 def check_adversary(adversary: Adversary, mdp: MDP | None = None) -> None:
@@ -59,7 +65,8 @@ def check_adversary(adversary: Adversary, mdp: MDP | None = None) -> None:
 
     It must run under `jit` and `vmap`, with x64 on and off, keep the types of its state, treat a
     seed alike alone and in a batch, and ask for valid models only, also with zero rewards and at
-    S = A = H = T = 1. If it has `next_change`, its corruption must not change earlier than that.
+    S = A = H = T = 1 and on lists of successors. If it has `next_change`, its corruption must not
+    change earlier than that. Attacks of all three kinds can be checked.
 
     Args:
         adversary: an instance.
@@ -73,6 +80,8 @@ def check_adversary(adversary: Adversary, mdp: MDP | None = None) -> None:
         _require(_keeps_its_word(model, adversary), "the corruption changes before next_change")
     if mdp is None and _accepts(adversary, point := _point()):
         _require_numbers(_alone(_keys()[0], point, UCBVI(), adversary, 1), "at the least size")
+    if mdp is None and _accepts(adversary, lists := _larger_models()[1]):
+        _require_numbers(_batch(lists, UCBVI(), adversary), "on lists of successors")
 
 
 def _check_runs(mdp: MDP, learner: Any, adversary: Adversary) -> Run:
@@ -108,6 +117,12 @@ def _accepts(player: Any, mdp: MDP) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _larger_models() -> tuple[MDP, MDP]:
+    """One model, too large for its states to be unrolled, in both layouts."""
+    lists = mdps.garnet(states=13, actions=2, branching=2, horizon=2)
+    return lists.with_layout("dense"), lists.with_layout("lists")
 
 
 def _point() -> MDP:

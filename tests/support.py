@@ -46,14 +46,24 @@ def keys(seeds, root=0):
     return jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(root), jnp.arange(seeds))
 
 
-@functools.partial(jax.jit, static_argnames=("seeds", "records", "engine"))
-def run_seeds(mdp, learner, adversary, seeds, records, engine="scan", root=0):
+def _run_seeds(mdp, learner, adversary, seeds, records, engine="scan", root=0):
     """Runs that end at the last record. Calls of one shape share a compilation."""
     return jax.vmap(
         lambda key: jc.simulate(
             key, mdp, learner, adversary, episodes=records[-1], records=records, engine=engine
         )
     )(keys(seeds, root))
+
+
+_jit = functools.partial(jax.jit, static_argnames=("seeds", "records", "engine"))
+run_seeds = _jit(_run_seeds)
+# With the code generator that `conftest.py` switches off. Mark the test `optimised` as well.
+run_as_users_do = _jit(
+    _run_seeds,
+    compiler_options={"xla_cpu_use_fusion_emitters": True}
+    if jax.__version_info__ < (0, 11)
+    else {},
+)
 
 
 def assert_mean(samples, expected, errors=4.5):

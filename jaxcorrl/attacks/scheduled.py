@@ -8,7 +8,7 @@ from jax import Array
 from jaxcorrl.attacks.timetable import Timetabled
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.tabular.corruption import Corruption
+from jaxcorrl.tabular.corruption import Corruption, check_shape
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.successors import Successors
 
@@ -40,6 +40,11 @@ class Scheduled(Timetabled):
             self._set(transitions=Successors(slots, weights))
         elif self.transitions is not None:
             self._set(transitions=checks.distributions("transitions", self.transitions))
+
+    def check(self, mdp: MDP) -> None:
+        pairs = mdp.num_states, mdp.num_actions
+        check_shape("rewards", self.rewards, pairs, mdp.horizon)
+        check_shape("transitions", self.transitions, (*pairs, mdp.num_states), mdp.horizon)
 
     def init(self, key: Array, mdp: MDP) -> Corruption:
         return Corruption(self.rewards, self.transitions)

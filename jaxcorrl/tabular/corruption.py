@@ -27,6 +27,14 @@ class Corruption(Pytree):
     transition_strength: ArrayLike = 1.0  # in [0, 1]
 
 
+def check_shape(name: str, target: Any, shape: tuple[int, ...], horizon: int) -> None:
+    if target is not None and np.shape(target) not in (shape, (horizon, *shape)):
+        raise InputError(
+            f"the adversary's {name} have shape {np.shape(target)}; "
+            f"this MDP needs {shape}, or {(horizon, *shape)} to differ by step"
+        )
+
+
 def check_shapes(mdp: MDP, corruption: Corruption) -> Corruption:
     """Refuse targets that do not fit the model, and give all arrays the model's precision.
 
@@ -37,11 +45,7 @@ def check_shapes(mdp: MDP, corruption: Corruption) -> Corruption:
     def fitted(name: str, target: Any, shape: tuple[int, ...]) -> Array | None:
         if target is None:
             return None
-        if np.shape(target) not in (shape, (mdp.horizon, *shape)):
-            raise InputError(
-                f"the adversary's {name} have shape {np.shape(target)}; "
-                f"this MDP needs {shape}, or {(mdp.horizon, *shape)} to differ by step"
-            )
+        check_shape(name, target, shape, mdp.horizon)
         target = (
             target.astype(dtype) if isinstance(target, Successors) else jnp.asarray(target, dtype)
         )

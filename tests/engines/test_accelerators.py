@@ -3,10 +3,12 @@
 import re
 
 import jax
+import numpy as np
 import pytest
-from support import keys, make, river
+from support import keys, make, river, run_seeds
 
 import jaxcorrl as jc
+from jaxcorrl.engines import replanning
 
 
 def lowered_text(monkeypatch, platform, learner, engine):
@@ -48,3 +50,29 @@ def test_a_host_callback_would_be_noticed(monkeypatch):
 
     with pytest.raises((ValueError, NotImplementedError), match=r"lowering platform|callback"):
         lowered_text(monkeypatch, "cuda", Chatty(), "scan")
+
+
+@pytest.mark.parametrize("name", ["ucbvi", "barbar-rl:policies=stationary", "barbar-rl-cover"])
+def test_an_accelerators_paths_give_a_cpus_numbers(name, monkeypatch):
+    """Batches of 3 plans for 8 seeds: some trips are full, and some padded."""
+    arguments = river(), make("learner", name), jc.adversaries.Flip(stop=40), 8, (45, 700)
+    expected, sizes = run_seeds(*arguments), []
+    monkeypatch.setattr(replanning, "batch_size", lambda players: sizes.append(3) or 3)
+    with jc.testing.paths_for("gpu"):
+        found = run_seeds(*arguments)
+    assert bool(sizes) == (name != "ucbvi")
+    assert np.ptp(expected.regret[:, -1]) > 0
+    np.testing.assert_allclose(found.regret, expected.regret, rtol=1e-5)
+
+
+def test_plans_are_batched_on_an_accelerator_as_far_as_their_memory_goes():
+    def size(seeds):
+        run = jax.eval_shape(
+            lambda: run_seeds(river(), jc.learners.BarbarRLCover(), None, seeds, (9,))
+        )
+        return replanning.batch_size(run.state.player)
+
+    assert size(1000) == 1
+    with jc.testing.paths_for("gpu"):
+        assert size(1000) == 1000
+        assert 1000 < size(10**6) < 10**6

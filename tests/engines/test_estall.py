@@ -51,7 +51,7 @@ def test_every_value_is_accurate_from_a_few_rollouts(seed):
     mdp = jc.mdps.random(3, 2, 4, seed=seed)
     policies = jc.policy_set(mdp)
     found = estimates(mdp, policies, 0.1)
-    worst = np.abs(found.values - true_values(mdp, policies)).max(1)
+    worst = np.abs(found.values - true_values(mdp, policies)[None]).max(1)
     assert len(policies) == 1024
     assert not found.failed.any()
     assert np.mean(worst <= 0.1) >= 0.95
@@ -63,7 +63,7 @@ def test_values_and_epsilon_are_in_the_users_units():
     unit = jc.mdps.random(3, 2, 4)
     mdp = jc.MDP.from_arrays(unit.transitions, 50 * unit.rewards - 20, 4, bernoulli=True)
     policies = jc.policy_set(mdp)
-    worst = np.abs(estimates(mdp, policies, 2.0).values - true_values(mdp, policies)).max(1)
+    worst = np.abs(estimates(mdp, policies, 2.0).values - true_values(mdp, policies)[None]).max(1)
     assert 0.1 < worst.max() <= 2
 
 
@@ -118,7 +118,7 @@ def test_reward_free_exploration_is_accurate_when_clean_and_misled_in_silence_wh
 
         return jax.vmap(one)(keys(50))
 
-    exact, hide = true_values(mdp, policies), jc.adversaries.Hide()
+    exact, hide = true_values(mdp, policies)[None], jc.adversaries.Hide()
     clean, misled = explore(hide.replace(strength=0), 1e9), explore(hide, 1000.0)
     assert np.abs(clean.values - exact).max() <= 0.1
     assert clean.episodes.max() < 1e7

@@ -45,7 +45,7 @@ def end_of_epoch(means, visits):
         epoch=jnp.int32(4), levels=levels, leader=jnp.int32(3), rounds_done=jnp.array(8.0)
     )
     seen = jnp.broadcast_to(jnp.array(visits, float), state.counts.rewards.shape)
-    counts = jc.Counts(seen[..., None], seen * jnp.array(means))
+    counts = jc.Counts(seen[..., None], seen * jnp.array([[means]]))
     return jax.jit(BarbarRL.plan)(learner, state, counts, KEY)[0]
 
 
