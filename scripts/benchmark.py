@@ -13,7 +13,9 @@ from tabulate import tabulate
 
 FORMAT_VERSION = 1
 MODULES = {
-    "races": "river lake taxi phased rollout evaluate estall learners attacks",
+    "races": "river lake taxi phased rollout evaluate estall learners costly attacks",
+    "large_models": "native attacked",
+    "h100": "h100",
     "growth": "scaling arithmetic memory",
     "whole_jobs": "cores sweeps commands",
 }
@@ -49,7 +51,8 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     file = arguments.out / "benchmark.json"
     records = json.loads(file.read_text())["sections"] if file.exists() else {}
-    for section in arguments.sections or SECTIONS:
+    # The H100's compiler is a large download, so that section runs only when it is named.
+    for section in arguments.sections or [name for name in SECTIONS if name != "h100"]:
         module = SECTIONS[section]
         pinned = module != "whole_jobs"
         record = alone(

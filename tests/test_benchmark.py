@@ -1,6 +1,7 @@
 """A race is fair only if both sides compute the same thing."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import oracle
 import pytest
-from benchmarks import native_kernels
+from benchmarks import native_kernels, native_lanes
+from support import run_seeds
 
 import jaxcorrl as jc
 
@@ -20,6 +22,14 @@ def test_the_native_evaluation_is_right():
     expected = [oracle.value(mdp, policy) for policy in np.moveaxis(columns, -1, 0)]
     assert max(expected) > 0
     np.testing.assert_allclose(native_kernels.make_evaluate(*tables)(columns), expected, rtol=1e-4)
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+@pytest.mark.optimised
+def test_the_c_loop_has_our_regret():
+    mdp = jc.mdps.gridworld(rows=4, columns=4, horizon=10, slip=0.15)
+    ours = run_seeds(mdp, jc.learners.UCBVI(), None, 64, (500,)).regret
+    assert native_lanes.make_ucbvi(mdp)(64, 500).mean() == pytest.approx(ours.mean(), rel=0.05)
 
 
 def test_a_section_joins_the_json_and_its_rivals_agree(tmp_path):

@@ -17,11 +17,16 @@ _RANGES = {
     "S": (3, 6, 12, 30),
     "H": (5, 20, 50),
 }
+_GRIDS = ((10, 25), (25, 32), (50, 50))
 
 
 def scaling(environments: Path | None) -> list[Row]:
-    """UCBVI on RiverSwim as one size moves away from 256 seeds, T = 1,000, S = 6 and H = 20"""
-    return [
+    """UCBVI on RiverSwim, from 256 seeds, T = 1,000, S = 6 and H = 20; and on grids, at H = 50"""
+    grids = [
+        {"size": "grid", "value": rows * columns, **_grid_cost(rows, columns)}
+        for rows, columns in _GRIDS
+    ]
+    return grids + [
         {"size": name, "value": value, **_cost(_MIDDLE | {name: value})}
         for name, values in _RANGES.items()
         for value in values
@@ -69,6 +74,13 @@ def peak_megabytes() -> float:
 
 
 def _cost(sizes: dict[str, int]) -> Row:
-    mdp = jc.mdps.riverswim(sizes["S"], sizes["H"])
-    run = simulation("", mdp, jc.learners.UCBVI(), None, sizes["seeds"], sizes["T"])
+    return _cost_of(jc.mdps.riverswim(sizes["S"], sizes["H"]), sizes["seeds"], sizes["T"])
+
+
+def _grid_cost(rows: int, columns: int) -> Row:
+    return _cost_of(jc.mdps.gridworld(rows=rows, columns=columns, horizon=50, slip=0.15), 32, 64)
+
+
+def _cost_of(mdp: jc.MDP, seeds: int, episodes: int) -> Row:
+    run = simulation("", mdp, jc.learners.UCBVI(), None, seeds, episodes)
     return {"seconds": run.work / race([run])[0]["per second"], "MB": run.megabytes}

@@ -1,6 +1,6 @@
 """What XLA's GPU compiler makes of a run, for an H100 that need not be there. It shows no speed.
 
-It needs the extra `h100`. Docstrings of sections are titles.
+It needs `pip install "jaxcorrl[cuda]"`, and JAX_PLATFORMS=cpu where there is no GPU.
 """
 
 import functools
@@ -147,7 +147,7 @@ def _costs(program: Program, name: str) -> Counter:
 
 
 def _bytes_moved(program: Program, around: dict[str, Instruction], kernel: Instruction) -> int:
-    """Its operands and results, less what it does not slice, gather or update. Caches are ignored."""
+    """What it reads and writes of its operands and results. Caches are ignored."""
     if not (calls := re.search(r"calls=(%[\w.-]+)", kernel.attributes)):
         return kernel.size + sum(around[name].size for name in kernel.operands)
     inside = program[calls[1]]

@@ -22,6 +22,7 @@ from benchmarks.timing import (
     timed,
     with_ratios,
 )
+from jaxcorrl.learners.bandit import BanditLearner
 from jaxcorrl.learners.estall import replay
 from jaxcorrl.sweeps.catalogue import ADVERSARIES, LEARNERS
 
@@ -110,11 +111,17 @@ def learners(environments: Path | None) -> list[Row]:
     arms = jc.mdps.bandit((0.9, 0.7, 0.5, 0.3, 0.1))
     contenders = [
         simulation(f"{name}, on 5 arms", arms, factory(), None, 256, EPISODES)
-        if name in ("ucb", "tsallis-inf")
+        if isinstance(factory(), BanditLearner)
         else simulation(name, SMALL_RIVER, factory(), None, 256, EPISODES)
         for name, factory in factories.items()
     ]
     return with_ratios(race(contenders))
+
+
+def costly(environments: Path | None) -> list[Row]:
+    """The learners that draw or keep most. RiverSwim, S = 6, H = 20: 256 seeds of 500 episodes"""
+    names = ("ucbvi", "psrl", "cobe")
+    return with_ratios(race([simulation(x, RIVER, LEARNERS[x](), None, 256, 500) for x in names]))
 
 
 def attacks(environments: Path | None) -> list[Row]:

@@ -8,7 +8,7 @@ import jax
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, ScalarFormatter
 
-_SIZES = {"seeds": "Seeds", "T": "Episodes, T", "S": "States, S", "H": "Horizon, H"}
+_SIZES = {"seeds": "Seeds", "T": "Episodes, T", "S": "States, S", "H": "Horizon, H", "grid": "States of a grid,\n32 seeds of 64 episodes"}
 
 
 def measure(module: str, section: str, environments: Path | None) -> dict[str, Any]:
@@ -20,7 +20,7 @@ def measure(module: str, section: str, environments: Path | None) -> dict[str, A
 
 
 def plot_scaling(record: dict[str, Any], path: Path) -> None:
-    figure = Figure(figsize=(9, 4.4), layout="constrained")
+    figure = Figure(figsize=(10.5, 4.6), layout="constrained")
     figure.suptitle(f"{record['title']} ({record['device']})", fontsize=11)
     panels = figure.subplots(2, len(_SIZES), sharex="col", sharey="row")
     for column, (size, label) in zip(panels.T, _SIZES.items(), strict=True):

@@ -1,0 +1,59 @@
+"""UCBVI on the models that papers use, on one core. Each docstring is its table's title."""
+
+from pathlib import Path
+
+import jaxcorrl as jc
+from benchmarks import native_lanes
+from benchmarks.timing import RIVER, Contender, Row, race, simulation, timed
+from jaxcorrl.sweeps.catalogue import ADVERSARIES
+
+_ATTACKS = ("flip", "swap-actions", "hide")
+
+
+def _tasks() -> dict[str, tuple[jc.MDP, int, int]]:
+    """Each model with its seeds and episodes, which take about a second."""
+    gymnasium = jc.mdps.from_gymnasium
+    return {
+        "RiverSwim, S = 6, H = 20": (RIVER, 1024, 2000),
+        "FrozenLake 4x4, H = 20": (gymnasium("FrozenLake-v1", 20), 256, 2000),
+        "FrozenLake 8x8, H = 50": (gymnasium("FrozenLake8x8-v1", 50), 64, 800),
+        "Taxi, H = 30": (gymnasium("Taxi-v4", 30), 64, 200),
+        "a 30 x 30 grid, H = 100": (jc.mdps.gridworld(rows=30, columns=30, horizon=100, slip=0.15), 32, 48),
+        "DeepSea 30": (jc.mdps.deep_sea(size=30), 64, 600),
+    }
+
+
+def native(environments: Path | None) -> list[Row]:
+    """UCBVI beside a C loop that has a seed in each lane of a vector, in episodes a second"""
+    rows = []
+    for name, (mdp, seeds, episodes) in _tasks().items():
+        run = simulation(name, mdp, jc.learners.UCBVI(), None, seeds, episodes)
+        ours, theirs = race([run, _c_loop(mdp, seeds, episodes)])
+        rows.append(
+            ours
+            | {
+                "C, per second": theirs["per second"],
+                "C's mean result": theirs["mean result"],
+                "share of C": ours["per second"] / theirs["per second"],
+                "MB a seed": run.megabytes / seeds,
+            }
+        )
+    return rows
+
+
+def attacked(environments: Path | None) -> list[Row]:
+    """The time of an attacked run of UCBVI over a clean one's"""
+    rows = []
+    for name, (mdp, *size) in _tasks().items():
+        runs = [
+            simulation(attack, mdp, jc.learners.UCBVI(), ADVERSARIES[attack](), *size)
+            for attack in ("none", *_ATTACKS)
+        ]
+        clean, *others = race(runs, 3)
+        rows.append({"name": name} | {x["name"]: clean["per second"] / x["per second"] for x in others})
+    return rows
+
+
+def _c_loop(mdp: jc.MDP, seeds: int, episodes: int) -> Contender:
+    seconds, loop = timed(lambda: native_lanes.make_ucbvi(mdp))
+    return Contender("C", lambda: loop(seeds, episodes), seeds * episodes, seconds)
