@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxcorrl.numerics.batching import rarely
 from jaxcorrl.attacks import budget
 from jaxcorrl.attacks.budget import Capped
 from jaxcorrl.attacks.contract import Adversary, is_foreseeable, is_oblivious
@@ -156,13 +157,14 @@ def _totals(task: Task, state: ScanState) -> Totals:
 
 def _play_between(play_one: Callable, first: Array, stop: Array, states: ScanState) -> ScanState:
     """Play the episodes from `first` to just before `stop`, which lie in one block."""
-    if backend() != "cpu":  # where a branch would copy the state, and wait for the host
+    if backend() != "cpu":  # where each skipped episode would wait for the host
         with jax.named_scope("episodes"):  # by which the benchmark finds this loop
             return lax.fori_loop(first, stop, play_one, states)
 
     def step(states: ScanState, episode: Array) -> tuple[ScanState, None]:
         due = (first <= episode) & (episode < stop)
-        return lax.cond(due, play_one, lambda _, same: same, episode, states), None
+        # `lax.cond` would copy the counts even where it skips the episode.
+        return rarely(due, functools.partial(play_one, episode), states), None
 
     return lax.scan(step, states, first - first % _BLOCK + jnp.arange(_BLOCK, dtype=jnp.int32))[0]
 

@@ -64,8 +64,9 @@ class PSRL(Presets, Learner):
             move_key, reward_key = split(key)
             rewards = self._normal_rewards(counts, reward_key, noise)
             return _shares(log_gamma(move_key, moves)), rewards
-        misses = jnp.maximum(counts.visits - counts.rewards, 0)
-        outcomes = jnp.stack([counts.rewards, misses], -1) + self.reward_prior
+        # An adversary that changes single steps can show rewards outside [0, 1].
+        wins = jnp.clip(counts.rewards, 0, counts.visits)
+        outcomes = jnp.stack([wins, counts.visits - wins], -1) + self.reward_prior
         drawn = log_gamma(key, jnp.concatenate([moves, outcomes], -1))
         return _shares(drawn[..., :-2]), 1 / (1 + jnp.exp(drawn[..., -1] - drawn[..., -2]))
 

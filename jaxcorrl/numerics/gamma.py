@@ -1,52 +1,74 @@
-"""Gamma draws for a whole table at once. `jax.random.gamma` runs a loop for each entry."""
+"""Gamma draws for a whole table at once. `jax.random.gamma` runs a loop for each entry.
 
-import functools
+XLA repeats cheap work, such as Threefry, in every kernel that needs it. So random words pass
+through a loop's carry, where they are kept.
+"""
 
+import math
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl.numerics.sampling import stream_of, threefry, to_normal, to_uniform
+from jaxcorrl.numerics.batching import rarely
+from jaxcorrl.numerics.sampling import stream_of, threefry, to_uniform
 
 _GROUP = 8  # few draws are rejected, so a retry takes one from each group of so many
+_SINE = [(-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(7))]
 
 
 def log_gamma(key: Array, shape: Array) -> Array:
     """The logarithms of gamma draws with these positive shapes, by Marsaglia and Tsang (2000)."""
-    stream, columns = stream_of(key), -(-shape.size // _GROUP)
+    stream, columns = _kept(stream_of(key)), -(-shape.size // _GROUP)
     padded = jnp.pad(shape.ravel(), (0, columns * _GROUP - shape.size), constant_values=1e4)
     table = padded.reshape(_GROUP, columns)
     # A shape a below 1 is drawn as a + 1, and multiplied by a uniform draw to the power 1 / a.
     d = jnp.where(table < 1, table + 1, table) - 1 / 3
 
-    def words(counter: Array | int, like: Array) -> tuple[Array, Array]:
+    def words(counter: Array | int, like: Array) -> tuple[Array, ...]:
         index = jnp.arange(like.size, dtype=jnp.uint32).reshape(like.shape)
-        return threefry(stream, jnp.asarray(counter, jnp.int32), index)
+        first = 2 * jnp.asarray(counter, jnp.int32)
+        return *threefry(stream, first, index), *threefry(stream, first + 1, index)
 
     def log_uniform(bits: Array) -> Array:
         return jnp.log(jnp.maximum(to_uniform(bits), 2.0**-32).astype(shape.dtype))
 
-    def attempt(counter: Array | int, d: Array) -> Array:
+    def attempt(bits: tuple[Array, ...], d: Array) -> Array:
         """w = v^(1/3) - 1, in which their test does not cancel at a large shape, or inf."""
-        first, second = words(counter, d)
-        normal = to_normal(first).astype(d.dtype)
-        w = normal / (3 * jnp.sqrt(d))
-        bound = normal**2 / 2 + d * (3 * (jnp.log1p(w) - w) - (3 + w) * w**2)
-        return jnp.where((w <= -1) | (log_uniform(second) >= bound), jnp.inf, w)
+        angle = math.pi * (to_uniform(bits[0]).astype(d.dtype) - 0.5)
+        w = jnp.sqrt(-2 * log_uniform(bits[1]) / (9 * d)) * _sine(angle)  # Box and Muller
+        bound = d * (4.5 * w**2 + 3 * (jnp.log1p(w) - w) - (3 + w) * w**2)
+        return jnp.where((w <= -1) | (log_uniform(bits[2]) >= bound), jnp.inf, w)
 
-    def retry(carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
-        counter, rows = carry
+    def retry(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        _, counter, bits, drawn, chosen, fresh = carry
+        here = chosen[None] == jnp.arange(_GROUP, dtype=jnp.int32)[:, None]
+        drawn = jnp.where(here, fresh[None], drawn)
         chosen, own = jnp.full(columns, -1, jnp.int32), jnp.ones(columns, d.dtype)
-        for index, row in enumerate(rows):
-            chosen = jnp.where(jnp.isinf(row), index, chosen)
-            own = jnp.where(jnp.isinf(row), d[index], own)
-        drawn = attempt(counter, own)
-        return counter + 1, [jnp.where(chosen == i, drawn, row) for i, row in enumerate(rows)]
+        for row in range(_GROUP):
+            chosen = jnp.where(jnp.isinf(drawn[row]), row, chosen)
+            own = jnp.where(jnp.isinf(drawn[row]), d[row], own)
+        later = words(counter, own)[:3]
+        return (chosen >= 0).any(), counter + 1, later, drawn, chosen, attempt(bits, own)
 
-    def waiting(carry: tuple[Array, list[Array]]) -> Array:
-        return functools.reduce(jnp.logical_or, map(jnp.isinf, carry[1])).any()
-
-    _, rows = lax.while_loop(waiting, retry, (jnp.int32(2), list(attempt(1, d))))
-    halves = words(0, table[: _GROUP // 2])
-    boost = jnp.where(table < 1, log_uniform(jnp.concatenate(halves)) / table, 0)
-    drawn = jnp.log(d * (1 + jnp.stack(rows)) ** 3) + boost
+    bits, nobody = _kept(words(0, table)), jnp.full(columns, -1, jnp.int32)
+    first = jnp.array(True), jnp.int32(2), words(1, d[0])[:3], attempt(bits, d), nobody, d[0]
+    offsets = lax.while_loop(lambda carry: carry[0], retry, first)[3]
+    boost = jnp.where(table < 1, log_uniform(bits[3]) / table, 0)
+    drawn = jnp.log(d * (1 + offsets) ** 3) + boost
     return drawn.ravel()[: shape.size].reshape(shape.shape)
+
+
+def _kept(words: Any) -> Any:
+    """The same words, after a loop that never runs, as no square is 2 modulo 2^32."""
+    some = jax.tree.leaves(words)[0].ravel()[0]
+    return rarely(some * some == 2, lambda same: jax.tree.map(jnp.invert, same), words)
+
+
+def _sine(angle: Array) -> Array:
+    """To 1e-9 within a quarter turn of 0. XLA's own calls the C library for each entry."""
+    total = jnp.zeros_like(angle)
+    for coefficient in _SINE:
+        total = total * angle**2 + coefficient
+    return total * angle
