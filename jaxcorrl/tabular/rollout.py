@@ -148,19 +148,29 @@ def _walk_seeds(
             strength = jnp.asarray(corruption.transition_strength)[:, None]
             row = blend(row, target_row(step, pair), strength)
         slot = pick(row, to_uniform(word))
+        # One number for the whole move, since each output of a loop is a kernel of its own.
+        cell = (pair * width + slot).astype(jnp.uint32)
         if listed is None:
-            return slot, (pair, slot)
-        return take_rows(listed(step, pair).ravel(), seed * width + slot), (pair, slot)
+            return slot, cell
+        return take_rows(listed(step, pair).ravel(), seed * width + slot), cell
 
     first = jnp.broadcast_to(pick(start.T, to_uniform(bits[0])), seed.shape)
-    last, (pairs, slots) = lax.scan(move, first, (steps, bits[1:]), unroll=steps_to_unroll(horizon))
+    last, cells = lax.scan(move, first, (steps, bits[1:]), unroll=steps_to_unroll(horizon))
+    pairs, slots = _divided(cells, width)
 
     rewards = reader(means)(steps, pairs)
     if corruption.rewards is not None:
         target = reader(corruption.rewards)(steps, pairs)
         rewards = blend(rewards, target, jnp.asarray(corruption.reward_strength)[None])
-    visited, taken = lax.div(pairs, jnp.int32(actions)), lax.rem(pairs, jnp.int32(actions))
-    return Trajectory(visited, taken, rewards, jnp.concatenate([visited[1:], last[None]])), slots
+    visited, taken = _divided(pairs, actions)
+    reached = slots if listed is None else jnp.concatenate([visited[1:], last[None]])
+    return Trajectory(visited, taken, rewards, reached), slots
+
+
+def _divided(numbers: Array, by: int) -> tuple[Array, Array]:
+    """Quotients and remainders as int32, without the work that negative numbers would need."""
+    numbers, divisor = numbers.astype(jnp.uint32), jnp.uint32(by)
+    return lax.div(numbers, divisor).astype(jnp.int32), lax.rem(numbers, divisor).astype(jnp.int32)
 
 
 def _walk_plain(*arguments: Any) -> tuple[Trajectory, Array]:

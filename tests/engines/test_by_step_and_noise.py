@@ -109,10 +109,11 @@ def test_noise_and_outcomes_have_their_law_on_the_learners_scale(engine):
 @pytest.mark.optimised
 @pytest.mark.parametrize("name", ["ucbvi-phased", "barbar-rl", "barbar-rl-cover"])
 def test_with_noise_regret_is_sublinear_in_the_mean_and_the_worst_seed(name):
+    """A hundred times the episodes cost less than sqrt T would."""
     mdp, learner = river().replace(noise=1.0), make("learner", name)
     regret = np.asarray(run_seeds(mdp, learner, None, 32, (10**8, 10**10), "leap").regret)
-    assert regret[:, 1].mean() < 5 * regret[:, 0].mean()
-    assert regret[:, 1].max() < 5 * regret[:, 0].max()
+    assert regret[:, 1].mean() < 10 * regret[:, 0].mean()
+    assert regret[:, 1].max() < 10 * regret[:, 0].max()
 
 
 @pytest.mark.optimised
