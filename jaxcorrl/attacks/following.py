@@ -4,7 +4,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.attacks.contract import Adversary
-from jaxcorrl.numerics.short_axes import fold
 from jaxcorrl.tabular.evaluation import occupancy_in
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.transitions import each_step
@@ -29,4 +28,6 @@ def share_followed(weights: Array, policy: Array) -> Array:
     """From 0 to 1, for a policy [H, S]."""
     actions = range(weights.shape[-1])
     taken = sum(jnp.where(policy == action, weights[..., action], 0) for action in actions)
-    return fold(jnp.add, jnp.asarray(taken))
+    # As a product, since on a CPU a sum over the first axis of a batch is many times slower.
+    flat = jnp.ravel(taken)
+    return jnp.matmul(jnp.ones(len(flat), flat.dtype), flat, precision="highest")

@@ -13,7 +13,6 @@ from jaxcorrl.attacks.teaching import actions_of, advantages, check_target, targ
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
-from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.mdp import MDP, on_unit_scale, unit_rewards
 from jaxcorrl.tabular.transitions import each_step
@@ -26,7 +25,7 @@ class PushDownState(Pytree):
     leads: Array  # each action's over the target's; without the oracle, by its moves alone
     deviation: Array  # [], sigma
     visits: Array | None  # uint32; the oracle needs none
-    shown: Sum | None  # the rewards that the learner was shown
+    means: Array | None  # of the rewards that it has shown
 
 
 class PushDown(StepAdversary):
@@ -81,7 +80,7 @@ class PushDown(StepAdversary):
         variance = jnp.asarray(0.25 * (mdp.bernoulli or mdp.outcomes is not None))
         if mdp.noise is not None:
             variance += on_unit_scale(mdp, mdp.noise) ** 2
-        counts = jnp.zeros(leads.shape, jnp.uint32), Sum.zeros(leads.shape)
+        counts = jnp.zeros(leads.shape, jnp.uint32), jnp.zeros_like(leads)
         return PushDownState(
             policy[0], leads, jnp.sqrt(variance), *((None, None) if self.oracle else counts)
         )
@@ -92,26 +91,22 @@ class PushDown(StepAdversary):
         first = (step.state + (step.index * states if state.leads.ndim == 3 else 0)) * actions
         own, wanted = first + step.action, first + layout.take(state.target, step.state)
         below = layout.take(state.leads, own) + self.margin
-        if state.visits is None or state.shown is None:
+        if state.visits is None or state.means is None:
             taken = jnp.where(own == wanted, 0, jnp.maximum(below, 0))
             return state, step.replace(reward=step.reward - taken)
 
-        both = jnp.stack([own, wanted])
-        (visits, target_visits), (total, target_total) = (
-            layout.take(table, both).astype(below.dtype)
-            for table in (state.visits, state.shown.total)
+        visits, seen = (
+            layout.take(state.visits, cell).astype(below.dtype) for cell in (own, wanted)
         )
-        seen = jnp.maximum(target_visits, 1)
-        log_term = jnp.log(math.pi**2 * actions * seen**2 / (3 * self.delta))
-        ceiling = target_total / seen - 2 * state.deviation * jnp.sqrt(2 * log_term / seen) - below
-        taken = jnp.maximum(total + step.reward - (visits + 1) * ceiling, 0)
-        reward = step.reward - jnp.where((own == wanted) | (target_visits == 0), 0, taken)
-
-        before = Sum(total, layout.take(state.shown.error, own))
-        here = jnp.arange(state.leads.size, dtype=jnp.int32).reshape(state.leads.shape) == own
-        after = before.add(reward)
-        shown = Sum(
-            jnp.where(here, after.total, state.shown.total),
-            jnp.where(here, after.error, state.shown.error),
+        mean, target_mean = (layout.take(state.means, cell) for cell in (own, wanted))
+        log_term = jnp.log(math.pi**2 * actions * jnp.maximum(seen, 1) ** 2 / (3 * self.delta))
+        width = state.deviation * jnp.sqrt(2 * log_term / jnp.maximum(seen, 1))
+        ceiling = target_mean - 2 * width - below
+        highest = ceiling + visits * (ceiling - mean)
+        spared = (own == wanted) | (seen == 0)
+        reward = jnp.where(spared, step.reward, jnp.minimum(step.reward, highest))
+        state = state.replace(
+            visits=layout.add(state.visits, own, jnp.uint32(1)),
+            means=layout.add(state.means, own, (reward - mean) / (visits + 1)),
         )
-        return state.replace(visits=state.visits + here, shown=shown), step.replace(reward=reward)
+        return state, step.replace(reward=reward)

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl.numerics.batching import rarely
 from jaxcorrl.attacks import budget
 from jaxcorrl.attacks.budget import Capped
 from jaxcorrl.attacks.contract import Adversary, is_foreseeable, is_oblivious
@@ -21,6 +20,7 @@ from jaxcorrl.engines.replanning import replan_due
 from jaxcorrl.engines.resuming import Origin
 from jaxcorrl.engines.task import LEARNER_WORDS, Task, Totals, adversary_key, diagnostics_of
 from jaxcorrl.learners.contract import is_phased
+from jaxcorrl.numerics.batching import rarely
 from jaxcorrl.numerics.sampling import random_bits
 from jaxcorrl.numerics.seeds import as_one_seed, in_tiles, map_seeds
 from jaxcorrl.numerics.sums import Sum

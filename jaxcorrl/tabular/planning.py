@@ -193,7 +193,7 @@ def _plan_unrolled(problem: _Problem) -> Plan:
             rank = priority(problem.salt[None], first + action)
             rank = jnp.where(ties_with(values, column), rank, -1)
             policy, best = jnp.where(rank > best, action, policy), jnp.maximum(rank, best)
-        values, policy = stored((values, jnp.broadcast_to(policy, values.shape)))
+        values, policy = stored((values, policy))
         stacked = jnp.stack([_plus(column, offset) for column in action_values], axis=1)
         solved = Plan(policy, _plus(values, offset), stacked)
         if offset is not None:

@@ -18,7 +18,11 @@ def _tasks() -> dict[str, tuple[jc.MDP, int, int]]:
         "FrozenLake 4x4, H = 20": (gymnasium("FrozenLake-v1", 20), 256, 2000),
         "FrozenLake 8x8, H = 50": (gymnasium("FrozenLake8x8-v1", 50), 64, 800),
         "Taxi, H = 30": (gymnasium("Taxi-v4", 30), 64, 200),
-        "a 30 x 30 grid, H = 100": (jc.mdps.gridworld(rows=30, columns=30, horizon=100, slip=0.15), 32, 48),
+        "a 30 x 30 grid, H = 100": (
+            jc.mdps.gridworld(rows=30, columns=30, horizon=100, slip=0.15),
+            32,
+            48,
+        ),
         "DeepSea 30": (jc.mdps.deep_sea(size=30), 64, 600),
     }
 
@@ -50,7 +54,9 @@ def attacked(environments: Path | None) -> list[Row]:
             for attack in ("none", *_ATTACKS)
         ]
         clean, *others = race(runs, 3)
-        rows.append({"name": name} | {x["name"]: clean["per second"] / x["per second"] for x in others})
+        rows.append(
+            {"name": name} | {x["name"]: clean["per second"] / x["per second"] for x in others}
+        )
     return rows
 
 

@@ -8,7 +8,13 @@ import jax
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, ScalarFormatter
 
-_SIZES = {"seeds": "Seeds", "T": "Episodes, T", "S": "States, S", "H": "Horizon, H", "grid": "States of a grid,\n32 seeds of 64 episodes"}
+_SIZES = {
+    "seeds": "Seeds",
+    "T": "Episodes, T",
+    "S": "States, S",
+    "H": "Horizon, H",
+    "grid": "States of a grid,\n32 seeds of 64 episodes",
+}
 
 
 def measure(module: str, section: str, environments: Path | None) -> dict[str, Any]:

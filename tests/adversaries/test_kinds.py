@@ -257,7 +257,6 @@ def test_push_down_makes_ucb_pull_its_target_at_a_slowly_growing_cost():
     np.testing.assert_allclose(run.regret[:, 1], 0.8 * 200_000, rtol=0.01)
 
 
-@pytest.mark.optimised
 def test_both_forms_of_action_poisoning_show_the_learner_one_law():
     mdp, policies = spread_start(actions=3), np.random.default_rng(0).integers(0, 3, (1, 4, 3))
     model, step, clean = (

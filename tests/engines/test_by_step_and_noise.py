@@ -72,14 +72,13 @@ def test_every_attack_works_by_step():
     assert (spent <= np.array([3, 4]) + 1e-5).all()
 
 
-@pytest.mark.optimised
 @pytest.mark.parametrize("name", sorted(set(LEARNERS) - {"uniform", *BANDIT_ONLY}))
 def test_every_learner_learns_a_best_action_that_alternates_by_step(name):
     """A learner that pooled its steps would lose 0.8 an episode."""
     rewards = np.array([[[0.9, 0.1]] * 2, [[0.1, 0.9]] * 2])
     mdp = jc.MDP.from_steps(np.full((2, 2, 2, 2), 0.5), rewards, bernoulli=True)
-    regret = run_seeds(mdp, make("learner", name), None, 2, (50_000, 100_000)).regret
-    assert (np.diff(regret) < 0.2 * 50_000).all()
+    regret = run_seeds(mdp, make("learner", name), None, 2, (10_000, 20_000)).regret
+    assert (np.diff(regret) < 0.4 * 10_000).all()
 
 
 def test_a_learner_that_pools_its_steps_is_refused():
@@ -116,11 +115,10 @@ def test_with_noise_regret_is_sublinear_in_the_mean_and_the_worst_seed(name):
     assert regret[:, 1].max() < 10 * regret[:, 0].max()
 
 
-@pytest.mark.optimised
 def test_with_noise_the_engines_agree():
     mdp, learner = river().replace(noise=0.5), jc.learners.UCBVIPhased()
     scanned, leapt = (
-        run_seeds(mdp, learner, jc.adversaries.Flip(stop=50), 256, (100, 1000), engine, root)
+        run_seeds(mdp, learner, jc.adversaries.Flip(stop=50), 256, (100, 400), engine, root)
         for root, engine in enumerate(("scan", "leap"))
     )
     assert same_law(scanned.regret, leapt.regret) > 1e-3

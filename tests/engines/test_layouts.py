@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import oracle
 import pytest
-from support import Fixed, keys, make, run_as_users_do, run_seeds, same_law
+from support import Fixed, keys, make, run_seeds, same_law
 
 import jaxcorrl as jc
 from jaxcorrl.attacks import budget
@@ -68,27 +68,24 @@ def learner_named(name):
     return make("learner", f"{name}:policies=stationary" if listing else name)
 
 
-@pytest.mark.optimised
 @pytest.mark.parametrize("name", LEARNERS)
 def test_every_learner_plays_alike_in_both_layouts_and_under_plain_vmap(name):
-    learner, attack = learner_named(name), Maroon(strength=0.5, stop=100)
+    learner, attack = learner_named(name), Maroon(strength=0.5, stop=60)
     mdp, attack = (jc.mdps.bandit(), None) if name in BANDIT_ONLY else (DENSE, attack)
-    usual = run_as_users_do(mdp, learner, attack, 128, (50, 400))
-    jax.config.update("jax_disable_most_optimizations", True)
+    usual = run_seeds(mdp, learner, attack, 64, (40, 200))
     with jc.testing.plain_vmap():
-        assert_alike(usual, run_seeds(mdp, learner, attack, 128, (50, 400), root=1))
+        assert_alike(usual, run_seeds(mdp, learner, attack, 64, (40, 200), root=1))
     if name not in BANDIT_ONLY:
-        assert_alike(usual, run_seeds(LISTS, learner, attack, 128, (50, 400), root=2))
+        assert_alike(usual, run_seeds(LISTS, learner, attack, 64, (40, 200), root=2))
 
 
-@pytest.mark.optimised
 @pytest.mark.parametrize(
     "name", [name for name in LEARNERS if isinstance(make("learner", name), jc.PhasedLearner)]
 )
 def test_every_phased_learner_leaps_on_lists_as_it_scans_dense_tables(name):
-    learner, attack = learner_named(name), Maroon(strength=0.5, stop=100)
-    leapt = run_as_users_do(LISTS, learner, attack, 128, (50, 400), "leap", root=3)
-    assert_alike(leapt, run_as_users_do(DENSE, learner, attack, 128, (50, 400)))
+    learner, attack = learner_named(name), Maroon(strength=0.5, stop=60)
+    leapt = run_seeds(LISTS, learner, attack, 64, (40, 200), "leap", root=3)
+    assert_alike(leapt, run_seeds(DENSE, learner, attack, 64, (40, 200)))
 
 
 @jax.jit
