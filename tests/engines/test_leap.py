@@ -8,6 +8,7 @@ from support import (
     assert_same_tree,
     keys,
     river,
+    run_as_users_do,
     run_seeds,
     same_law,
     spread_start,
@@ -45,7 +46,7 @@ LEVEL = 0.01 / 600  # shared among some 600 seeded comparisons
 def test_the_engines_agree_with_and_without_attack(learner):
     for attack in (ATTACK.replace(strength=0), ATTACK):
         scanned = run_seeds(MDP, learner, attack, 512, HORIZONS, "scan")
-        leapt = run_seeds(MDP, learner, attack, 512, HORIZONS, "leap", root=1)
+        leapt = run_as_users_do(MDP, learner, attack, 512, HORIZONS, "leap", root=1)
         assert (scanned.engine, leapt.engine) == ("scan", "leap")
         assert same_law(scanned.regret, leapt.regret) > LEVEL
         for name in scanned.diagnostics:
