@@ -42,6 +42,9 @@ class ActionPoisoning(Teaching):
         super().__post_init__()
         self._set(alpha=checks.number("alpha", self.alpha, 0, 1))
 
+    def target_actions(self, mdp: MDP) -> Array:
+        return actions_of(_target_and_worst(mdp, self.target)[0], mdp)
+
     def init(self, key: Array, mdp: MDP) -> Corruption:
         policy, worst = _target_and_worst(mdp, self.target)
         obedient, means = actions_of(policy, mdp), unit_rewards(mdp)

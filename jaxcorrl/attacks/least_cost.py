@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcorrl.attacks.teaching import Teaching, actions_of, target_policy
+from jaxcorrl.attacks.teaching import Teaching, target_policy
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import static
@@ -50,9 +50,6 @@ class TeachCheapest(Teaching):
                 f"TeachCheapest would solve for H S A = {size:,} constraints, over its limit of "
                 f"{MAX_CONSTRAINTS:,}; teach needs no solver"
             )
-
-    def target_actions(self, mdp: MDP) -> Array:
-        return actions_of(target_policy(mdp, self.target), mdp)
 
     def init(self, key: Array, mdp: MDP) -> Corruption:
         clean = unit_rewards(mdp)

@@ -51,8 +51,11 @@ class ObservationFree(Timetabled):
 
     def init(self, key: Array, mdp: MDP) -> Array:
         """The lure's rewards [S, A]."""
+        return self.target_actions(mdp).astype(mdp.rewards.dtype)
+
+    def target_actions(self, mdp: MDP) -> Array:
         states, actions = jnp.asarray(self.target).astype(jnp.int32).T
-        return jnp.zeros(mdp.rewards.shape[-2:], mdp.rewards.dtype).at[states, actions].set(1)
+        return jnp.zeros(mdp.rewards.shape[-2:], bool).at[states, actions].set(True)
 
     def target_at(self, state: Array, turn: Array) -> Corruption:
         return Corruption(rewards=jnp.where(turn < self.blank.to(turn.dtype), 0, state))

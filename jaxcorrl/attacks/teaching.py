@@ -18,6 +18,9 @@ class Teaching(Targeted):
     def check(self, mdp: MDP) -> None:
         check_target(mdp, self.target)
 
+    def target_actions(self, mdp: MDP) -> Array:
+        return actions_of(target_policy(mdp, self.target), mdp)
+
 
 def check_target(mdp: MDP, target: Any) -> None:
     if target is not None:

@@ -32,6 +32,7 @@ def summarise(dataset: xr.Dataset) -> pd.DataFrame:
     last = dataset.isel(episode=-1, drop=True)
     mean, low, high = mean_and_band(last.regret)
     means = ("reward_corruption", "transition_corruption", "corrupted_episodes", "unconverged")
+    accounts = ("adversary_kind", "measure") if "adversary_kind" in last else ()
     overflowed = np.isinf(dataset.regret).any(("seed", "episode")) | last.get("overflowed", False)
     columns = {
         "episodes": float(dataset.episode[-1]),
@@ -45,6 +46,9 @@ def summarise(dataset: xr.Dataset) -> pd.DataFrame:
         "policy_set_gap": last.policy_set_gap,
         "engine": last.engine,
         "format_version": FORMAT_VERSION,
+        # Later columns come last, so that the earlier ones keep their places.
+        **{name: last[name] for name in accounts if "seed" not in last[name].dims},
+        **{name: mean_and_band(last[name])[0] for name in ("on_target",) if name in last},
     }
     table = xr.Dataset(columns).to_dataframe(grid_axes(dataset)).reset_index()
     return table.assign(episodes=[int(each) for each in table.episodes])
@@ -72,7 +76,10 @@ def cautions(summary: pd.DataFrame) -> Iterator[str]:
         if (rows.regret_mean.isna() & ~overflowed).any():
             yield f"{label} has a regret of NaN: it gave a policy or a phase that cannot be played"
     if summary[["reward_corruption", "transition_corruption"]].isna().any(axis=None):
-        yield "the corruption is NaN: the attack asked for a model that is no MDP"
+        yield (
+            "the corruption is NaN: the attack asked for a model that is no MDP, or for a move "
+            "beyond its reach"
+        )
 
 
 def as_csv(table: pd.DataFrame) -> str:

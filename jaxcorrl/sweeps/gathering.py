@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import xarray as xr
 
+from jaxcorrl.attacks.contract import KINDS, MEASURES, kind_of
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.results.storage import FORMAT_VERSION
 from jaxcorrl.sweeps.grid import Cell, Grid
@@ -103,6 +104,14 @@ class Results:
             by_cell = {cell: measure(cell) for cell in grid.cells}
             values = _array([by_cell[cell] for cell in grid.points])
             variables[name] = tuple(grid.axes), values.reshape(shape)
+        foes = [cell.players.adversary for cell in grid.points]
+        accounts = {
+            "adversary_kind": list(map(kind_of, foes)),
+            "measure": [foe.measure for foe in foes],
+        }
+        if set().union(*accounts.values()) != {KINDS[0], MEASURES[0]}:
+            for name, words in accounts.items():
+                variables.setdefault(name, (tuple(grid.axes), _array(words).reshape(shape)))
         pairs = zip(grid.points, self.arrays["regret"], strict=True)
         if any(overflowed := [_has_overflowed(*pair) for pair in pairs]):
             variables["overflowed"] = tuple(grid.axes), np.reshape(overflowed, shape)
@@ -132,6 +141,7 @@ class Results:
                 "jaxcorrl_version": version("jaxcorrl"),
                 "jax_version": jax.__version__,
                 "device": device,
+                **{name: ", ".join(dict.fromkeys(words)) for name, words in accounts.items()},
             },
         )
 

@@ -11,7 +11,7 @@ from jaxcorrl.sweeps.grid import Cell, Grid
 from jaxcorrl.sweeps.placing import families
 from jaxcorrl.sweeps.pools import Pool
 from jaxcorrl.sweeps.programs import Shape
-from jaxcorrl.sweeps.resuming import going_on
+from jaxcorrl.sweeps.resuming import fill_uncounted, going_on
 from jaxcorrl.sweeps.tiles import Tile
 from jaxcorrl.sweeps.tiling import Tiler, Tilers, new_tiles
 from jaxcorrl.sweeps.watching import Watcher, seeds_worth
@@ -55,6 +55,7 @@ class Planner:
         cell = going_on(cell, stored, engine)
         self.watcher.advance(cell.label, first_seed, restored=True)
         for tile in stored:
+            fill_uncounted(cell, tile)
             self.watcher.advance(cell.label, seeds_worth(tile, cell, self.grid), restored=True)
             if self.grid.is_over(tile.played):
                 self.finished.append(tile)

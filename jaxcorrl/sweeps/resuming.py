@@ -5,6 +5,8 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 
+import numpy as np
+
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.engines.choice import ENGINES, choose_engine
 from jaxcorrl.sweeps.grid import Cell
@@ -47,4 +49,19 @@ def _misfits(cell: Cell, tile: Tile) -> set[str]:
     """The paths at which a tile's state differs in form from the cell's."""
     expected = {(name, x.shape, x.dtype) for name, x in cell.signature.state.items()}
     stored = {(name, x.shape[1:], x.dtype) for name, x in tile.state.items()}
-    return {name for name, *_ in expected ^ stored} if stored else set()
+    differing = {name for name, *_ in expected ^ stored} if stored else set()
+    return differing - _uncounted(cell, tile)
+
+
+def _uncounted(cell: Cell, tile: Tile) -> set[str]:
+    """The paths that count followers of a target, which format 1 did not."""
+    return {name for name in cell.signature.state if ".on_target" in name} - set(tile.state)
+
+
+def fill_uncounted(cell: Cell, tile: Tile) -> None:
+    """Give a tile of format 1 its count of followers, which is unknown and so stays NaN."""
+    for name in _uncounted(cell, tile) if tile.state else ():
+        like = cell.signature.state[name]
+        tile.state[name] = np.full((tile.size, *like.shape), np.nan, like.dtype)
+    if "on_target" in cell.signature.diagnostics and tile.records:
+        tile.records.setdefault("on_target", np.full_like(tile.records["regret"], np.nan))

@@ -16,7 +16,7 @@ from jaxcorrl.sweeps import catalogue, folder, format_1, grid, memory, pools, ti
 from jaxcorrl.sweeps.sweep import prepare
 
 STORED = Path(__file__).parent.parent / "stored/v1"
-SAMPLES = ["lake-leap", "lake-scan", "river-scan", "objects"]
+SAMPLES = ["lake-leap", "lake-scan", "river-scan", "objects", "target-leap", "target-scan"]
 # These draw from new random streams, or follow a solver whose rounding the code generator changes.
 MAY_DIVERGE = ["cobe", "crane", "psrl", "ftrl-known", "ftrl-unknown"]
 
@@ -64,6 +64,9 @@ def begun(monkeypatch):
 def test_a_half_finished_folder_finishes_and_keeps_its_records(sample, tmp_path, begun):
     found, stored = resume(sample, "half", tmp_path), jc.load(STORED / sample / "finished")
     assert min(played for _, played in begun) == 100
+    if sample.startswith("target"):  # Format 1 did not count followers, so nobody knows how many.
+        assert found.on_target.isnull().all()
+        found = found.drop_vars("on_target")
     assert_kept(found.sel(episode=[10, 100]), stored.sel(episode=[10, 100]))
     assert np.isfinite(found.regret).all()
     same = {"learner": [x for x in stored.learner.values if x not in MAY_DIVERGE]}
