@@ -15,7 +15,7 @@ from jaxcorrl.sweeps.grid import Grid
 from jaxcorrl.sweeps.sweep import OpenPool, complete, is_finished
 from jaxcorrl.sweeps.watching import Watcher
 
-STOPPED = "Stopped. What was played is saved: run the same command again to go on."
+STOPPED = "Stopped. To go on from the last save, run the same command again."
 
 
 @contextlib.contextmanager

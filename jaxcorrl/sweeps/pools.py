@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import pickle
+import signal
 import sys
 import uuid
 from collections.abc import Callable, Iterator
@@ -134,6 +135,7 @@ def local_cluster(workers: int) -> Iterator[Any]:
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
+        client.run(_ignore_ctrl_c)
         yield client
 
 
@@ -154,6 +156,11 @@ def _distributed() -> ModuleType:
             'a cluster needs Dask; in the clone, run: pip install ".[cluster]"'
         ) from error
     return distributed
+
+
+def _ignore_ctrl_c() -> None:
+    """A terminal sends it to the workers too. They end with the command, without a traceback."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _call_packed(packed: bytes) -> Any:
