@@ -33,8 +33,12 @@ def measure(lab: Lab) -> Finding:
                 curve(axes, regret.budget, band, name, **style)
             axes.set_xscale("symlog", linthresh=100, linscale=0.6)
             axes.set_xticks(regret.budget.values, [f"{x:,.0f}" for x in regret.budget.values])
+            axes.tick_params("x", which="minor", bottom=False)
             axes.set(yscale="log", xlabel="Budget $C^r$", ylabel="Mean regret")
             axes.set_title(f"{_ATTACKS[attack]}, T = {power_of_ten(length)}")
+    clean = {"learner": ELIMINATION, "adversary": "ambush"}
+    growth = exponent(regret.episode, regret.sel(clean).isel(budget=0).mean("seed"))
+    live = runs[-1].live.sel(clean).isel(adversary_reward_budget=0).mean()
     return Finding(
         figure_of(panels),
         band_table(regret, "regret"),
@@ -45,6 +49,10 @@ def measure(lab: Lab) -> Finding:
         "at the least T, and the middle one at the largest. The rules are for `tolerance=1`, "
         "which allows for √T corrupted episodes; the tuned `policy-elimination` allows for 0.016 "
         "√T.",
+        f"With `tolerance=1` the clean regret already grows as T^{float(growth):.2f}, and "
+        f"{float(live):,.0f} of 1,024 policies are live at the end of the longest run. An exponent "
+        "near 1 means that these runs end before it has dropped the poor policies, so they cannot "
+        "show its √T, and an attack has little to add.",
     )
 
 

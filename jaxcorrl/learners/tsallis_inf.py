@@ -38,6 +38,7 @@ class TsallisINF(BanditLearner):
         learning_rate: gamma.
         estimator: "reduced-variance", or "importance-weighted" for B = 0. With that, gamma is the
             paper's 2 unless given.
+        threshold: multiplies the eta^2 that w must reach for B = 1/2.
     """
 
     constants: ClassVar = {"learning_rate": Constant(theory=4, practical=4, low=1e-6, high=1e6)}
@@ -45,12 +46,14 @@ class TsallisINF(BanditLearner):
     _: KW_ONLY
     learning_rate: Any = None
     estimator: str = added(was="reduced-variance", default="reduced-variance", static=True)
+    threshold: float = added(was=1.0, default=1.0)
 
     def __post_init__(self) -> None:
         checks.one_of("estimator", self.estimator, _ESTIMATORS)
         if self.estimator == "importance-weighted" and self.learning_rate is None:
             self._set(learning_rate=_IMPORTANCE_WEIGHTED_RATE)
         super().__post_init__()
+        self._set(threshold=checks.number("threshold", self.threshold, 0, 1e12))
 
     def replace(self, **changes: Any) -> Self:
         # A rate that came with the old estimator must not pass to a new one.
@@ -82,7 +85,8 @@ class TsallisINF(BanditLearner):
 
     def update(self, state: TsallisState, trajectory: Trajectory, key: Array) -> TsallisState:
         height = 0.5 if self.estimator == "reduced-variance" else 0.0
-        baseline = jnp.where(state.weights >= self.learning_rate**2 / state.round, height, 0)
+        least = self.threshold * self.learning_rate**2 / state.round
+        baseline = jnp.where(state.weights >= least, height, 0)
         pulled = jnp.arange(len(baseline)) == trajectory.actions[0]
         surprise = jnp.where(pulled, (1 - trajectory.rewards[0] - baseline) / state.weights, 0)
         return state.replace(round=state.round + 1, losses=state.losses.add(baseline + surprise))

@@ -76,6 +76,8 @@ def test_tsallis_losses_match_a_hand_worked_update():
     for arm, expected in ((0, [8, 0.5, 0.5]), (1, [0, 2, 0.5])):
         found = learner.update(state, step_of(arm, 0.2), KEY).losses.total
         np.testing.assert_allclose(found, expected, rtol=1e-6)
+    lowered = learner.replace(threshold=0.5).update(state, step_of(0, 0.2), KEY)
+    np.testing.assert_allclose(lowered.losses.total, [3.5, 0.5, 0.5], rtol=1e-6)
 
 
 def test_the_importance_weighted_estimator_has_no_baseline_and_its_own_rate():

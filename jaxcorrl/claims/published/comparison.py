@@ -32,6 +32,10 @@ class Comparison:
         """The standard error of our mean."""
         return float(self.regrets.std(ddof=1)) / self.regrets.size**0.5
 
+    @property
+    def ours(self) -> str:
+        return f"{number(float(self.regrets.mean()))} ± {number(self.error)}"
+
 
 def as_table(comparisons: Sequence[Comparison]) -> Table:
     rows = [
@@ -39,7 +43,7 @@ def as_table(comparisons: Sequence[Comparison]) -> Table:
             each.what,
             each.fit.verdict,
             number(each.published),
-            f"{number(float(each.regrets.mean()))} ± {number(each.error)}",
+            each.ours,
             str(each.regrets.size),
             f"{each.fit.value:.2f} ({each.fit.low:.2f} to {each.fit.high:.2f})",
         )

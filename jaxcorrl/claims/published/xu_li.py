@@ -40,6 +40,8 @@ def measure(lab: Lab) -> Finding:
             axes.set(title=name, xlabel="Corruption C", yscale="log")
         panels[0].set_ylabel("Mean regret")
     comparisons = [each for group in groups.values() for each in group]
+    lowered = lab.sweep("xu-li-100-threshold", mdp=mdp).regret.isel(episode=-1).squeeze()
+    traced = Comparison("", PUBLISHED[100, 0.3][0], lowered)
     return Finding(
         figure_of(panels),
         as_data(comparisons),
@@ -49,7 +51,11 @@ def measure(lab: Lab) -> Finding:
         "rounds. SUPPRESS starts when the best arm's chance passes 1/K, and pauses when it is "
         "under a third of that. As in the paper, the larger mean regret of the two counts. The "
         "paper does not name its estimator; ours is the reduced-variance one.",
-        f"The mean regrets under BEGIN and SUPPRESS are, for {'; '.join(remarks)}.",
+        f"The mean regrets under BEGIN and SUPPRESS are, for {'; '.join(remarks)}.\n\n"
+        "The clean regret depends on the baseline's threshold, as in "
+        "[Zimmert and Seldin's figure](#zimmert-seldin). With 4/t in place of 16/t "
+        f"(`threshold=0.25`), {lowered.size} seeds on 100 arms give {traced.ours}, against the "
+        f"published {traced.published:,}. The paper does not say which it used.",
         as_table(comparisons),
     )
 

@@ -39,6 +39,8 @@ def measure(lab: Lab) -> Finding:
             axes.set(title=name, xlabel="Gap")
         panels[0].set(ylabel="Mean regret", ylim=(0, None))
     comparisons = [each for group in groups.values() for each in group]
+    lowered = lab.sweep("zimmert-seldin-threshold", mdp=mdps[0]).regret.squeeze()
+    traced = Comparison("", PUBLISHED["Tsallis-INF, RV"][0], lowered)
     return Finding(
         figure_of(panels),
         as_data(comparisons),
@@ -48,5 +50,9 @@ def measure(lab: Lab) -> Finding:
         "estimator, and IW with the importance-weighted one, each at the paper's rate. UCB1 is "
         "`ucb` with the index mean + √(1.5 ln t / n), which is how we read the paper's parameter "
         "of 1.5. Thompson sampling has Beta(1, 1) priors.",
-        table=as_table(comparisons),
+        "At the largest gap, RV depends on the chance that an arm needs to get the baseline of "
+        "1/2. The paper's text, which we follow, has 16/t. With 4/t (`threshold=0.25`) we get "
+        f"{traced.ours}, against the published {traced.published}. We found that after seeing the "
+        "difference, and do not know what the authors' program used.",
+        as_table(comparisons),
     )
