@@ -21,6 +21,7 @@ nav:
       - engines.md
   - Measurements:
       - claims/report.md
+      - claims/published.md
       - results.md
       - performance.md
   - Reference:

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
-from support import assert_mean, keys, step_of
+from support import assert_mean, keys, run_seeds, step_of
 
 import jaxcorrl as jc
 from jaxcorrl.learners import EpsilonGreedy, PolicyElimination, QLearning, Thompson
@@ -114,3 +114,13 @@ def test_no_key_is_used_twice(kind):
             return learner.update(learner.act(state, first)[0], step_of(0, 0.5), second)
 
         jax.jit(play).lower(jax.random.key(1), jax.random.key(2))
+
+
+@pytest.mark.parametrize("kind", [EpsilonGreedy, QLearning, PolicyElimination])
+def test_it_learns_a_noisy_model_that_differs_by_step_and_is_kept_in_lists(kind):
+    """The paying action changes with the step, so pooled counts would lose 1 in each episode."""
+    moves = np.broadcast_to(np.eye(2), (2, 2, 2, 2))
+    rewards = np.broadcast_to(np.eye(2)[:, None], (2, 2, 2))
+    mdp = jc.MDP.from_steps(moves, rewards, noise=0.2).with_layout("lists")
+    regret = run_seeds(mdp, kind(), None, 4, (4000, 5000)).regret
+    assert (np.diff(regret) < 30).all()
