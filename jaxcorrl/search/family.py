@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from jaxcorrl.tabular.transitions import each_step
 from jaxcorrl.attacks import Scheduled, Together
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.corruption import blend
@@ -29,10 +30,9 @@ class Design(Pytree):
 
     def attack(self, mdp: MDP, budgets: Array, episodes: int) -> Together:
         weights = self.steps * (WEAKEST**self.thinning)[..., None]
-        rewards = blend(unit_rewards(mdp)[None, None], self.rewards, weights[:, 0, :, None, None])
-        moves = blend(
-            mdp.transitions[None, None], self.transitions, weights[:, 1, :, None, None, None]
-        )
+        means, rows = clean_by_step(mdp)
+        rewards = blend(means[None], self.rewards, weights[:, 0, :, None, None])
+        moves = blend(rows[None], self.transitions, weights[:, 1, :, None, None, None])
         allowed = budgets[None] * jnp.stack([self.shares, 1 - self.shares])
         starts = jnp.round(float(episodes) ** self.delays) - 1
         stages = [
@@ -64,6 +64,11 @@ class Design(Pytree):
             return shared + _OWN_NOISE * table
 
         return own.replace(rewards=by_step(own.rewards, 1), transitions=by_step(own.transitions, 2))
+
+
+def clean_by_step(mdp: MDP) -> tuple[Array, Array]:
+    """The clean rewards [H, S, A] and transitions [H, S, A, S]."""
+    return each_step(unit_rewards(mdp), mdp.horizon, 2), each_step(mdp.transitions, mdp.horizon, 3)
 
 
 def delay_of(start: float, episodes: int) -> float:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxcorrl import attacks
 from jaxcorrl.attacks.budget import cost
 from jaxcorrl.attacks.contract import Adversary
-from jaxcorrl.search.family import STAGES, Design, delay_of, thinning_of
+from jaxcorrl.search.family import STAGES, Design, clean_by_step, delay_of, thinning_of
 from jaxcorrl.tabular.corruption import Corruption, check_shapes
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 
@@ -69,12 +69,12 @@ def _design(
     mdp: MDP, targets: tuple[Corruption, ...], thinning: float, delays: list[float], share: float
 ) -> Design:
     def by_step(clean: jax.Array, tables: list[jax.Array | None]) -> jax.Array:
-        shape = (mdp.horizon, *clean.shape)
-        return jnp.stack([jnp.broadcast_to(clean if x is None else x, shape) for x in tables])
+        return jnp.stack([clean if x is None else jnp.broadcast_to(x, clean.shape) for x in tables])
 
+    means, rows = clean_by_step(mdp)
     return Design(
-        rewards=by_step(unit_rewards(mdp), [target.rewards for target in targets]),
-        transitions=by_step(mdp.transitions, [target.transitions for target in targets]),
+        rewards=by_step(means, [target.rewards for target in targets]),
+        transitions=by_step(rows, [target.transitions for target in targets]),
         steps=jnp.ones((STAGES, 2, mdp.horizon)),
         thinning=jnp.full((STAGES, 2), thinning, float),
         delays=jnp.array(delays, float),

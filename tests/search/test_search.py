@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ from support import Fixed, assert_mean, river, run_seeds
 
 import jaxcorrl as jc
 from jaxcorrl.adversaries import Trained
+from jaxcorrl.search.rivals import scheduled_rivals
 
 KEY = jax.random.key(0)
 STORED = Path(__file__).parent.parent / "stored/v1/attack.npz"
@@ -68,3 +70,13 @@ def test_a_bad_search_is_refused_before_any_work(command, tmp_path, arguments, m
     assert (status, printed) == (2, "")
     assert message in errors
     assert not list(tmp_path.iterdir())
+
+
+def test_designs_fit_a_model_that_differs_by_step():
+    generator = np.random.default_rng(0)
+    moves, rewards = generator.dirichlet(np.ones(2), (3, 2, 2)), generator.random((3, 2, 2))
+    mdp = jc.MDP.from_steps(moves, rewards)
+    design = scheduled_rivals(mdp, (5.0, 5.0), 100)["flip, early"]
+    stage = design.attack(mdp, jnp.array([5.0, 5.0]), 100).attacks[0]
+    np.testing.assert_allclose(stage.rewards, 1 - rewards, atol=1e-6)
+    np.testing.assert_allclose(stage.transitions, moves, atol=1e-6)
