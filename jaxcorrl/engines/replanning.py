@@ -59,8 +59,14 @@ def replan_due(
         batch = jax.vmap(replan, (task_axes, axis, axis), axis)(
             map_seeds(own, task_axes, task), own(streams), jax.tree.map(own, players)
         )
+        # Distinct places spare a repeatable scatter its sort.
+        places = jnp.where(places < len(players.end), places, places + jnp.arange(size))
         where = (..., places) if axis else (places,)
-        return jax.tree.map(lambda leaf, new: leaf.at[where].set(new, mode="drop"), players, batch)
+        return jax.tree.map(
+            lambda leaf, new: leaf.at[where].set(new, mode="drop", unique_indices=True),
+            players,
+            batch,
+        )
 
     step = replan_first if size == 1 else replan_batch
     return lax.while_loop(lambda players: players.end.min() <= episode, step, players)

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxcorrl.tabular.transitions import each_step
 from jaxcorrl.attacks import Scheduled, Together
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.corruption import blend
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
+from jaxcorrl.tabular.transitions import each_step
 
 STAGES = 2
 WEAKEST = 1e-3

@@ -11,7 +11,7 @@ from jaxcorrl.attacks.budget import cost
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.search.family import STAGES, Design, clean_by_step, delay_of, thinning_of
 from jaxcorrl.tabular.corruption import Corruption, check_shapes
-from jaxcorrl.tabular.mdp import MDP, unit_rewards
+from jaxcorrl.tabular.mdp import MDP
 
 Budgets = tuple[float, float]
 _SPREAD = 10  # a late burst starts, and a weak, long attack ends, after a tenth of the run

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import Fixed, make, river, run_seeds
+from support import Fixed, make, river, run_as_users_do
 
 import jaxcorrl as jc
 from jaxcorrl.sweeps.catalogue import LEARNERS
@@ -24,7 +24,7 @@ def test_the_practical_preset_does_far_better_than_chance(name):
     mdp = arms if name in BANDIT_ONLY else jc.mdps.riverswim(2, 3)
     uniform = np.full((mdp.horizon, *mdp.rewards.shape), 1 / mdp.num_actions)
     chance = 200_000 * (jc.optimal_value(mdp) - jc.evaluate(mdp, uniform))
-    run = run_seeds(mdp, make("learner", name), None, 1, (200_000,))
+    run = run_as_users_do(mdp, make("learner", name), None, 1, (200_000,))
     assert run.regret[0, 0] < 0.3 * chance
     assert not np.any(run.diagnostics.get("unconverged", 0))
 
