@@ -19,9 +19,9 @@ _FLAGS = ["-O3", "-fno-math-errno", "-shared", "-fPIC"] + _X86 * (platform.machi
 def make_ucbvi(mdp: jc.MDP) -> Callable[[int, int], np.ndarray]:
     """Return run(seeds, episodes), which gives the mean regret of each vector of seeds."""
     table = mdp.with_layout("lists").table
-    width = int(np.count_nonzero(table.weights, -1).max())
+    width = int(np.count_nonzero(np.asarray(table.weights), -1).max())
     order = np.argsort(-np.asarray(table.weights), -1, kind="stable")[..., :width]
-    starts, span = np.flatnonzero(mdp.start), float(mdp.reward_high - mdp.reward_low)
+    starts, span = np.flatnonzero(np.asarray(mdp.start)), float(mdp.reward_high - mdp.reward_low)
     if np.ptp(np.asarray(mdp.start)[starts]) > 1e-6:
         raise ValueError("the C loop needs first states that are equally likely")
     arrays = (
