@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -8,8 +9,12 @@ from jaxcorrl import cli
 
 # XLA's older code generator compiles twice as fast. Set XLA_FLAGS to "" to test with the default.
 if jax.__version_info__ < (0, 11):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
-
+    os.environ.setdefault(
+        "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    )
+# Tracing makes many objects and records where each came from, which takes a sixth of the time.
+gc.set_threshold(200_000, 50, 100)
+jax.config.update("jax_traceback_in_locations_limit", 0)
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 

@@ -29,7 +29,9 @@ def test_the_native_evaluation_is_right():
 def test_the_c_loop_has_our_regret():
     mdp = jc.mdps.gridworld(rows=4, columns=4, horizon=10, slip=0.15)
     ours = run_seeds(mdp, jc.learners.UCBVI(), None, 64, (500,)).regret
-    assert native_lanes.make_ucbvi(mdp)(64, 500).mean() == pytest.approx(ours.mean(), rel=0.05)
+    assert native_lanes.make_ucbvi(mdp)(64, 500).mean() == pytest.approx(
+        float(ours.mean()), rel=0.05
+    )
 
 
 def test_a_section_joins_the_json_and_its_rivals_agree(tmp_path):

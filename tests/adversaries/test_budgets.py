@@ -8,7 +8,8 @@ from support import FixedMixture, run_seeds, spread_start, targets
 
 import jaxcorrl as jc
 from jaxcorrl.adversaries import Flip, Hide, ObservationFree, Scheduled, Sequence, Together
-from jaxcorrl.engines import leap, scan
+from jaxcorrl.engines import leap
+from jaxcorrl.tabular import rollout
 
 KEY = jax.random.key(0)
 ENGINES = ["scan", "leap"]
@@ -105,7 +106,7 @@ def played(monkeypatch):
 
         monkeypatch.setattr(module, name, watched)
 
-    watch(scan, "play", lambda arguments: 1)
+    watch(rollout, "play", lambda arguments: 1)
     watch(leap, "add_episodes", lambda arguments: arguments[-1].sum())
     return seen
 

@@ -213,7 +213,7 @@ def test_bad_measures_and_steps_are_refused():
 
 def test_all_the_new_kinds_pass_the_suite_together():
     names = "ambush:reward_budget=9 then push-down:reward_budget=9 then action-poisoning-step"
-    jc.testing.check_adversary(make("adversary", names))
+    jc.testing.check_adversary(make("adversary", names), jc.mdps.random(3, 2, 2))
 
 
 def test_an_ambush_attacks_just_the_good_policies():

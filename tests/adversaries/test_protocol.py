@@ -120,8 +120,9 @@ def test_models_are_valid_and_their_cost_is_measured_and_within_budget(
     assert not (name in TRANSITIONS_ONLY and costs[0].any())
 
     idle = attack.replace(reward_budget=0, transition_budget=0)
+    _, totals, seen = models_and_records(mdp, idle)
     clean = models_and_records(mdp, adversaries.NoAdversary())
-    jax.tree.map(np.testing.assert_array_equal, models_and_records(mdp, idle)[1:], clean[1:])
+    jax.tree.map(np.testing.assert_array_equal, (totals.replace(diagnostics={}), seen), clean[1:])
 
 
 @pytest.mark.parametrize("name", ["demote", "stall"])

@@ -62,6 +62,7 @@ def test_monotone_values_never_rise():
     np.testing.assert_array_equal(learner.act(lowered, KEY)[0].action_values, lowered.action_values)
 
 
+@pytest.mark.optimised
 def test_regret_on_riverswim_matches_rlberry_and_the_numba_loop():
     """rlberry 0.7.3 gives 87 +- 3 after 2,000 episodes when its bonus is refreshed at all steps."""
     mdp = jc.mdps.riverswim()
