@@ -9,6 +9,7 @@ from jax import Array
 from jaxcorrl.attacks.contract import Step, StepAdversary
 from jaxcorrl.attacks.teaching import Teaching, actions_of, advantages, check_target, target_policy
 from jaxcorrl.base import checks
+from jaxcorrl.numerics.batching import kept
 from jaxcorrl.numerics.sampling import random_bits, stream_of, to_uniform
 from jaxcorrl.tabular.corruption import Corruption, blend
 from jaxcorrl.tabular.layout import Layout
@@ -92,7 +93,7 @@ class StepActionPoisoning(StepAdversary):
         return actions_of(_target_and_worst(mdp, self.target)[0], mdp)
 
     def tamper(self, state: tuple[MDP, Array, Array], step: Step) -> tuple[Any, Step]:
-        mdp, words = state[0], random_bits(stream_of(step.key), 0, 4)
+        mdp, words = state[0], kept(random_bits(stream_of(step.key), 0, 4))
         place = step.index * mdp.num_states + step.state
         wanted, worst = (Layout.of(mdp.table).take(policy, place) for policy in state[1:])
         swapped = jnp.where(to_uniform(words[0]) < self.alpha, worst, wanted)

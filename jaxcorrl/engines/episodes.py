@@ -13,7 +13,7 @@ from jaxcorrl.base.devices import steps_to_unroll
 from jaxcorrl.base.states import same_kind
 from jaxcorrl.engines.players import Move
 from jaxcorrl.engines.task import Task
-from jaxcorrl.numerics.sampling import as_key, pick, random_bits, to_uniform
+from jaxcorrl.numerics.sampling import as_key, pick, to_uniform
 from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.tabular import rollout
 from jaxcorrl.tabular.rollout import Trajectory
@@ -21,8 +21,10 @@ from jaxcorrl.tabular.stepping import Visit
 
 
 def words_needed(task: Task) -> int:
-    """Those of the rollout, and then a stream for a step adversary."""
-    return rollout.words_needed(task.mdp) + 2 * (kind_of(task.adversary) == "step")
+    """Those of the rollout, and then a stream for each step that an adversary sees."""
+    return rollout.words_needed(task.mdp) + 2 * task.mdp.horizon * (
+        kind_of(task.adversary) == "step"
+    )
 
 
 def play_against(
@@ -32,11 +34,11 @@ def play_against(
     state: Any,
     ledger: Sum,
     move: Move,
-    kept: Capped | None = None,
+    held: Capped | None = None,
 ) -> tuple[Any, Trajectory, Array]:
     """The adversary's state, the episode as the learner sees it, and its costs [N, 3].
 
-    The state is None for an adversary with a fixed schedule, whose corruption may have been `kept`.
+    The state is None for an adversary with a fixed schedule, whose corruption may be `held`.
     """
     mdp, adversary, policy = task.mdp, task.adversary, move.choice.policy
     own = task.schedule if is_oblivious(adversary) else state
@@ -44,7 +46,7 @@ def play_against(
     if adversary.measure == "visited":
         own, trajectory, costs = _step_by_step(task, bits, episode, own, ledger, sighting)
     else:
-        attack = kept or budget.cap(mdp, adversary, own, episode, ledger, sighting=sighting)
+        attack = held or budget.cap(mdp, adversary, own, episode, ledger, sighting=sighting)
         trajectory, costs = rollout.play(bits, mdp, attack.corruption, move.choice), attack.costs
     if is_oblivious(adversary):
         return state, trajectory, costs
@@ -60,10 +62,8 @@ def _step_by_step(
     armed = budget.arm(mdp, adversary, own, episode, ledger, sighting)
     tampers = kind_of(adversary) == "step"
 
-    def play_step(
-        carry: tuple[Array, Any, Any], now: tuple[Array, Array, Array]
-    ) -> tuple[Any, Trajectory]:
-        (state, changing, paid), (index, actions, words) = carry, now
+    def play_step(carry: tuple[Array, Any, Any], now: tuple[Array, ...]) -> tuple[Any, Trajectory]:
+        (state, changing, paid), (index, actions, words, stream) = carry, now
         visit = Visit.of(mdp, index, state, actions)
         mean, row = visit.mean(), visit.row()
         change, paid = budget.cap_model(adversary, armed, paid, visit.look, mean, row)
@@ -71,8 +71,9 @@ def _step_by_step(
         row = row if change[1] is None else jnp.maximum(row + change[1], 0)
         reward, reached = visit.draw(words, mean, row)
         if tampers:
-            key = as_key(random_bits(bits[-2:], index, 2))
-            step = Step(episode, index, state, visit.action, reward, reached, policy, key)
+            step = Step(
+                episode, index, state, visit.action, reward, reached, policy, as_key(stream)
+            )
             changing, step, paid = budget.cap_step(
                 adversary, armed, paid, changing, step, visit.has_room
             )
@@ -85,7 +86,8 @@ def _step_by_step(
         budget.nothing_paid(armed),
     )
     words = bits[1 : rollout.words_needed(mdp)].reshape(-1, mdp.horizon).T
-    steps = jnp.arange(mdp.horizon, dtype=jnp.int32), policy, words
+    streams = bits[-2 * mdp.horizon :].reshape(-1, 2) if tampers else None
+    steps = jnp.arange(mdp.horizon, dtype=jnp.int32), policy, words, streams
     scan = functools.partial(lax.scan, unroll=steps_to_unroll(mdp.horizon))
     (_, changed, paid), trajectory = scan(play_step, first, steps)
     return changed if tampers else own, trajectory, budget.costs_of(armed, paid)

@@ -15,6 +15,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
+from jaxcorrl.base.devices import backend, stored
+
 _plain_vmap = jax.make_user_context(os.environ.get("JAXCORRL_PLAIN_VMAP", "0") != "0")
 
 
@@ -39,6 +41,17 @@ def rarely(needed: Array, change: Callable, state: Any) -> Any:
     return lax.while_loop(
         lambda carry: carry[0], lambda carry: (jnp.array(False), change(carry[1])), (needed, state)
     )[1]
+
+
+def kept(words: Any) -> Any:
+    """The same uint32 arrays, held in memory. XLA would repeat Threefry in each of their uses.
+
+    A CPU drops the barrier, so there they pass a loop that never runs: no square is 2 modulo 2^32.
+    """
+    if backend() != "cpu":
+        return stored(words)
+    some = jax.tree.leaves(words)[0].ravel()[0]
+    return rarely(some * some == 2, lambda same: jax.tree.map(jnp.invert, same), words)
 
 
 def seeds_last(plain: Callable, unrolled: Callable) -> Callable:

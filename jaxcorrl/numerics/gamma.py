@@ -1,17 +1,12 @@
-"""Gamma draws for a whole table at once. `jax.random.gamma` runs a loop for each entry.
-
-XLA repeats cheap work, such as Threefry, in every kernel that needs it. So random words pass
-through a loop's carry, where they are kept.
-"""
+"""Gamma draws for a whole table at once. `jax.random.gamma` runs a loop for each entry."""
 
 import math
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl.numerics.batching import rarely
+from jaxcorrl.numerics.batching import kept
 from jaxcorrl.numerics.sampling import stream_of, threefry, to_uniform
 
 _GROUP = 8  # few draws are rejected, so a retry takes one from each group of so many
@@ -20,7 +15,7 @@ _SINE = [(-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(7))]
 
 def log_gamma(key: Array, shape: Array) -> Array:
     """The logarithms of gamma draws with these positive shapes, by Marsaglia and Tsang (2000)."""
-    stream, columns = _kept(stream_of(key)), -(-shape.size // _GROUP)
+    stream, columns = stream_of(key), -(-shape.size // _GROUP)
     padded = jnp.pad(shape.ravel(), (0, columns * _GROUP - shape.size), constant_values=1e4)
     table = padded.reshape(_GROUP, columns)
     # A shape a below 1 is drawn as a + 1, and multiplied by a uniform draw to the power 1 / a.
@@ -49,21 +44,16 @@ def log_gamma(key: Array, shape: Array) -> Array:
         for row in range(_GROUP):
             chosen = jnp.where(jnp.isinf(drawn[row]), row, chosen)
             own = jnp.where(jnp.isinf(drawn[row]), d[row], own)
+        # Words and draws wait a trip in the carry, so that each is worked out only once.
         later = words(counter, own)[:3]
         return (chosen >= 0).any(), counter + 1, later, drawn, chosen, attempt(bits, own)
 
-    bits, nobody = _kept(words(0, table)), jnp.full(columns, -1, jnp.int32)
+    bits, nobody = kept(words(0, table)), jnp.full(columns, -1, jnp.int32)
     first = jnp.array(True), jnp.int32(2), words(1, d[0])[:3], attempt(bits, d), nobody, d[0]
     offsets = lax.while_loop(lambda carry: carry[0], retry, first)[3]
     boost = jnp.where(table < 1, log_uniform(bits[3]) / table, 0)
     drawn = jnp.log(d * (1 + offsets) ** 3) + boost
     return drawn.ravel()[: shape.size].reshape(shape.shape)
-
-
-def _kept(words: Any) -> Any:
-    """The same words, after a loop that never runs, as no square is 2 modulo 2^32."""
-    some = jax.tree.leaves(words)[0].ravel()[0]
-    return rarely(some * some == 2, lambda same: jax.tree.map(jnp.invert, same), words)
 
 
 def _sine(angle: Array) -> Array:

@@ -13,6 +13,8 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
 
+from jaxcorrl.numerics.batching import kept
+
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _KEY_PARITY = np.uint32(0x1BD11BDA)
 _MAX_UNROLLED_OUTCOMES = 32
@@ -51,7 +53,7 @@ def stream_of(key: Array) -> Array:
 
 def split(key: Array) -> tuple[Array, Array]:
     """Two new keys, at a fraction of the cost of `jax.random.split`."""
-    words = random_bits(stream_of(key), 0, 4)
+    words = kept(random_bits(stream_of(key), 0, 4))
     return as_key(words[:2]), as_key(words[2:])
 
 

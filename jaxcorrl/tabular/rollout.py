@@ -1,5 +1,6 @@
 """Drawing one episode."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxcorrl.base.devices import steps_to_unroll
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.numerics.cells import check_cells, take_rows
+from jaxcorrl.numerics.cells import check_cells, take_by_seed, take_rows
 from jaxcorrl.numerics.sampling import pick, random_bits, to_normal, to_uniform
 from jaxcorrl.tabular.corruption import Corruption, blend
 from jaxcorrl.tabular.layout import Layout
@@ -124,13 +125,18 @@ def _walk_seeds(
     def reader(table: Array, *row: int) -> Callable[[Array, Array], Array]:
         """Look up (step, pair) in a table [S, A, *row, seeds], or in one that differs by step."""
         check_cells(table)
-        rows = jnp.moveaxis(table, -1, 0).reshape(-1, *row)
-        stride = len(rows) // table.shape[-1]
-        first = seed * stride if table.shape[-1] > 1 else jnp.zeros_like(seed)
-        per_step = states * actions if stride > states * actions else 0
-        return lambda step, pair: take_rows(
-            rows, jnp.broadcast_to(first, pair.shape) + step * per_step + pair
-        )
+        size, lanes = math.prod(row), table.shape[-1]
+        per_step = states * actions if table.size > states * actions * size * lanes else 0
+
+        def read(step: Array, pair: Array) -> Array:
+            place = step * per_step + pair
+            if lanes == 1:
+                return take_rows(table.reshape(-1, *row), place)
+            # Entry by entry, since rows of one seed would need the whole table transposed.
+            entries = [take_by_seed(table, place * size + entry) for entry in range(size)]
+            return jnp.stack(entries, -1) if row else entries[0]
+
+        return read
 
     clean_row = reader(weights_of(transitions), width)
     target_row = None if corruption.transitions is None else reader(corruption.transitions, width)

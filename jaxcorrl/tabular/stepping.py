@@ -1,11 +1,10 @@
 """Drawing one step, for those who must act between steps. `rollout` is faster for the rest."""
 
-import math
-
 import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.numerics.cells import take_rows
 from jaxcorrl.numerics.sampling import pick, to_normal, to_uniform
 from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.mdp import MDP, on_unit_scale, unit_outcomes, unit_rewards
@@ -35,10 +34,9 @@ class Visit(Pytree):
 
     def look(self, table: Array, rank: int = 2) -> Array:
         """The pair's entry [] of a table [S, A], or its row [W] of one [S, A, W]; as in `cell`."""
-        row = table.shape[table.ndim - rank + 2 :]
-        width = math.prod(row)
-        cells = self.cell(table, rank) * width + jnp.arange(width, dtype=jnp.int32).reshape(row)
-        return Layout.of(self.mdp.table).take(table, cells)
+        if rank == 2:
+            return Layout.of(self.mdp.table).take(table, self.cell(table))
+        return take_rows(table.reshape(-1, table.shape[-1]), self.cell(table, rank))
 
     def mean(self) -> Array:
         """The clean mean reward [], on the [0, 1] scale."""

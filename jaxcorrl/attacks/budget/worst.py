@@ -32,6 +32,7 @@ from jaxcorrl.attacks.contract import (
 from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.base.checks import ROW_SUM_TOLERANCE
 from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.numerics.short_axes import fold_last
 from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.tabular.corruption import Corruption, check_shapes
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
@@ -83,7 +84,9 @@ def are_means(rewards: Array) -> Array:
 
 
 def are_distributions(rows: Array) -> Array:
-    return (jnp.abs(rows.sum(-1) - 1) <= 2 * ROW_SUM_TOLERANCE) & (rows >= 0).all(-1)
+    return (jnp.abs(fold_last(jnp.add, rows) - 1) <= 2 * ROW_SUM_TOLERANCE) & (
+        fold_last(jnp.minimum, rows) >= 0
+    )
 
 
 def is_strength(strength: Any) -> Array:
@@ -115,7 +118,7 @@ def _reward_distance(mdp: MDP, rewards: Array) -> Array:
 
 def _row_distance(mdp: MDP, rows: Array) -> Array:
     """||P' - P||_1, [S, A] or [H, S, A]."""
-    return jnp.abs(rows - jnp.broadcast_to(weights_of(mdp.table), rows.shape)).sum(-1)
+    return fold_last(jnp.add, jnp.abs(rows - jnp.broadcast_to(weights_of(mdp.table), rows.shape)))
 
 
 # Capping
