@@ -1,4 +1,4 @@
-"""Look for linear regret in both BARBAR-RL learners, on cases that have caused it.
+"""Look for linear regret in both BARBAR-RL learners and the scout, on cases that have caused it.
 
     python scripts/stress.py [--case NAME]... [--learner NAME]... [--seeds N]
 
@@ -18,6 +18,7 @@ import jax
 import numpy as np
 
 import jaxcorrl as jc
+from jaxcorrl.sweeps import catalogue
 
 EARLIER, LATER, MAX_GROWTH = 1e10, 1e12, 15
 SCHEDULES = {
@@ -25,7 +26,7 @@ SCHEDULES = {
     "late": {"start": 9e7, "stop": 1e8},
     "thin": {"stop": 1e8, "strength": 0.01},
 }
-LEARNERS = ("barbar-rl", "barbar-rl-cover")
+LEARNERS = ("barbar-rl", "barbar-rl-cover", "scout")
 
 
 class Case(NamedTuple):
@@ -84,10 +85,9 @@ def attacks(mdp: jc.MDP) -> Iterator[tuple[str, jc.Adversary]]:
             yield f"{when} {kind}", attack(mdp, kind, **schedule)
 
 
-def make_learner(name: str, case: Case, scale: float | None) -> jc.PhasedLearner:
-    if name == "barbar-rl":
-        return jc.learners.BarbarRL(policies=case.policies, scale=scale)
-    return jc.learners.BarbarRLCover(scale=scale)
+def make_learner(name: str, case: Case, constants: dict[str, float]) -> jc.PhasedLearner:
+    listed = {"policies": case.policies} if name == "barbar-rl" else {}
+    return catalogue.LEARNERS[name](**listed, **constants)
 
 
 @jax.jit
@@ -110,11 +110,11 @@ def growth(regret: np.ndarray) -> tuple[float, float]:
 
 
 def stress(
-    case_name: str, learner_name: str, seeds: int | None = None, scale: float | None = None
+    case_name: str, learner_name: str, seeds: int | None = None, **constants: float
 ) -> dict[str, np.ndarray]:
     """Regrets [seeds, 2] under each attack."""
     case = CASES[case_name]
-    mdp, learner = case.mdp(), make_learner(learner_name, case, scale)
+    mdp, learner = case.mdp(), make_learner(learner_name, case, constants)
     keys = jax.random.split(jax.random.key(0), seeds or case.seeds)
     return {name: np.asarray(regrets(keys, mdp, learner, foe), float) for name, foe in attacks(mdp)}
 

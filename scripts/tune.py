@@ -6,7 +6,7 @@ A trial's score is the geometric mean of 1 + mean regret, over the tuning MDPs t
 serve, a clean run and two attacked ones, and the run lengths that it can reach: 16,000 episodes
 and, for a learner that leaps, also 10^8 and 10^12. These are points of one run, except for policy
 elimination, whose margin grows as the square root of the T that it is told. The least score wins.
-A BARBAR-RL learner's winner must also pass the hardest cases of the stress suite, COBE's must never
+The winner of a learner in the stress suite must also pass its hardest cases, COBE's must never
 restart in a clean run, and Thompson sampling's must never settle on a wrong arm in one. No figure
 uses these MDPs or seeds. It prints a Markdown table, whose constants go into each learner's
 `constants`.
@@ -45,6 +45,7 @@ GRIDS: dict[str, list[Trial]] = {
     "barbar-rl": grid(scale=powers(-4, 12, 0.5)),
     "barbar-rl-cover": grid(scale=powers(-4, 12, 0.5)),
     "policy-elimination": grid(tolerance=powers(-6, 12)),
+    "scout": grid(noise_effort=(0.75, 1.5, 3), rare_effort=powers(0, 4, 0.5)),
     "ucbvi": grid(scale=powers(-5, 12)),
     "ucbvi-phased": grid(scale=powers(-5, 12)),
     "ucbvi-robust:budget=known": grid(scale=powers(-11, 12)),

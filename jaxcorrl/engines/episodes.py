@@ -62,7 +62,7 @@ def _step_by_step(
     armed = budget.arm(mdp, adversary, own, episode, ledger, sighting)
     tampers = kind_of(adversary) == "step"
 
-    def play_step(carry: tuple[Array, Any, Any], now: tuple[Array, ...]) -> tuple[Any, Trajectory]:
+    def play_step(carry: tuple[Array, Any, Any], now: tuple[Any, ...]) -> tuple[Any, Trajectory]:
         (state, changing, paid), (index, actions, words, stream) = carry, now
         visit = Visit.of(mdp, index, state, actions)
         mean, row = visit.mean(), visit.row()

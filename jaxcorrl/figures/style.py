@@ -32,6 +32,7 @@ LEARNER_STYLES = {
     "q-learning": ("#6699CC", "x"),
     "epsilon-greedy": ("#DDCC77", "+"),
     "thompson": ("#004488", "1"),
+    "scout": ("#EE3377", "2"),
     "uniform": ("#999999", "."),
 }
 ATTACK_SHADE = "0.88"

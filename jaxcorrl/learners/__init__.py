@@ -12,6 +12,7 @@ from jaxcorrl.learners.ftrl_unknown import FTRLUnknown
 from jaxcorrl.learners.policy_elimination import PolicyElimination
 from jaxcorrl.learners.psrl import PSRL
 from jaxcorrl.learners.q_learning import QLearning
+from jaxcorrl.learners.scout import Scout
 from jaxcorrl.learners.thompson import Thompson
 from jaxcorrl.learners.tsallis_inf import TsallisINF
 from jaxcorrl.learners.ucb import UCB
@@ -35,6 +36,7 @@ __all__ = [
     "FTRLUnknown",
     "PolicyElimination",
     "QLearning",
+    "Scout",
     "Thompson",
     "TsallisINF",
     "UCBVIPhased",

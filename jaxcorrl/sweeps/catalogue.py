@@ -18,6 +18,7 @@ LEARNERS: dict[str, Callable] = {
     "barbar-rl": learners.BarbarRL,
     "barbar-rl-cover": learners.BarbarRLCover,
     "policy-elimination": learners.PolicyElimination,
+    "scout": learners.Scout,
     "ucbvi": learners.UCBVI,
     "ucbvi-phased": learners.UCBVIPhased,
     "ucbvi-robust": learners.UCBVIRobust,
