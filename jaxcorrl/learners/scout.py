@@ -8,9 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.base.pytree import Pytree, static
+from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners.contract import Phase, PhasedLearner
 from jaxcorrl.learners.evidence import Belief, pooled
 from jaxcorrl.learners.presets import Constant, Presets
@@ -18,7 +17,7 @@ from jaxcorrl.learners.routes import Outlook, Scouts
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.spec import Spec
 
-MAX_ENTRIES = 2**27  # of the scouts' policies
+MAX_ENTRIES = 2**27  # of the scouts' policies, and of their counts
 _HALVINGS = 13
 _TINY = 1e-30
 
@@ -46,7 +45,6 @@ class Scout(Presets, PhasedLearner):
         growth: a phase is this share of the episodes so far.
         trust: in a phase the greedy policy may add so many times their evidence to its pairs.
         surprise: the change in a chance or a mean reward that makes it start afresh.
-        room: the most scouts in a phase. Those that want most episodes go first.
     """
 
     constants: ClassVar = {
@@ -63,21 +61,18 @@ class Scout(Presets, PhasedLearner):
     growth: Any = None
     trust: Any = None
     surprise: Any = None
-    room: int = static(default=32)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(room=checks.whole("room", self.room, high=4096))
 
     def check(self, spec: Spec) -> None:
-        if (entries := spec.num_pairs * spec.horizon * spec.num_states) > MAX_ENTRIES:
+        if (
+            entries := spec.num_pairs * spec.num_states * max(spec.horizon, spec.num_pairs)
+        ) > MAX_ENTRIES:
             raise InputError(
-                f"Scout plans a policy for each pair, {entries:,} entries in all, over its limit "
+                f"Scout has a policy and counts for each pair, {entries:,} entries, over its limit "
                 f"of {MAX_ENTRIES:,}; use barbar-rl-cover"
             )
 
     def init(self, key: Array, spec: Spec) -> ScoutState:
-        credit = jnp.ones((2 + min(self.room, spec.num_pairs), *spec.pairs[:-1]))
+        credit = jnp.ones((2 + spec.num_pairs, *spec.pairs[:-1]))
         played, share = jnp.zeros(()), jnp.full((), 0.5, float)
         return ScoutState(spec, Belief.blank(spec), credit, played, share, jnp.int32(0))
 
@@ -106,16 +101,15 @@ class Scout(Presets, PhasedLearner):
             need = self._need(outlook, scouts, usual / length, slack)
             return self._episodes(need, state.belief.evidence, share, free, scouts.reach).ravel()
 
-        wanted = _fitted(scouting, length, state.spec.horizon)
-        episodes, sent = lax.top_k(wanted, self.num_slots(state) - 2)
+        # Every scout has a slot. If only those that want most had one, the others would starve.
+        episodes = _fitted(scouting, length, state.spec.horizon)
         rest = jnp.maximum(length - episodes.sum(), 0)
         greedy = jnp.minimum(rest, trusted)
         phase = Phase(
-            jnp.concatenate([leaders.policies, scouts.policies[sent]]),
+            jnp.concatenate([leaders.policies, scouts.policies]),
             jnp.concatenate([jnp.stack([greedy, rest - greedy]), episodes]),
             length,
         )
-        credit = jnp.concatenate([credit[:2], credit[2 + sent]])
         return state.replace(credit=credit, played=played, share=share), phase
 
     def _review(self, state: ScoutState, counts: Counts) -> ScoutState:
