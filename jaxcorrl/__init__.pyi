@@ -3,6 +3,7 @@ from .attacks.contract import Adversary, PolicyAdversary, Step, StepAdversary
 from .base.errors import InputError
 from .base.pytree import Pytree, static
 from .engines.estimates import Estimates, estall, reward_free
+from .engines.measures import Episode
 from .engines.simulate import Run, simulate
 from .learners.contract import Learner, Phase, PhasedLearner
 from .results.storage import load
@@ -25,6 +26,7 @@ __all__ = [
     "Adversary",
     "Corruption",
     "Counts",
+    "Episode",
     "Estimates",
     "InputError",
     "Learner",

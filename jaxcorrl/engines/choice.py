@@ -8,6 +8,7 @@ from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.engines.interface import Engine
 from jaxcorrl.engines.leap import LeapEngine
+from jaxcorrl.engines.measures import Measures
 from jaxcorrl.engines.pulses import rough_pulses
 from jaxcorrl.engines.scan import ScanEngine
 from jaxcorrl.tabular.mdp import MDP
@@ -35,6 +36,7 @@ def choose_engine(
     learner: Any,
     adversary: Adversary,
     episodes: int,
+    measures: Measures | None = None,
     *,
     count_pulses: bool = True,
 ) -> str:
@@ -43,14 +45,14 @@ def choose_engine(
     The choice never depends on the number of seeds, so a seed can be replayed alone. A caller that
     may be traced turns `count_pulses` off, and the choice then rests on types and shapes alone.
     """
-    no_leap = LEAP.obstacle(learner, adversary)
+    no_leap = LEAP.obstacle(learner, adversary, measures)
     chosen: Engine
     if checks.one_of("engine", engine, ENGINES) == "auto":
         pulses = rough_pulses(mdp, adversary, episodes) if count_pulses and not no_leap else 0
         chosen = LEAP if not no_leap and _leap_is_cheaper(mdp, pulses, episodes) else SCAN
     else:
         chosen = engine_named(engine)
-    if obstacle := chosen.obstacle(learner, adversary):
+    if obstacle := chosen.obstacle(learner, adversary, measures):
         raise InputError(obstacle)
     if episodes > (limit := chosen.max_episodes(mdp.horizon)):
         raise InputError(

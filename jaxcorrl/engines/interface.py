@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from jax import Array
 
 from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.engines.measures import Facts, Measures
 from jaxcorrl.engines.task import Task, Totals
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.mdp import MDP
@@ -25,8 +26,10 @@ class Engine(abc.ABC):
         """The longest run that it can count."""
 
     @abc.abstractmethod
-    def obstacle(self, learner: Any, adversary: Adversary) -> str | None:
-        """Why it cannot play these two, or None if it can."""
+    def obstacle(
+        self, learner: Any, adversary: Adversary, measures: Measures | None = None
+    ) -> str | None:
+        """Why it cannot play these two or give these measures, or None if it can."""
 
     def check_length(self, mdp: MDP, adversary: Adversary, episodes: float) -> None:  # noqa: B027
         """Refuse a run within `max_episodes` that this attack puts out of reach."""
@@ -36,6 +39,10 @@ class Engine(abc.ABC):
         self, stream: Array, mdp: MDP, spec: Spec, learner: Any, state: Any, adversary: Adversary
     ) -> Any:
         """The run before its first episode, given the learner's first state."""
+
+    @abc.abstractmethod
+    def measuring(self, state: Any, sums: dict[str, Any], latest: Facts) -> Any:
+        """A first state with room for the user's measures, given zeros in their shapes."""
 
     @abc.abstractmethod
     def advance(self, task: Task, state: Any, records: Wide) -> tuple[Any, Totals]:

@@ -21,13 +21,14 @@ from jaxcorrl.base.devices import backend
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.engines.bulk import add_episodes
 from jaxcorrl.engines.interface import Engine
+from jaxcorrl.engines.measures import Facts, Measures, facts_of
 from jaxcorrl.engines.phases import Mixture, empty_tally, next_phase
 from jaxcorrl.engines.pulses import check_leaps
 from jaxcorrl.engines.resuming import Origin
 from jaxcorrl.engines.task import Task, Totals, diagnostics_of
 from jaxcorrl.learners.contract import is_phased
 from jaxcorrl.numerics.binomial import split_episodes
-from jaxcorrl.numerics.sampling import as_key, random_bits
+from jaxcorrl.numerics.sampling import as_key, pick, random_bits, to_uniform
 from jaxcorrl.numerics.seeds import as_one_seed, in_tiles, map_seeds
 from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.numerics.wide import Wide
@@ -55,6 +56,7 @@ class Progress(Pytree):
     rates: Array  # [N, 3], what each episode of this leap adds to it
     played: Array  # [K], this leap's episodes of each policy
     on_target: Array | None  # [], episodes that followed the adversary's target, if it has one
+    sums: dict[str, Any] | None = None  # the user's
 
 
 class LeapState(Pytree):
@@ -66,6 +68,7 @@ class LeapState(Pytree):
     mixture: Mixture
     progress: Progress
     origin: Origin | None = static(default=None)
+    latest: Facts | None = None  # what the user's snapshots read of the last episode
 
     @property
     def followed(self) -> Array | None:
@@ -83,7 +86,9 @@ class LeapEngine(Engine):
     def max_episodes(self, horizon: int) -> float:
         return MAX_EPISODES
 
-    def obstacle(self, learner: Any, adversary: Adversary) -> str | None:
+    def obstacle(
+        self, learner: Any, adversary: Adversary, measures: Measures | None = None
+    ) -> str | None:
         if not is_phased(learner):
             return (
                 f"{type(learner).__name__} chooses a policy in every episode, and the leap engine "
@@ -104,6 +109,12 @@ class LeapEngine(Engine):
                 f"{type(adversary).__name__} may adapt to history, and the leap engine needs an "
                 "adversary with a fixed schedule, one that defines next_change"
             )
+        for field in ("trajectory", "number"):
+            if measures is not None and (reader := measures.reader_of(field)):
+                return (
+                    f"{reader} reads an episode's {field}, and the leap engine draws only the "
+                    "counts of many episodes at once; use the scan engine"
+                )
         if backend() == "tpu":
             return "the leap engine needs float64, which a TPU lacks; run it with JAX_PLATFORMS=cpu"
         return None
@@ -122,8 +133,11 @@ class LeapEngine(Engine):
         progress = Progress(
             zero, zero, ledger, zero, counts, zero, *leap, zero if targeted else None
         )
-        wide = jax.tree.map(lambda leaf: Wide(jnp.zeros((*leaf.shape, 3), jnp.float32)), progress)
-        return LeapState(stream, jnp.int32(0), state, Mixture.empty(mdp, slots, targeted), wide)
+        mixture = Mixture.empty(mdp, slots, targeted)
+        return LeapState(stream, jnp.int32(0), state, mixture, _wide_zeros(progress))
+
+    def measuring(self, state: LeapState, sums: dict[str, Any], latest: Facts) -> LeapState:
+        return state.replace(progress=state.progress.replace(sums=_wide_zeros(sums)), latest=latest)
 
     def advance(self, task: Task, state: LeapState, records: Wide) -> tuple[LeapState, Totals]:
         # Seeds differ in their leaps and their rejections, so on a CPU they are best run apart.
@@ -132,6 +146,10 @@ class LeapEngine(Engine):
         return as_one_seed(
             functools.partial(in_tiles, _advance_tile, limit), task, (records, state)
         )
+
+
+def _wide_zeros(tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: Wide(jnp.zeros((*leaf.shape, 3), jnp.float32)), tree)
 
 
 def _advance_tile(axes: Any, arguments: Any) -> tuple[LeapState, Totals]:
@@ -152,17 +170,20 @@ def _advance_seed(
         def step(state: LeapState) -> LeapState:
             turn = functools.partial(_next_leap, learner_x64, task)
             state = lax.cond(state.progress.leap_left == 0, turn, lambda same: same, state)
-            return _play(state, record)
+            return _play(learner_x64, task, state, record)
 
         state = lax.while_loop(lambda state: state.progress.episode < record, step, state)
         progress, dtype = state.progress, task.gaps.dtype
         spent = budget.spent(task.adversary, progress.ledger, dtype)
-        on_target = jax.tree.map(lambda count: count.astype(dtype), progress.on_target)
+        totals = progress.regret, progress.on_target, progress.sums or {}
+        regret, on_target, sums = jax.tree.map(lambda total: total.astype(dtype), totals)
         with jax.enable_x64(learner_x64):
             diagnostics = diagnostics_of(task.learner, state.learner, on_target)
+            measured = sums, task.snapshots(state.learner, None, state.latest)
         episodes, corrupted = Wide.of(progress.episode), Wide.of(progress.corrupted)
-        regret = progress.regret.astype(dtype)
-        return state, Totals(episodes, regret, spent[0], spent[1], corrupted, diagnostics)
+        return state, Totals(
+            episodes, regret, spent[0], spent[1], corrupted, diagnostics, *measured
+        )
 
     progress = jax.tree.map(
         lambda wide: wide.to(jnp.float64),
@@ -173,7 +194,7 @@ def _advance_seed(
     return lend(state.replace(progress=jax.tree.map(Wide.of, state.progress)), WITHHELD), totals
 
 
-def _play(state: LeapState, record: Array) -> LeapState:
+def _play(learner_x64: bool, task: Task, state: LeapState, record: Array) -> LeapState:
     """Play on to the record or the end of the leap, whichever comes first."""
     progress, mixture = state.progress, state.mixture
     reaches = record - progress.episode <= progress.leap_left
@@ -197,7 +218,29 @@ def _play(state: LeapState, record: Array) -> LeapState:
     if mixture.on_target is not None and progress.on_target is not None:
         followed = jnp.sum(played * mixture.on_target.astype(jnp.float64))
         progress = progress.replace(on_target=progress.on_target + followed)
-    return state.replace(draws=state.draws + 1, progress=progress)
+    state = _measured(learner_x64, task, state.replace(progress=progress), played)
+    return state.replace(draws=state.draws + 1)
+
+
+def _measured(learner_x64: bool, task: Task, state: LeapState, played: Array) -> LeapState:
+    """The state with played [K] more episodes of each policy in the user's measures."""
+    if (measures := task.measures) is None:
+        return state
+    mixture, progress = state.mixture, state.progress
+    facts = jax.vmap(facts_of, (0, 0, None))(mixture.policies, mixture.regrets, progress.rates)
+    with jax.enable_x64(learner_x64):
+        terms = jax.vmap(lambda own: measures.terms(task.episode(state.learner, None, own)))(facts)
+
+    def added(total: Array, term: Array) -> Array:
+        times = jnp.expand_dims(played, range(1, term.ndim))
+        return total + jnp.where(times > 0, times * term.astype(jnp.float64), 0).sum(0)
+
+    # Every order of these episodes is as likely. `_play` has used the first two words.
+    last = pick(played, to_uniform(random_bits(state.stream, state.draws, 3)[2]))
+    return state.replace(
+        progress=progress.replace(sums=jax.tree.map(added, progress.sums, terms)),
+        latest=jax.tree.map(lambda column: column[last], measures.kept(facts)),
+    )
 
 
 def _next_leap(learner_x64: bool, task: Task, state: LeapState) -> LeapState:

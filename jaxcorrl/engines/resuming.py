@@ -1,6 +1,7 @@
 """Telling whether a run is resumed with the model, learner, attack and length it began with."""
 
 import dataclasses
+import itertools
 import re
 from typing import Any
 
@@ -12,7 +13,7 @@ from jax import Array
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 
-_ROLES = ("mdp", "learner", "adversary")
+_ROLES = ("mdp", "learner", "adversary", "choice of sums and snapshots")  # if there are any
 _TOLERANCE = 1e-5  # the same model may round differently when it is built under `jit`
 
 
@@ -21,7 +22,7 @@ class Origin:
     """What tracing cannot hide about a run, which its state keeps as a static field."""
 
     episodes: float
-    kinds: tuple[str, ...]  # the classes and static fields of the model, learner and adversary
+    kinds: tuple[str, ...]  # the classes and static fields of each of the roles
 
     @classmethod
     def of(cls, players: tuple[Any, ...], episodes: float) -> "Origin":
@@ -36,14 +37,14 @@ class Origin:
                 f"resume does not fit: it was planned for {earlier.episodes:.16g} episodes, and "
                 f"episodes is {self.episodes:.16g}; plan the whole run, and pause it with records"
             )
-        for role, before, now in zip(_ROLES, earlier.kinds, self.kinds, strict=True):
+        for role, before, now in itertools.zip_longest(_ROLES, earlier.kinds, self.kinds):
             if before != now:
                 raise _another(role)
 
 
 @jax.jit
 def fingerprint(players: tuple[Any, ...]) -> tuple[Array, ...]:
-    """For each of the model, learner and adversary, a weighted mean [N] of each of its arrays."""
+    """For each of the roles, a weighted mean [N] of each of its arrays."""
 
     def mean(leaf: Any) -> Array:
         if jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key):
@@ -60,7 +61,7 @@ def fingerprint(players: tuple[Any, ...]) -> tuple[Array, ...]:
 def compare_fingerprints(earlier: tuple[Array, ...], now: tuple[Array, ...]) -> Array | bool:
     """Refuse other numbers than before. Traced code cannot raise, so it gets whether they match."""
     matches: Array | bool = True
-    for role, before, after in zip(_ROLES, earlier, now, strict=True):
+    for role, before, after in zip(_ROLES, earlier, now, strict=False):
         if before.shape != after.shape:
             raise _another(role)
         if checks.is_traced((before, after)):

@@ -15,6 +15,7 @@ from jaxcorrl.base.devices import backend
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.engines.episodes import play_against, words_needed
 from jaxcorrl.engines.interface import Engine
+from jaxcorrl.engines.measures import Facts, Measures, facts_of
 from jaxcorrl.engines.players import EpisodicPlayer, PhasedPlayer
 from jaxcorrl.engines.replanning import replan_due
 from jaxcorrl.engines.resuming import Origin
@@ -54,6 +55,8 @@ class ScanState(Pytree):
     on_target: Sum | None  # episodes that followed the adversary's target, if it has one
     sizes: tuple[int, int, int] = static()  # H, S, A
     origin: Origin | None = static(default=None)
+    sums: dict[str, Any] | None = None  # the user's, with a Sum for each array
+    latest: Facts | None = None  # what the user's snapshots read of the last episode
 
     @property
     def learner(self) -> Any:
@@ -75,7 +78,9 @@ class ScanEngine(Engine):
     def max_episodes(self, horizon: int) -> float:
         return MAX_STEPS // horizon
 
-    def obstacle(self, learner: Any, adversary: Adversary) -> str | None:
+    def obstacle(
+        self, learner: Any, adversary: Adversary, measures: Measures | None = None
+    ) -> str | None:
         return None
 
     def start(
@@ -96,6 +101,11 @@ class ScanEngine(Engine):
             corrupted=jnp.int32(0),
             on_target=Sum.zeros() if targeted else None,
             sizes=(mdp.horizon, mdp.num_states, mdp.num_actions),
+        )
+
+    def measuring(self, state: ScanState, sums: dict[str, Any], latest: Facts) -> ScanState:
+        return state.replace(
+            sums=jax.tree.map(lambda zeros: Sum(zeros, zeros), sums), latest=latest
         )
 
     def advance(self, task: Task, state: ScanState, records: Wide) -> tuple[ScanState, Totals]:
@@ -134,7 +144,7 @@ def _play_episode(
         task, bits[LEARNER_WORDS:], episode, state.adversary, state.ledger, move, kept
     )
     ledger, corrupted = budget.book(state.ledger, state.corrupted, costs)
-    return state.replace(
+    state = state.replace(
         player=lend(player.update(task, trajectory, bits[2:4]), WITHHELD),
         adversary=adversary,
         regret=state.regret.add(move.regret),
@@ -142,6 +152,13 @@ def _play_episode(
         corrupted=corrupted,
         on_target=state.on_target and state.on_target.add(move.on_target),
     )
+    if task.measures is None:
+        return state
+    facts = facts_of(move.choice.policy, move.regret, costs)
+    facts |= {"number": episode, "trajectory": trajectory}
+    terms = task.measures.terms(task.episode(state.learner, adversary, facts))
+    sums = jax.tree.map(lambda term, total: total.add(term), terms, state.sums)
+    return state.replace(sums=sums, latest=task.measures.kept(facts))
 
 
 def _keep(task: Task, episode: Array, ledger: Sum) -> Capped:
@@ -152,7 +169,10 @@ def _totals(task: Task, state: ScanState) -> Totals:
     spent = budget.spent(task.adversary, state.ledger.total, task.gaps.dtype)
     diagnostics = diagnostics_of(task.learner, task.lend(state.learner), state.followed)
     episodes, corrupted = Wide.of(state.episode), Wide.of(state.corrupted)
-    return Totals(episodes, state.regret.total, spent[0], spent[1], corrupted, diagnostics)
+    sums = jax.tree.map(lambda each: each.total, state.sums, is_leaf=lambda x: isinstance(x, Sum))
+    measured = sums or {}, task.snapshots(state.learner, state.adversary, state.latest)
+    regret = state.regret.total
+    return Totals(episodes, regret, spent[0], spent[1], corrupted, diagnostics, *measured)
 
 
 def _play_between(play_one: Callable, first: Array, stop: Array, states: ScanState) -> ScanState:

@@ -1,5 +1,6 @@
 """The entry point to the protocol."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +18,14 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.engines import leap, scan
 from jaxcorrl.engines.choice import choose_engine, engine_named, engine_of
+from jaxcorrl.engines.measures import (
+    Asked,
+    Episode,
+    Functions,
+    Measures,
+    blank_facts,
+    check_measures,
+)
 from jaxcorrl.engines.records import DEFAULT_RECORDS, record_episodes
 from jaxcorrl.engines.resuming import Origin, compare_fingerprints, fingerprint
 from jaxcorrl.engines.task import Task, Totals, adversary_key, learner_key, slots_of
@@ -26,14 +35,13 @@ from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.counts import Counts, Tally, nodes_in
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.spec import Spec
-from jaxcorrl.tabular.successors import WITHHELD, Returned, lend
-from jaxcorrl.tabular.transitions import next_states_of
+from jaxcorrl.tabular.successors import WITHHELD, lend
 
 State = scan.ScanState | leap.LeapState
 
 
 class Run(Pytree):
-    """A run's records. Each array has one entry per record, and is cumulative."""
+    """A run's records. Each array has one entry per record, cumulative but for snapshots."""
 
     episodes: Array  # [R]; int32 if the planned T is below 2^31, or else floats
     regret: Array  # [R], exact, in the clean MDP and the user's reward units
@@ -46,6 +54,8 @@ class Run(Pytree):
     fingerprint: tuple[Array, ...] = ()  # of the model, learner and adversary, for `resume`
     adversary_kind: str = static(default="blind")  # or "policy" or "step", by what it saw
     measure: str = static(default="worst")  # of C^r and C^p, or "visited"
+    sums: dict[str, Any] = dataclasses.field(default_factory=dict)  # each [R, ...], in floats
+    snapshots: dict[str, Any] = dataclasses.field(default_factory=dict)  # each [R, ...]
 
 
 def simulate(
@@ -58,6 +68,8 @@ def simulate(
     records: int | Sequence[float] | np.ndarray = DEFAULT_RECORDS,
     engine: str = "auto",
     resume: State | Run | None = None,
+    sums: Functions | None = None,
+    snapshots: Functions | None = None,
 ) -> Run:
     """Play one seed of a learner against an adversary. Use `jit` and `vmap` on it freely.
 
@@ -70,30 +82,36 @@ def simulate(
         records: the episodes after which to record, or about how many, log-spaced up to T.
             The run stops at the last record.
         engine: "scan", "leap", or "auto" for the leap engine where it is exact and cheaper.
-        resume: an earlier run of the same model, learner, adversary and `episodes`, or its
-            `state`. It carries its own randomness, so `key` is not used. Records that it has
-            passed repeat the point at which it stopped.
+            It cannot give a measure that reads an episode's `trajectory` or `number`.
+        resume: an earlier run of the same model, learner, adversary, measures and `episodes`,
+            or its `state`. It carries its own randomness, so `key` is not used. Records that it
+            has passed repeat the point at which it stopped.
+        sums: functions of an `Episode`, by name, whose values are added up over all episodes.
+        snapshots: such functions, whose values are taken in the last episode of each record.
     """
     episodes = checks.whole("episodes", episodes, high=leap.MAX_EPISODES)
     moments = Wide.of(record_episodes(records, episodes))
     adversary = check_players(mdp, learner, adversary, episodes)
     players: tuple[MDP, Any, Adversary] = without_derivatives((mdp, learner, adversary))
+    measures = trace_measures(check_measures(sums, snapshots), *players, episodes)
+    measures = without_derivatives(measures)
     state = resume.state if isinstance(resume, Run) else resume
     if state is not None:
         engine = _engine_of(state, engine)
-    engine = choose_engine(engine, *players, episodes, count_pulses=False)
-    origin, numbers = Origin.of(players, episodes), fingerprint(players)
+    engine = choose_engine(engine, *players, episodes, measures, count_pulses=False)
+    roles = players if measures is None else (*players, measures)
+    origin, numbers = Origin.of(roles, episodes), fingerprint(roles)
     fits: Array | bool = True
     if state is None:
-        state = start(check_key(key), *players, float(episodes), engine)
+        state = start(check_key(key), *players, float(episodes), engine, measures)
     else:
         origin.check(state.origin)
         state = lend(state, WITHHELD)
-        _check_fits(state, *players, float(episodes), engine)
+        _check_fits(state, *players, float(episodes), engine, measures)
         if earlier := getattr(resume, "fingerprint", None):
             fits, numbers = compare_fingerprints(earlier, numbers), earlier
     # Without its origin, a state shares the compilations of other runs.
-    state, totals = advance(*players, state.replace(origin=None), moments)
+    state, totals = advance(*players, state.replace(origin=None), moments, measures)
     state = with_lists(*players, state) if mdp.layout == "lists" else state
     state = state.replace(origin=origin)
     # Not a leaf, which checkpoints would store, so it lasts until JAX rebuilds the state.
@@ -111,12 +129,20 @@ def simulate(
         fingerprint=numbers,
         adversary_kind=kind_of(adversary),
         measure=adversary.measure,
+        sums=totals.sums,
+        snapshots=totals.snapshots,
     )
 
 
 @functools.partial(jax.jit, static_argnames=("episodes", "engine"))
 def start(
-    key: Array, mdp: MDP, learner: Any, adversary: Adversary, episodes: float, engine: str
+    key: Array,
+    mdp: MDP,
+    learner: Any,
+    adversary: Adversary,
+    episodes: float,
+    engine: str,
+    measures: Measures | None = None,
 ) -> State:
     """A run's state before its first episode."""
     stream, mdp = _stream_from(key), _in_working_precision(mdp)
@@ -127,24 +153,47 @@ def start(
     first = told.init(learner_key(stream), spec)
     _check_counts(learner, first, spec)
     state = lend(engine_named(engine).start(stream, mdp, spec, learner, first, adversary), WITHHELD)
+    if measures is not None:
+        latest = measures.kept(blank_facts(mdp))
+        state = engine_named(engine).measuring(state, measures.zeros(), latest)
     # A Python number in a state would change type after one episode, and compile twice.
     return jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(jnp.asarray(leaf).dtype), state)
 
 
 @jax.jit
 def advance(
-    mdp: MDP, learner: Any, adversary: Adversary, state: State, records: Wide
+    mdp: MDP,
+    learner: Any,
+    adversary: Adversary,
+    state: State,
+    records: Wide,
+    measures: Measures | None = None,
 ) -> tuple[State, Totals]:
     """Play on to each of the records [R] in turn."""
-    task = Task.of(state.stream, _in_working_precision(mdp), learner, adversary)
+    task = Task.of(state.stream, _in_working_precision(mdp), learner, adversary, measures)
     return engine_of(state).advance(task, state, records)
 
 
 @jax.jit
 def with_lists(mdp: MDP, learner: Any, adversary: Adversary, state: State) -> State:
     """A state whose lists of counts have their own next states, so that a caller can read them."""
-    table = Task.of(state.stream, mdp, learner, adversary).mdp.table
-    return lend(state, Returned(next_states_of(table)))
+    return Task.of(state.stream, mdp, learner, adversary).readable(state)
+
+
+def trace_measures(
+    asked: Asked, mdp: MDP, learner: Any, adversary: Adversary, episodes: float
+) -> Measures | None:
+    """The user's measures for a run of these shapes, which are refused if they fail on it."""
+    if not asked:
+        return None
+    return Measures.of(asked, _any_episode.eval_shape(mdp, learner, adversary, float(episodes)))
+
+
+@functools.partial(jax.jit, static_argnames="episodes")
+def _any_episode(mdp: MDP, learner: Any, adversary: Adversary, episodes: float) -> Episode:
+    state = start(jax.random.key(0), mdp, learner, adversary, episodes, "scan")
+    task = Task.of(state.stream, _in_working_precision(mdp), learner, adversary)
+    return task.episode(state.learner, state.adversary, {})
 
 
 def without_derivatives(tree: Any) -> Any:
@@ -231,15 +280,14 @@ def _engine_of(state: Any, asked: str) -> str:
     return engine
 
 
-def _check_fits(
-    state: State, mdp: MDP, learner: Any, adversary: Adversary, episodes: float, engine: str
-) -> None:
-    fresh = start.eval_shape(jax.random.key(0), mdp, learner, adversary, episodes, engine)
+def _check_fits(state: State, *arguments: Any) -> None:
+    """The arguments are those of `start`, after its key."""
+    fresh = start.eval_shape(jax.random.key(0), *arguments)
     expected, given = (
         [(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(tree)] for tree in (fresh, state)
     )
     if expected != given:
         raise InputError(
             "resume does not fit: it must be one seed's state, from the same mdp, learner, "
-            "adversary and episodes"
+            "adversary, measures and episodes"
         )

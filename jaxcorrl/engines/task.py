@@ -13,13 +13,14 @@ from jaxcorrl.attacks.following import share_followed, target_weights
 from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.engines.measures import Episode, Facts, Measures, blank_facts
 from jaxcorrl.numerics.cells import MAX_CELLS
 from jaxcorrl.numerics.sampling import as_key, random_bits
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.evaluation import expected_sum
 from jaxcorrl.tabular.gaps import true_gaps
 from jaxcorrl.tabular.mdp import MDP, in_reward_units
-from jaxcorrl.tabular.successors import WITHHELD, Shared, lend
+from jaxcorrl.tabular.successors import WITHHELD, Returned, Shared, lend
 from jaxcorrl.tabular.transitions import Transitions
 
 # Episodes and leaps count up from 0, so these counters of a seed's stream are free.
@@ -45,6 +46,8 @@ class Totals(Pytree):
     transition_corruption: Array
     corrupted_episodes: Wide
     diagnostics: dict[str, Array]
+    sums: dict[str, Any]
+    snapshots: dict[str, Any]
 
 
 class Task(Pytree):
@@ -58,20 +61,48 @@ class Task(Pytree):
     adversary: Adversary
     schedule: Any  # an oblivious adversary's state, which no seed then has to carry
     target: Array | None  # [H, S, A], the weights of the adversary's target, if it has one
+    measures: Measures | None  # the user's own
 
     @classmethod
-    def of(cls, stream: Array, mdp: MDP, learner: Any, adversary: Adversary) -> "Task":
+    def of(
+        cls,
+        stream: Array,
+        mdp: MDP,
+        learner: Any,
+        adversary: Adversary,
+        measures: Measures | None = None,
+    ) -> "Task":
         first = adversary.init(adversary_key(stream), mdp)
         schedule = first if is_oblivious(adversary) else None
         near_overflow = jnp.abs(mdp.rewards).max() > jnp.finfo(mdp.rewards.dtype).max / _HEADROOM
         unit = jnp.where(near_overflow, _HEADROOM, 1).astype(mdp.rewards.dtype)
         gaps = true_gaps(in_reward_units(mdp, unit))
         roomy, target = with_room(mdp, adversary, first), target_weights(mdp, adversary)
-        return cls(roomy, mdp.table, gaps, unit, learner, adversary, schedule, target)
+        return cls(roomy, mdp.table, gaps, unit, learner, adversary, schedule, target, measures)
 
     def lend(self, state: Any) -> Any:
         """A state whose lists of counts have their next states, as a learner's methods need."""
         return lend(state, slots_of(self.mdp) or WITHHELD)
+
+    def readable(self, state: Any) -> Any:
+        """A state whose lists of counts have their own next states, for a user to read."""
+        slots = slots_of(self.mdp)
+        return state if slots is None else lend(state, Returned(self.mdp.table.next_states))
+
+    def episode(self, learner: Any, adversary: Any, facts: Facts) -> Episode:
+        """What a measure is shown of these states. Facts that none reads may be left out."""
+        return Episode(
+            **blank_facts(self.mdp) | facts,
+            learner_state=self.readable(learner),
+            adversary_state=self.schedule if is_oblivious(self.adversary) else adversary,
+            mdp=self.mdp,
+        )
+
+    def snapshots(self, learner: Any, adversary: Any, latest: Facts | None) -> dict[str, Any]:
+        """The user's, from the states at a record and the facts of the episode before it."""
+        if self.measures is None or latest is None:
+            return {}
+        return self.measures.noted(self.episode(learner, adversary, latest))
 
     def indexable_seeds(self, state: Any) -> int:
         """The most seeds in a tile for which int32 can number the cells of each of their tables."""

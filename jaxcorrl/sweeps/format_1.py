@@ -93,6 +93,7 @@ def obstacles(grid: Grid) -> list[str]:
         for entry, built in {id(pair[1]): pair for pair in pairs}.values()
         for reason in _drift(entry, built)
     ]
+    found += [f"it has no {kind}" for kind in grid.own.asked]
     if coded := [cell for cell in grid.cells if cell.signature.code]:
         meanings: dict[str, Any] = {}
         for cell in coded:

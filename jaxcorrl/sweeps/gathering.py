@@ -14,6 +14,7 @@ from jaxcorrl.results.storage import FORMAT_VERSION
 from jaxcorrl.sweeps.grid import Cell, Grid
 from jaxcorrl.sweeps.identity import outline
 from jaxcorrl.sweeps.tiles import Tile
+from jaxcorrl.sweeps.variables import Layout, own_axes, own_layout
 from jaxcorrl.tabular.evaluation import policy_gaps
 from jaxcorrl.tabular.gaps import optimal_value
 from jaxcorrl.tabular.policies import policy_set
@@ -29,8 +30,8 @@ _RESERVED = (
     "seed",
     "episode",
 )
-
-Layout = dict[str, tuple[tuple[int, ...], Any]]  # each variable's shape in one record, and type
+# Only some results have these, but what reads the results knows them by name.
+_OCCASIONAL = ("mdp", "adversary", "adversary_kind", "measure", "unconverged")
 
 
 def layout(grid: Grid) -> Layout:
@@ -49,6 +50,7 @@ def layout(grid: Grid) -> Layout:
                 raise InputError(f"a learner's diagnostic cannot be called {name!r}; rename it")
             dtype = np.dtype(float) if grid.experiment.episodes > 2**24 else real
             variables[name] = tuple(map(max, shape, found.shape)), dtype
+    variables |= own_layout(grid, {*variables, *_RESERVED, *_OCCASIONAL, *grid.axes})
     if (size := result_bytes(grid, variables)) > MAX_BYTES:
         raise InputError(
             f"the results would take {size / 2**30:,.0f} GB, over the limit of "
@@ -68,7 +70,7 @@ class Results:
     def __init__(self, grid: Grid, earlier: xr.Dataset | None) -> None:
         self.grid, size = grid, (len(grid.points), grid.experiment.seeds, len(grid.records))
         self.arrays = {
-            name: np.full((*size, *shape), np.nan, dtype)
+            name: np.full((*size, *shape), np.nan if dtype.kind == "f" else 0, dtype)
             for name, (shape, dtype) in layout(grid).items()
         }
         self.engines: dict[str, str] = {}  # of the cells that have seeds, by key
@@ -93,8 +95,7 @@ class Results:
         grid, experiment = self.grid, self.grid.experiment
         shape, variables = [len(values) for values in grid.axes.values()], {}
         for name, array in self.arrays.items():
-            extra = (f"{name}_axis{index}" for index in range(array.ndim - 3))
-            axes = (*grid.axes, "seed", "episode", *extra)
+            axes = (*grid.axes, "seed", "episode", *own_axes(name, array.ndim - 3))
             variables[name] = axes, array.reshape(*shape, *array.shape[1:])
         for name, measure in (
             ("engine", lambda cell: self.engines[cell.key]),

@@ -20,7 +20,7 @@ from jaxcorrl.sweeps.experiment import Experiment
 from jaxcorrl.sweeps.identity import code_in, describe, key_of, outline
 from jaxcorrl.sweeps.names import Entry, check_label, look_up
 from jaxcorrl.sweeps.placing import with_float64
-from jaxcorrl.sweeps.signatures import Players, Signature, forget_stale_traces
+from jaxcorrl.sweeps.signatures import OwnMeasures, Players, Signature, forget_stale_traces
 from jaxcorrl.sweeps.syntax import parse_value
 from jaxcorrl.tabular.mdp import MDP
 
@@ -50,6 +50,7 @@ class Grid:
     records: np.ndarray  # [R]
     labels: dict[str, Any]  # of the MDPs, learners and adversaries, as in the experiment
     entries: dict[str, list[Entry]]  # by role
+    own: OwnMeasures
     identity: dict[str, Any]  # all of the experiment but its number of seeds
 
     @property
@@ -76,7 +77,7 @@ class _Player(NamedTuple):
     key: str
 
 
-def make_grid(experiment: Experiment, bases: dict[str, Path]) -> Grid:
+def make_grid(experiment: Experiment, bases: dict[str, Path], own: OwnMeasures) -> Grid:
     """`bases` says from which folder the files of each role, and of the sweep, are looked for."""
     given = dict(
         zip(_ROLES, (experiment.mdp, experiment.learners, experiment.adversary), strict=True)
@@ -104,6 +105,7 @@ def make_grid(experiment: Experiment, bases: dict[str, Path]) -> Grid:
             "x64": jax.enable_x64.value,
         }
     )
+    common |= own.identity
     variants = {
         role: [_variants(role, each, swept, experiment.seed) for each in entries[role]]
         for role in _ROLES
@@ -121,14 +123,14 @@ def make_grid(experiment: Experiment, bases: dict[str, Path]) -> Grid:
         steps = dict(zip(swept, point[len(_ROLES) :], strict=True))
         players, settings = [], []
         for role, index in indices.items():
-            own = _lines_for(role, entries[role][index], swept)
-            players.append(variants[role][index][tuple(steps[name] for name in own)])
-            settings += [f", {name}={coordinates[name][steps[name]]}" for name in own]
+            lines = _lines_for(role, entries[role][index], swept)
+            players.append(variants[role][index][tuple(steps[name] for name in lines)])
+            settings += [f", {name}={coordinates[name][steps[name]]}" for name in lines]
         key = key_of([indices, [player.key for player in players], common])
         if key not in cells:
             mdp, learner, adversary = (labels[role][index] for role, index in indices.items())
             place = f"{learner} against {adversary} on {mdp}{''.join(settings)}"
-            cells[key] = _cell(key, learner, place, players, experiment)
+            cells[key] = _cell(key, learner, place, players, experiment, own)
         points.append(cells[key])
     axes = {role: labels[role] for role in _ROLES if isinstance(given[role], list)}
     return Grid(
@@ -138,6 +140,7 @@ def make_grid(experiment: Experiment, bases: dict[str, Path]) -> Grid:
         records=records,
         labels={role: axes.get(role, labels[role][0]) for role in _ROLES},
         entries=entries,
+        own=own,
         identity={
             "typed": outline(entries),
             "built": built,
@@ -177,14 +180,22 @@ def _variants(
     return variants
 
 
-def _cell(key: str, label: str, place: str, chosen: list[_Player], experiment: Experiment) -> Cell:
+def _cell(
+    key: str,
+    label: str,
+    place: str,
+    chosen: list[_Player],
+    experiment: Experiment,
+    own: OwnMeasures,
+) -> Cell:
     players, episodes = Players(*(each.built for each in chosen)), experiment.episodes
     code = code_in([each.description for each in chosen])
     with blaming(place), with_float64():
         forget_stale_traces(players, code)
         check_players(*players, episodes)
-        engine = choose_engine(experiment.engine, *players, episodes)
-        signature = Signature.of(players, episodes, engine, code)
+        signature = Signature.of(players, episodes, experiment.engine, code, own)
+        engine = choose_engine(experiment.engine, *players, episodes, signature.measures)
+        signature = signature.checked(engine)
     return Cell(key, label, place, tuple(each.entry for each in chosen), players, signature)
 
 

@@ -148,9 +148,11 @@ class Program:
         return jax.vmap(lambda seed: named(self.signature.first_state(players, root, seed)))(seeds)
 
     def _advance_tile(self, players: Players, states: Arrays, stops: Array) -> tuple[Arrays, Any]:
+        measures = self.signature.measures_for(players)
+
         def advance_seed(arrays: Arrays) -> tuple[Arrays, Any]:
             state = rebuilt(self.signature.template, arrays)
-            state, totals = advance(*players, state, Wide(stops))
+            state, totals = advance(*players, state, Wide(stops), measures)
             return named(state), totals
 
         return jax.vmap(advance_seed)(states)

@@ -40,8 +40,11 @@ def _forms(cell: Cell) -> Iterator[Cell]:
         with contextlib.suppress(InputError):
             players = cell.players._replace(mdp=cell.players.mdp.with_layout(layout))
             with with_float64():
-                choose_engine(engine, *players, signature.episodes)
-                other = Signature.of(players, signature.episodes, engine, signature.code)
+                other = Signature.of(
+                    players, signature.episodes, engine, signature.code, signature.own
+                )
+                choose_engine(engine, *players, signature.episodes, other.measures)
+                other = other.checked(engine)
             yield dataclasses.replace(cell, players=players, signature=other)
 
 

@@ -14,9 +14,11 @@ from jax import Array
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base.devices import backend, paths_for
 from jaxcorrl.engines.choice import engine_named
-from jaxcorrl.engines.simulate import start, with_lists
+from jaxcorrl.engines.measures import Asked, Measures
+from jaxcorrl.engines.simulate import start, trace_measures, with_lists
 from jaxcorrl.engines.task import diagnostics_of
 from jaxcorrl.numerics.batching import plain_vmap, plain_vmap_is_on
+from jaxcorrl.sweeps.identity import describe, key_of
 from jaxcorrl.tabular.mdp import MDP
 
 Arrays = dict[str, Any]  # a pytree's leaves by their paths, with keys as plain integers
@@ -30,6 +32,23 @@ class Players(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
+class OwnMeasures:
+    """The user's sums and snapshots. They are known by their code, also on a worker."""
+
+    asked: Asked = dataclasses.field(compare=False)
+    identity: dict[str, dict[str, str]] = dataclasses.field(compare=False)  # empty without any
+    key: str
+
+    @classmethod
+    def of(cls, asked: Asked) -> "OwnMeasures":
+        identity = {
+            kind: {name: describe(function) for name, function in functions.items()}
+            for kind, functions in asked.items()
+        }
+        return cls(asked, identity, key_of(identity))
+
+
+@dataclasses.dataclass(frozen=True)
 class Signature:
     """All that a compilation depends on. Cells that differ only in their numbers share one."""
 
@@ -38,17 +57,23 @@ class Signature:
     episodes: int
     engine: str
     code: tuple[str, ...]  # the digests of the user's
+    own: OwnMeasures
     x64: bool
     backend: str  # whose code paths it takes
     plain_vmap: bool
 
     @classmethod
-    def of(cls, players: Players, episodes: int, engine: str, code: tuple[str, ...]) -> "Signature":
-        """It traces a run's start, which is where a learner refuses a task that is too large."""
+    def of(
+        cls, players: Players, episodes: int, engine: str, code: tuple[str, ...], own: OwnMeasures
+    ) -> "Signature":
         leaves, structure = jax.tree.flatten(players)
         types = (jax.ShapeDtypeStruct(np.shape(x), jnp.result_type(x)) for x in leaves)
         settings = jax.enable_x64.value, backend(), plain_vmap_is_on()
-        signature = cls(structure, tuple(types), episodes, engine, code, *settings)
+        return cls(structure, tuple(types), episodes, engine, code, own, *settings)
+
+    def checked(self, engine: str) -> "Signature":
+        """On an engine. It traces a run's start, where a learner refuses too large a task."""
+        signature = dataclasses.replace(self, engine=engine)
         _shapes(signature)
         return signature
 
@@ -81,10 +106,22 @@ class Signature:
     def diagnostics(self) -> dict[str, jax.ShapeDtypeStruct]:
         return _shapes(self)[2]
 
+    @property
+    def measures(self) -> Measures | None:
+        """For their shapes and what they read. A program traces its own, for its devices."""
+        return _measures(dataclasses.replace(self, engine="auto")) if self.own.asked else None
+
+    def measures_for(self, players: Players) -> Measures | None:
+        return trace_measures(self.own.asked, *players, self.episodes)
+
     def first_state(self, players: Players, root: Array | int, seed: Array | int) -> Any:
-        """Its key is Threefry's whatever JAX's default, since no folder records that."""
-        key = jax.random.fold_in(jax.random.key(root, impl="threefry2x32"), seed)
-        return start(key, *players, float(self.episodes), self.engine)
+        key = seed_key(root, seed)
+        return start(key, *players, float(self.episodes), self.engine, self.measures)
+
+
+def seed_key(root: Array | int, seed: Array | int) -> Array:
+    """It is Threefry's whatever JAX's default, since no folder records that."""
+    return jax.random.fold_in(jax.random.key(root, impl="threefry2x32"), seed)
 
 
 _traced_code: dict[Any, tuple[str, ...]] = {}
@@ -122,6 +159,12 @@ def _shapes(signature: Signature) -> tuple[Any, Arrays, Arrays]:
 
     with signature.settings():
         return jax.eval_shape(first, signature.players)
+
+
+@functools.lru_cache(maxsize=1024)
+def _measures(signature: Signature) -> Measures | None:
+    with signature.settings():
+        return signature.measures_for(signature.players)
 
 
 def _is_key(leaf: Any) -> bool:

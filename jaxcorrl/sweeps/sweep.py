@@ -9,6 +9,7 @@ from typing import Any
 import xarray as xr
 
 from jaxcorrl.base.files import write_whole
+from jaxcorrl.engines.measures import Asked, Functions, check_measures
 from jaxcorrl.results import storage
 from jaxcorrl.results.summary import as_csv, summarise
 from jaxcorrl.sweeps import folder, gathering, pools
@@ -18,6 +19,7 @@ from jaxcorrl.sweeps.grid import Grid, make_grid
 from jaxcorrl.sweeps.locking import locked
 from jaxcorrl.sweeps.planning import Planner
 from jaxcorrl.sweeps.runner import Runner
+from jaxcorrl.sweeps.signatures import OwnMeasures
 from jaxcorrl.sweeps.watching import Watcher
 
 OpenPool = Callable[[], AbstractContextManager[pools.Pool]]
@@ -30,6 +32,8 @@ def sweep(
     out: str | os.PathLike | None = None,
     overwrite: bool = False,
     client: Any = None,
+    sums: Functions | None = None,
+    snapshots: Functions | None = None,
     **fields: Any,
 ) -> xr.Dataset:
     """Play a grid of MDPs, learners, adversaries and parameters, over many seeds.
@@ -40,6 +44,8 @@ def sweep(
             the first stopped, or just loads the results.
         overwrite: replace what the folder holds, even if it is another experiment.
         client: a `distributed.Client`, to play on its workers.
+        sums: as in `simulate`. Each gives one array, and becomes a variable of that name.
+        snapshots: likewise.
         **fields: the keys of an experiment file, which replace the file's: `mdp`, `horizon`,
             `learners`, `adversary`, `episodes`, `seeds`, `seed`, `engine`, `records`, `tile`,
             `memory`, and `sweep`, such as `{"adversary.blank": [0, 100]}`. An MDP, learner or
@@ -48,7 +54,7 @@ def sweep(
     Returns:
         `regret` and the other records, over the grid's dimensions, `seed` and `episode`.
     """
-    grid = prepare(None if file is None else Path(file), fields)
+    grid = prepare(None if file is None else Path(file), fields, check_measures(sums, snapshots))
     open_pool: OpenPool = pools.local_pool if client is None else lambda: pools.dask_pool(client)
     if out is None:
         return play_grid(grid, None, None, open_pool, Watcher())
@@ -57,14 +63,14 @@ def sweep(
         return complete(Path(out), grid, earlier, open_pool, Watcher())
 
 
-def prepare(file: Path | None, fields: dict[str, Any]) -> Grid:
+def prepare(file: Path | None, fields: dict[str, Any], asked: Asked | None = None) -> Grid:
     """The checked grid. A file's own paths are taken from its folder."""
     experiment, base = make_experiment(file, fields), Path() if file is None else file.parent
     bases = {
         role: Path() if fields.get(key) is not None else base
         for role, key in (("mdp",) * 2, ("learner", "learners"), ("adversary",) * 2, ("sweep",) * 2)
     }
-    grid = make_grid(experiment, bases)
+    grid = make_grid(experiment, bases, OwnMeasures.of(asked or {}))
     gathering.layout(grid)
     return grid
 

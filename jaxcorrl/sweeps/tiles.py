@@ -128,4 +128,6 @@ def _columns(totals: Totals) -> Arrays:
         "transition_corruption": totals.transition_corruption,
         "corrupted_episodes": totals.corrupted_episodes.parts.sum(-1, dtype=np.float64),
         **totals.diagnostics,
+        **totals.sums,
+        **totals.snapshots,
     }
