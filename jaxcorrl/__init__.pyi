@@ -5,7 +5,9 @@ from .base.pytree import Pytree, static
 from .engines.estimates import Estimates, estall, reward_free
 from .engines.measures import Episode
 from .engines.simulate import Run, simulate
+from .figures.plot import plot
 from .learners.contract import Learner, Phase, PhasedLearner
+from .results.reading import compare, table
 from .results.storage import load
 from .sweeps.sweep import sweep
 from .tabular.corruption import Corruption
@@ -43,6 +45,7 @@ __all__ = [
     "Tally",
     "Trajectory",
     "adversaries",
+    "compare",
     "estall",
     "evaluate",
     "learners",
@@ -51,6 +54,7 @@ __all__ = [
     "occupancy",
     "optimal_value",
     "plan",
+    "plot",
     "policy_gaps",
     "policy_set",
     "reward_free",
@@ -58,5 +62,6 @@ __all__ = [
     "simulate",
     "static",
     "sweep",
+    "table",
     "testing",
 ]

@@ -4,7 +4,7 @@ import xarray as xr
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, exponent, fit, ratio
-from jaxcorrl.figures.style import canvas, curve, figure_of, learner_styles, power_of_ten
+from jaxcorrl.figures.style import canvas, curve, figure_of, line_styles, power_of_ten
 from jaxcorrl.results.summary import mean_and_band
 
 CLAIM = (
@@ -23,7 +23,7 @@ def measure(lab: Lab) -> Finding:
     runs = [lab.sweep("ambush", f"T-{x:.0f}", episodes=x, records=1) for x in lengths]
     regret = xr.concat([run.regret for run in runs], "episode")
     regret = regret.rename(adversary_reward_budget="budget")
-    seeds, styles = regret.sizes["seed"], learner_styles(list(regret.learner.values))
+    seeds, styles = regret.sizes["seed"], line_styles(list(regret.learner.values))
     title = f"Regret on RiverSwim (S = 3, H = 4; {seeds} seeds, 95% bands)"
     with canvas(title, 2 * len(lengths), len(lengths), (2.7, 2.4), sharey="col") as panels:
         places = [(attack, length) for attack in _ATTACKS for length in regret.episode.values]

@@ -1,12 +1,15 @@
 """`jaxcorrl plot` and `jaxcorrl table`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.cli.terminal import option, say
+from jaxcorrl.cli.terminal import note, option, say
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="What `jaxcorrl run` wrote.")]
 Where = Annotated[
@@ -18,49 +21,69 @@ Format = Annotated[str | None, option("NAME", "By default --out's suffix, or png
 def plot(
     folder: Folder = Path("results"),
     x: Annotated[str, option("AXIS", "episode, or a swept parameter.", "--x")] = "episode",
+    y: Annotated[str, option("NAME", "Any variable of the results.", "--y")] = "regret",
     quantiles: Annotated[
         bool, typer.Option("--quantiles", help="The median and the middle 90% of the seeds.")
     ] = False,
     log: Annotated[bool, typer.Option("--log", help="Logarithmic axes.")] = False,
     where: Where = None,
+    title: Annotated[str | None, option("TEXT", "There is none by default.")] = None,
+    width: Annotated[float | None, option("INCHES", "By default 3.25, or 6.75 for panels.")] = None,
     out: Annotated[Path | None, option("FILE", "A .png, .pdf or .svg; by default in DIR.")] = None,
     kind: Format = None,
 ) -> None:
-    """Draw regret from saved results: means with 95% bands, or quantiles."""
+    """Draw a variable from saved results: means with 95% bands, or quantiles."""
     from jaxcorrl.base import checks
-    from jaxcorrl.base.files import write_whole
-    from jaxcorrl.figures.regret import overview, regret_figure
-    from jaxcorrl.results.storage import load
-    from jaxcorrl.sweeps.selection import axis_named, select
+    from jaxcorrl.figures import style
+    from jaxcorrl.figures.plot import plot
+    from jaxcorrl.results import selection
 
     suffix = out.suffix[1:] if out else "png"
-    kind = checks.one_of("format", (kind or suffix).lower(), ("png", "pdf", "svg"))
-    dataset = select(load(folder), where or [])
-    axis = axis_named(dataset, x)
-    if axis == "learner":
-        raise InputError("--x cannot be learner, since each learner is a line")
+    kind = checks.one_of("format", (kind or suffix).lower(), style.FORMATS)
+    values = selection.variable_of(_selected(folder, where), y)
+    axis = selection.axis_named(values, x)
     if out is None:
-        name = "regret" if axis == "episode" else f"regret-by-{axis}"
+        name = y if axis == "episode" else f"{y}-by-{axis}"
         out = (folder if folder.is_dir() else folder.parent) / f"{name}.{kind}"
-    plain = axis == "episode" and not log and dataset.engine.size == dataset.sizes["learner"]
-    figure = overview(dataset, quantiles) if plain else regret_figure(dataset, axis, quantiles, log)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(out, lambda path: figure.savefig(path, format=kind))
+    if width is None:
+        has_panels = set(selection.other_axes(values, [axis])) - {"learner", "episode"}
+        width = style.PAGE if has_panels else style.COLUMN
+    figure = plot(values, axis, quantiles=quantiles, log=log, title=title, width=width)
+    style.save(figure, out, kind)
     say(f"Wrote {out}")
 
 
 def table(
     folder: Folder = Path("results"),
-    kind: Annotated[str, option("NAME", "markdown or latex.", "--format")] = "markdown",
+    kind: Annotated[str, option("NAME", "markdown, latex or text.", "--format")] = "markdown",
     where: Where = None,
 ) -> None:
-    """Print each cell's final regret from saved results, as Markdown or LaTeX."""
+    """Print each cell's final regret and its worst seed, from saved results."""
     from jaxcorrl.base import checks
-    from jaxcorrl.results.storage import load
-    from jaxcorrl.results.summary import summarise
+    from jaxcorrl.cli.terminal import print_table
+    from jaxcorrl.results.summary import cautions, summarise
     from jaxcorrl.results.tables import readable
-    from jaxcorrl.sweeps.selection import select
 
-    latex = checks.one_of("format", kind.lower(), ("markdown", "latex")) == "latex"
-    rows = readable(summarise(select(load(folder), where or [])))
-    print(rows.latex() if latex else rows.markdown())
+    kind = checks.one_of("format", kind.lower(), ("markdown", "latex", "text"))
+    summary = summarise(_selected(folder, where))
+    rows = readable(summary)
+    if kind == "text":
+        print_table(rows.headings, rows.rows, rows.words)
+    else:
+        print(rows.latex() if kind == "latex" else rows.markdown())
+    for caution in cautions(summary):
+        note(caution)
+
+
+def _selected(folder: Path, conditions: list[str] | None) -> "xr.Dataset":
+    """What conditions such as `adversary.blank=100` keep."""
+    from jaxcorrl.results.selection import axis_named, narrowed
+    from jaxcorrl.results.storage import load
+
+    dataset, kept = load(folder), dict[str, list[str]]()
+    for condition in conditions or ():
+        typed, _, value = (part.strip() for part in condition.partition("="))
+        if not value or (axis := axis_named(dataset, typed)) == "episode":
+            raise InputError(f"cannot read --where {condition}; write it as in learner=ucbvi")
+        kept.setdefault(axis, []).append(value)
+    return narrowed(dataset, kept)

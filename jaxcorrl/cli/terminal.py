@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import typer
-from rich import box, progress
+from rich import progress
 from rich.console import Console
-from rich.table import Column, Table
 
 # Without markup, so that a user's [0.9,0.8] is printed as typed.
 console = Console(markup=False, highlight=False, emoji=False)
@@ -28,14 +27,9 @@ def note(message: str) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], words: int) -> None:
     """The first so many columns hold words, and the others numbers."""
-    columns = (
-        Column(heading, justify="left" if index < words else "right", overflow="fold")
-        for index, heading in enumerate(headings)
-    )
-    table = Table(*columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
-    for row in rows:
-        table.add_row(*row)
-    console.print(table)
+    from jaxcorrl.results.tables import Table
+
+    say(f"\n{Table(headings, list(rows), words).text(console.width)}\n")
 
 
 def progress_bars() -> progress.Progress:

@@ -14,11 +14,11 @@ _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 def mean_and_band(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray]:
     """The mean over seeds, and its 95% Student interval, which is NaN for one seed."""
     values, seeds = values.astype(float), values.sizes["seed"]
-    mean, half_width = values.mean("seed", skipna=False), np.nan
-    if seeds > 1:
-        with np.errstate(invalid="ignore"):  # An overflowed regret has no interval.
+    with np.errstate(invalid="ignore"):  # An overflowed regret has no interval.
+        mean, half_width = values.mean("seed", skipna=False), np.nan
+        if seeds > 1:
             error = values.std("seed", ddof=1, skipna=False) / np.sqrt(seeds)
-        half_width = special.stdtrit(seeds - 1, 0.975) * error
+            half_width = special.stdtrit(seeds - 1, 0.975) * error
     return mean, mean - half_width, mean + half_width
 
 
@@ -49,6 +49,7 @@ def summarise(dataset: xr.Dataset) -> pd.DataFrame:
         # Later columns come last, so that the earlier ones keep their places.
         **{name: last[name] for name in accounts if "seed" not in last[name].dims},
         **{name: mean_and_band(last[name])[0] for name in ("on_target",) if name in last},
+        "worst_seed": last.regret.fillna(np.inf).idxmax("seed").astype(int),
     }
     table = xr.Dataset(columns).to_dataframe(grid_axes(dataset)).reset_index()
     return table.assign(episodes=[int(each) for each in table.episodes])

@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 import jaxcorrl as jc
-from jaxcorrl.figures.regret import regret_figure
 
 STORED = Path(__file__).parent.parent / "stored/v1/results"
 
@@ -32,7 +31,7 @@ def test_plot_writes_each_format(results, command, tmp_path, arguments, file, be
 def test_lines_are_means_or_medians_over_seeds(results):
     last = results.regret.values[1, :, :, -1]
     for quantiles, expected in ((False, last.mean(1)), (True, np.median(last, 1))):
-        line = regret_figure(results, "adversary_stop", quantiles).axes[0].lines[1]
+        line = jc.plot(results, "adversary.stop", quantiles=quantiles).axes[0].lines[1]
         np.testing.assert_allclose(line.get_xydata(), np.c_[results.adversary_stop, expected], 1e-6)
 
 

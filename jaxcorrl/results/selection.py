@@ -1,0 +1,146 @@
+"""One variable of a sweep's results, picked out by the names that its user types."""
+
+import os
+import warnings
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import xarray as xr
+
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.results.storage import load
+
+Results = xr.Dataset | xr.DataArray | str | os.PathLike
+Names = str | Sequence[str] | None
+Where = Mapping[str, Any] | None
+Labelled = TypeVar("Labelled", xr.Dataset, xr.DataArray)
+_MOST_LISTED = 12
+
+
+def opened(results: Results) -> xr.Dataset | xr.DataArray:
+    if isinstance(results, str | os.PathLike):
+        return load(results)
+    if not isinstance(results, xr.Dataset | xr.DataArray):
+        raise InputError(
+            f"results must be what jc.sweep gives, or its folder; got a {type(results).__name__}"
+        )
+    return results
+
+
+def variable_of(results: Results, name: str) -> xr.DataArray:
+    """Numbers over `seed` and any other dimensions. An array stands for itself."""
+    values = opened(results)
+    if isinstance(values, xr.Dataset):
+        values = values[checks.one_of("variable", name, list(map(str, values.data_vars)))]
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"the variable {values.name} does not hold numbers")
+    if empty := [axis for axis, size in values.sizes.items() if size == 0]:
+        raise InputError(f"the results have no {empty[0]} left")
+    if "seed" not in values.dims:
+        values = values.expand_dims("seed")
+    # After `.sel(learner="ucb")`, the learner can still be named.
+    values = values.expand_dims([axis for axis in values.coords if values[axis].ndim == 0])
+    values = values.assign_coords({axis: values[axis] for axis in values.dims})
+    for axis in values.dims:
+        if (twice := values.get_index(axis).duplicated()).any():
+            raise InputError(
+                f"the results have the {axis} {label_of(values[axis].values[twice][0])} twice; "
+                "give each its own label or number"
+            )
+    return values.reset_coords(drop=True)
+
+
+def axis_named(values: xr.Dataset | xr.DataArray, typed: str) -> str:
+    """A dimension. adversary.blank, as in an experiment, means adversary_blank."""
+    axes = [str(axis) for axis in values.dims if axis != "seed"]
+    if typed in axes:
+        return typed
+    name = str(typed).strip().lower().replace("-", "_").replace(".", "_")
+    name = {"episodes": "episode", "learners": "learner"}.get(name, name)
+    return checks.one_of("axis", "horizon" if name == "mdp_horizon" else name, axes)
+
+
+def axes_named(values: xr.DataArray, typed: Names) -> list[str]:
+    names: Any = [] if typed is None else typed if isinstance(typed, list | tuple) else [typed]
+    return [axis_named(values, name) for name in names]
+
+
+def other_axes(values: xr.DataArray, named: Sequence[str]) -> list[str]:
+    """The dimensions that were not named, and that still tell cells apart."""
+    if twice := [axis for axis in named if named.count(axis) > 1]:
+        raise InputError(f"the axis {twice[0]} is named twice")
+    return [str(x) for x, size in values.sizes.items() if size > 1 and x not in (*named, "seed")]
+
+
+def narrowed(values: Labelled, where: Where) -> Labelled:
+    """Keep one value, or a list of them in its order, of each axis in `where`."""
+    if not isinstance(where, Mapping | None):
+        raise InputError(f'where must be like {{"adversary.reward_budget": 100}}, got {where!r}')
+    for typed, wanted in (where or {}).items():
+        axis = axis_named(values, typed)
+        listed = np.array(wanted, object).ravel().tolist()
+        if not listed:
+            raise InputError(f"where keeps no value of {axis}")
+        places = [place_of(values[axis], each) for each in listed]
+        values = values.isel({axis: list(dict.fromkeys(places))})
+    return values
+
+
+def place_of(axis: xr.DataArray, wanted: Any) -> int:
+    """Where a label or a number is along an axis. A number may be given as text."""
+    labels = axis.values.tolist()
+    if axis.dtype.kind not in "iuf":
+        names = list(map(str, labels))
+        return names.index(checks.one_of(str(axis.name), str(wanted), names))
+    try:
+        number = float(wanted)
+    except (TypeError, ValueError):
+        number = np.nan
+    if number in labels:
+        return labels.index(number)
+    if len(near := np.flatnonzero(np.isclose(labels, number, rtol=1e-9, atol=0))) == 1:
+        return int(near[0])
+    raise InputError(f"{axis.name} has no {wanted}, only {_listed(map(label_of, labels))}")
+
+
+def at_the_end(values: xr.DataArray, named: Sequence[str], where: Where) -> xr.DataArray:
+    """What `where` keeps, at the last episode unless episodes were named."""
+    values = narrowed(values, where)
+    if "episode" not in values.dims or "episode" in (
+        *named,
+        *axes_named(values, list(where or ())),
+    ):
+        return values
+    return values.isel(episode=[int(values.episode.values.argmax())])
+
+
+def warn_of_gaps(values: xr.DataArray, *, may_lack: bool = True) -> None:
+    """Seeds without a number are never skipped, since they are seldom typical ones.
+
+    A cell that has none at all `may_lack` the variable, as a learner lacks another's diagnostic.
+    """
+    broken = (values.isnull() | (abs(values) == np.inf)).any("seed")
+    if may_lack and values.name != "regret" and values.notnull().any():
+        broken &= values.notnull().any("seed")
+    if broken.any():
+        first = broken.isel(dict(zip(broken.dims, np.argwhere(broken.values)[0], strict=True)))
+        place = ", ".join(f"{axis} {label_of(first[axis].item())}" for axis in broken.dims)
+        warnings.warn(
+            f"{values.name or 'the variable'} is missing or not finite for some seeds in "
+            f"{int(broken.sum()):,} of {broken.size:,} places, which are left without an "
+            f"estimate; the first is {place}",
+            stacklevel=3,
+        )
+
+
+def label_of(value: Hashable) -> str:
+    """A coordinate as text."""
+    return f"{value:.10g}" if isinstance(value, float | np.floating) else str(value)
+
+
+def _listed(labels: Iterable[str]) -> str:
+    every = list(labels)
+    shown = every if len(every) <= _MOST_LISTED else [*every[: _MOST_LISTED - 1], "...", every[-1]]
+    return ", ".join(shown)

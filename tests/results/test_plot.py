@@ -1,0 +1,98 @@
+import re
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from scipy import stats
+from sweep_results import BUDGET, ODD, made_up
+
+import jaxcorrl as jc
+from jaxcorrl.figures.style import line_styles
+
+
+def has_only_true_type(path):
+    return b"/FontFile2" in path.read_bytes() and b"/Type3" not in path.read_bytes()
+
+
+@pytest.mark.parametrize("quantiles", [False, (0.25, 0.9)])
+def test_lines_and_bands_are_over_seeds_alone(quantiles):
+    results = made_up()
+    figure = jc.plot(results, BUDGET, "my_cost", quantiles=quantiles)
+    assert [axes.get_title() for axes in figure.axes] == ["river", "lake"]
+    seeds = results.my_cost.values[1, 1, [1, 0, 2], :, -1]
+    expected = [seeds.mean(1), *stats.ttest_1samp(seeds, 0, axis=1).confidence_interval()]
+    centre, *edges = np.quantile(seeds, [0.5, *quantiles], 1) if quantiles else expected
+    np.testing.assert_allclose(figure.axes[1].lines[1].get_xydata(), np.c_[[0, 100, 1000], centre])
+    outline = figure.axes[1].collections[1].get_paths()[0].vertices[:, 1]
+    np.testing.assert_allclose(np.unique(outline), np.sort(np.ravel(edges)))
+
+
+def test_in_the_users_axes_other_axes_are_lines_and_the_file_has_true_type(tmp_path):
+    figure, before = Figure(), dict(matplotlib.rcParams.copy())
+    axes = figure.subplots()
+    assert jc.plot(made_up(), BUDGET, ax=axes, out=tmp_path / "a/b.pdf") is figure
+    labels = [line.get_label() for line in axes.lines]
+    assert labels == ["ucb, river", "ucb, lake", "uniform, river", "uniform, lake"]
+    assert len({(line.get_marker(), line.get_linestyle()) for line in axes.lines}) == 4
+    assert has_only_true_type(tmp_path / "a/b.pdf")
+    assert dict(matplotlib.rcParams.copy()) == before
+    with matplotlib.style.context("jaxcorrl.paper"):
+        figure.savefig(tmp_path / "own.pdf")
+    assert has_only_true_type(tmp_path / "own.pdf")
+
+
+def test_a_new_figure_fits_a_column_and_has_no_title(tmp_path):
+    learners = ["barbar-rl:policies=stationary,preset=practical,scale=0.125", "b", "c", "d"]
+    figure = jc.plot(made_up(learners), where={"mdp": "lake", BUDGET: 0}, log=True)
+    figure.savefig(tmp_path / "figure.pdf")
+    assert has_only_true_type(tmp_path / "figure.pdf")
+    assert re.search(rb"/MediaBox \[ 0 0 234 ", (tmp_path / "figure.pdf").read_bytes())
+    figure.draw_without_rendering()
+    box = figure.get_tightbbox()
+    assert 0 <= box.x0 < box.x1 <= 3.25
+    assert figure.get_suptitle() == figure.axes[0].get_title() == ""
+
+
+def test_odd_labels_stay_text(tmp_path):
+    results = made_up(ODD).rename(my_cost="$cost_1$ & 5%").sel(mdp="lake")
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        jc.plot(results, BUDGET, "$cost_1$ & 5%", title="$a_b$", out=tmp_path / "figure.svg")
+    drawing = (tmp_path / "figure.svg").read_text("utf-8")
+    drawing = drawing.replace("&amp;", "&").replace("&lt;", "<")
+    assert all(f"{label}</text>" in drawing for label in (*ODD, "$a_b$"))
+    figure = jc.plot(results, "learner", "$cost_1$ & 5%", where={BUDGET: 0})
+    assert figure.axes[0].get_xticklabels()[0].get_text() == r"\$5 & \$6"
+    assert figure.axes[0].get_ylabel().startswith(r"\$cost_1\$ & 5%")
+
+
+def test_a_logarithmic_axis_keeps_zero_and_says_so():
+    axes = jc.plot(made_up(), BUDGET, log=True, where={"mdp": "lake"}).axes[0]
+    assert (axes.get_xscale(), axes.get_yscale()) == ("symlog", "log")
+    assert axes.get_xlabel() == "Reward budget\n(symlog: linear up to 100)"
+    assert axes.get_xlim()[0] <= 0
+
+
+def test_lines_differ_in_colour_and_in_grey():
+    labels = ["thompson", "barbar-rl-cover", "ucbvi:scale=1", "ucbvi:scale=2", "barbar-rl", "mine"]
+    styles = line_styles(labels)
+    for key in ("color", "marker", "linestyle"):
+        assert len({style[key] for style in styles.values()}) == len(labels)
+    assert styles["barbar-rl"]["color"] == line_styles(["barbar-rl"])["barbar-rl"]["color"]
+    assert len({(x["marker"], x["linestyle"]) for x in line_styles(range(40)).values()}) == 40
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"out": "figure.jpeg"}, "choose from png, pdf, svg"),
+        ({"ax": [1, 2]}, "ax must be"),
+        ({"quantiles": (5, 95)}, r"quantiles\[0\] must be in"),
+        ({"log": "z"}, "unknown log"),
+        ({"lines": "episode"}, "named twice"),
+        ({"lines": "mdp"}, "30 panels, over the limit"),
+    ],
+)
+def test_a_bad_request_is_refused_by_name(options, message):
+    with pytest.raises(jc.InputError, match=message):
+        jc.plot(made_up("abcdefghij"), **options)
