@@ -13,6 +13,7 @@ nav:
       - choosing.md
       - attacks.md
       - sweeps.md
+      - tuning.md
       - accelerators.md
       - extending.md
   - Methods:

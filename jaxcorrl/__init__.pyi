@@ -20,6 +20,7 @@ from .tabular.policies import policy_set
 from .tabular.rollout import Trajectory, rollout
 from .tabular.spec import Spec
 from .tabular.successors import Successors
+from .tuning import Tuning, tune
 
 __version__: str
 
@@ -44,6 +45,7 @@ __all__ = [
     "Successors",
     "Tally",
     "Trajectory",
+    "Tuning",
     "adversaries",
     "compare",
     "estall",
@@ -64,4 +66,5 @@ __all__ = [
     "sweep",
     "table",
     "testing",
+    "tune",
 ]

@@ -1,4 +1,4 @@
-"""Pick every learner's practical constants, by one criterion and with 12 trials each.
+"""Pick every learner's practical constants with `jc.tune`, by one criterion and 12 trials each.
 
     python scripts/tune.py [LEARNER]...
 
@@ -14,11 +14,12 @@ uses these MDPs or seeds. It prints a Markdown table, whose constants go into ea
 
 import argparse
 import functools
-import itertools
-from collections.abc import Sequence
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import stress
 
@@ -30,18 +31,18 @@ TRIALS, SEEDS, ROOT = 12, 32, 20_211
 LENGTHS = (16_000, 1e8, 1e12)
 VETO_CASES = ("bandit", "bandit-ten-arms", "fork", "fork-long", "fork-small-gap")
 
-Trial = dict[str, float]
-
 
 def powers(first: float, count: int, step: float = 1) -> list[float]:
     return [float(f"{2 ** (first + step * index):.2g}") for index in range(count)]
 
 
-def grid(**axes: Sequence[float]) -> list[Trial]:
-    return [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
+def grid(**values: Sequence[float]) -> dict[str, Sequence[float]]:
+    assert math.prod(map(len, values.values())) == TRIALS
+    return values
 
 
-GRIDS: dict[str, list[Trial]] = {
+# A learner may have a line for each of its spellings, such as "ucbvi:preset=theory".
+GRIDS = {
     "barbar-rl": grid(scale=powers(-4, 12, 0.5)),
     "barbar-rl-cover": grid(scale=powers(-4, 12, 0.5)),
     "policy-elimination": grid(tolerance=powers(-6, 12)),
@@ -92,17 +93,6 @@ def attacks(mdp: jc.MDP) -> list[jc.Adversary]:
     return [flip.replace(strength=0), flip, mix]
 
 
-@functools.partial(jax.jit, static_argnames="lengths")
-def mean_regrets(mdp: jc.MDP, learners: jc.Learner, foe: jc.Adversary, lengths: tuple) -> jax.Array:
-    """[trials, lengths], for a stack of learners."""
-
-    def one_run(key: jax.Array, learner: jc.Learner) -> jax.Array:
-        return jc.simulate(key, mdp, learner, foe, episodes=lengths[-1], records=lengths).regret
-
-    keys = jax.random.split(jax.random.key(ROOT), SEEDS)
-    return jax.vmap(jax.vmap(one_run, (0, None)), (None, 0))(keys, learners).mean(1)
-
-
 def accepts(learner: jc.Learner, mdp: jc.MDP) -> bool:
     try:
         jax.eval_shape(lambda: jc.simulate(jax.random.key(0), mdp, learner, episodes=1))
@@ -111,65 +101,87 @@ def accepts(learner: jc.Learner, mdp: jc.MDP) -> bool:
     return True
 
 
-def scores(candidates: list[jc.Learner]) -> np.ndarray:
-    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *candidates)
-    lengths = LENGTHS if isinstance(candidates[0], jc.PhasedLearner) else LENGTHS[:1]
-    apart = isinstance(candidates[0], jc.learners.PolicyElimination)
-    regrets = [
-        np.asarray(mean_regrets(mdp, stacked, foe, run), float)
+def tasks(learner: jc.Learner) -> list[dict[str, Any]]:
+    """The experiments on which a learner is scored."""
+    lengths = LENGTHS if isinstance(learner, jc.PhasedLearner) else LENGTHS[:1]
+    apart = isinstance(learner, jc.learners.PolicyElimination)
+    return [
+        {"mdp": mdp, "adversary": attacks(mdp), "episodes": run[-1], "records": run}
         for run in ([(length,) for length in lengths] if apart else [lengths])
         for mdp in tuning_mdps()
-        if accepts(candidates[0], mdp)
-        for foe in attacks(mdp)
+        if accepts(learner, mdp)
     ]
-    return np.exp(np.log1p(regrets).mean((0, 2)))
 
 
-@jax.jit
-def raises_false_alarms(mdp: jc.MDP, learner: jc.Learner) -> jax.Array:
-    def fails(key: jax.Array) -> jax.Array:
-        return jc.simulate(key, mdp, learner, episodes=100_000, records=1).diagnostics["fails"]
+@functools.partial(jax.jit, static_argnames="episodes")
+def clean_runs(mdp: jc.MDP, learner: jc.Learner, episodes: int) -> tuple[jax.Array, dict]:
+    """Each seed's regret and diagnostics."""
 
-    return jax.vmap(fails)(jax.random.split(jax.random.key(ROOT), SEEDS)).any()
+    def one_seed(key: jax.Array) -> tuple[jax.Array, dict]:
+        run = jc.simulate(key, mdp, learner, episodes=episodes, records=1)
+        return run.regret, run.diagnostics
+
+    return jax.vmap(one_seed)(jax.random.split(jax.random.key(ROOT), SEEDS))
 
 
-@jax.jit
-def settles_on_a_wrong_arm(learner: jc.Learner) -> jax.Array:
+def raises_false_alarms(learner: jc.Learner) -> bool:
+    return any(clean_runs(mdp, learner, 100_000)[1]["fails"].any() for mdp in tuning_mdps())
+
+
+def settles_on_a_wrong_arm(learner: jc.Learner) -> bool:
     """A strong prior about 1/2 hides an arm with a high mean, and the tuning bandit has none."""
-    mdp, length = jc.mdps.bandit((0.95, 0.85, 0.6)), LENGTHS[0]
-
-    def regret(key: jax.Array) -> jax.Array:
-        return jc.simulate(key, mdp, learner, episodes=length, records=1).regret
-
-    return jax.vmap(regret)(jax.random.split(jax.random.key(ROOT), SEEDS)).max() > 0.1 * length / 2
+    regrets, _ = clean_runs(jc.mdps.bandit((0.95, 0.85, 0.6)), learner, LENGTHS[0])
+    return bool(regrets.max() > 0.1 * LENGTHS[0] / 2)
 
 
-def is_vetoed(name: str, trial: Trial) -> bool:
-    if name == "thompson":
-        return bool(settles_on_a_wrong_arm(jc.learners.Thompson(**trial)))
-    if name == "cobe":
-        return any(raises_false_alarms(mdp, jc.learners.Cobe(**trial)) for mdp in tuning_mdps())
-    return name in stress.LEARNERS and any(
-        stress.failures(stress.stress(case, name, **trial)) for case in VETO_CASES
-    )
+def fails_under_stress(spelling: str, learner: jc.Learner) -> bool:
+    entry = look_up("learner", spelling)
+    constants = entry.parameters | {key: getattr(learner, key) for key in GRIDS[spelling]}
+    return any(stress.failures(stress.stress(case, entry.name, **constants)) for case in VETO_CASES)
+
+
+# By a whole spelling, or else by the learner's name.
+VETOES: dict[str, Callable[[jc.Learner], bool]] = {
+    "barbar-rl": functools.partial(fails_under_stress, "barbar-rl"),
+    "barbar-rl-cover": functools.partial(fails_under_stress, "barbar-rl-cover"),
+    "scout": functools.partial(fails_under_stress, "scout"),
+    "cobe": raises_false_alarms,
+    "thompson": settles_on_a_wrong_arm,
+}
+
+
+def name_in(spelling: str) -> str:
+    return spelling.partition(":")[0]
+
+
+def row(spelling: str) -> str:
+    """Tune one learner, and give its row of the table."""
+    trials = jc.tune(
+        {spelling: GRIDS[spelling]},
+        tasks=tasks(look_up("learner", spelling).build()),
+        veto=VETOES.get(spelling, VETOES.get(name_in(spelling))),
+        seeds=SEEDS,
+        seed=ROOT,
+    ).trials
+    (winner,) = trials[trials.outcome == "chosen"].itertuples()
+    chosen = ", ".join(f"{key}={value:g}" for key, value in winner.parameters.items())
+    vetoed, every = sum(trials.outcome == "vetoed"), " ".join(map("{:.0f}".format, trials.score))
+    return f"| {spelling} | {chosen} | {winner.score:.0f} | {vetoed} | {winner.edge} | {every} |"
 
 
 def main() -> None:
-    names = {name.partition(":")[0]: name for name in GRIDS}
-    assert set(names) == set(LEARNERS) - {"uniform"}
-    assert all(len(trials) == TRIALS for trials in GRIDS.values())
+    assert set(map(name_in, GRIDS)) == set(LEARNERS) - {"uniform"}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("learners", nargs="*", metavar="LEARNER", help=", ".join(names))
-    print("| Learner | Chosen | Score | Better, but vetoed | Scores of all trials |")
-    print("|---|---|--:|--:|---|")
-    for name in parser.parse_args().learners or names:
-        trials = GRIDS[names[name]]
-        found = scores([look_up("learner", names[name]).given(**trial).build() for trial in trials])
-        ranked = np.argsort(found)
-        place = next(i for i, trial in enumerate(ranked) if not is_vetoed(name, trials[trial]))
-        chosen = ", ".join(f"{key}={value:g}" for key, value in trials[ranked[place]].items())
-        every = " ".join(f"{score:.0f}" for score in found)
-        print(f"| {name} | {chosen} | {found[ranked[place]]:.0f} | {place} | {every} |", flush=True)
+    parser.add_argument("learners", nargs="*", metavar="LEARNER", help=", ".join(GRIDS))
+    spellings = []
+    for asked in parser.parse_args().learners or GRIDS:
+        found = [asked] if asked in GRIDS else [each for each in GRIDS if name_in(each) == asked]
+        spellings += found or parser.error(f"no grid for {asked}; choose from {', '.join(GRIDS)}")
+    warnings.filterwarnings("ignore", ".*at the edge of its grid")  # The table says so.
+    print("| Learner | Chosen | Score | Better, but vetoed | At an edge | Scores of all trials |")
+    print("|---|---|--:|--:|---|---|")
+    for spelling in spellings:
+        print(row(spelling), flush=True)
 
 
 if __name__ == "__main__":
