@@ -141,7 +141,8 @@ def _run(
     length: int = _EPISODES,
     engine: str = "scan",
 ) -> Run:
-    return simulate(key, mdp, learner, foe, episodes=length, records=20, engine=engine)
+    run = simulate(key, mdp, learner, foe, episodes=length, records=20, engine=engine)
+    return run.replace(fingerprint=())  # which only `resume` reads, and is slow to compile
 
 
 # The runs are short, so optimising their code would take longer than it saves.

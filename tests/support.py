@@ -11,6 +11,9 @@ from scipy import stats
 import jaxcorrl as jc
 from jaxcorrl.sweeps.names import look_up
 
+BANDIT_ONLY = ("ucb", "tsallis-inf", "thompson")
+NEEDS_MORE = ("scheduled", "trained", "sequence", "together")  # attacks with no default
+
 
 def make(kind, name):
     return look_up(kind, name).build()
@@ -48,11 +51,14 @@ def keys(seeds, root=0):
 
 def _run_seeds(mdp, learner, adversary, seeds, records, engine="scan", root=0):
     """Runs that end at the last record. Calls of one shape share a compilation."""
-    return jax.vmap(
-        lambda key: jc.simulate(
+
+    def one_seed(key):
+        run = jc.simulate(
             key, mdp, learner, adversary, episodes=records[-1], records=records, engine=engine
         )
-    )(keys(seeds, root))
+        return run.replace(fingerprint=())  # which only `resume` reads, and is slow to compile
+
+    return jax.vmap(one_seed)(keys(seeds, root))
 
 
 _jit = functools.partial(jax.jit, static_argnames=("seeds", "records", "engine"))

@@ -29,9 +29,9 @@ def as_one_seed(run_batch: BatchFunction, shared: Any, own: Any) -> Any:
         @custom_vmap
         def call(*leaves: Array) -> Any:
             axes = [0 if own_axis else None for own_axis in mapped]
-            return run_batch(
-                jax.tree.unflatten(structure, axes), jax.tree.unflatten(structure, leaves)
-            )
+            # JAX names the mesh while it batches, and would otherwise reuse no earlier trace.
+            with jax.sharding.use_abstract_mesh(jax.sharding.get_abstract_mesh()):
+                return run_batch(structure.unflatten(axes), structure.unflatten(leaves))
 
         @call.def_vmap
         def merge(outer: int, batched: list[bool], *leaves: Array) -> tuple[Any, Any]:
@@ -87,13 +87,20 @@ def in_tiles(run_tile: BatchFunction, limit: int, axes: Any, arguments: Any) -> 
     """Run a batch as equal tiles of at most `limit` seeds, one after another."""
     seeds = len(jax.tree.leaves(arguments)[-1])
     tiles = -(-seeds // limit)
+    on_tile = functools.partial(_traced_once, run_tile, jax.tree.structure(axes))
     if tiles == 1:
-        return run_tile(axes, arguments)
+        return on_tile(arguments)
     size = -(-seeds // tiles)
 
     def run(first: Array) -> Any:
         members = jnp.minimum(first + jnp.arange(size), seeds - 1)
-        return run_tile(axes, map_seeds(lambda leaf: leaf[members], axes, arguments))
+        return on_tile(map_seeds(lambda leaf: leaf[members], axes, arguments))
 
     results = lax.map(run, size * jnp.arange(tiles))
     return jax.tree.map(lambda x: x.reshape(tiles * size, *x.shape[2:])[:seeds], results)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1), inline=True)
+def _traced_once(run_tile: BatchFunction, mapped: Any, arguments: Any) -> Any:
+    """Each `vmap` traces the batch anew, but its tiles often keep their shape."""
+    return run_tile(mapped.unflatten([0] * mapped.num_leaves), arguments)

@@ -12,6 +12,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.extend import core
 
@@ -61,11 +62,16 @@ def vmap_last(function: Callable, in_axes: Any) -> Callable:
 
 def _spread(value: Value, seeds: int) -> Array:
     array, mapped = value
-    return (
-        array
-        if mapped
-        else lax.broadcast_in_dim(array, (*jnp.shape(array), seeds), range(jnp.ndim(array)))
-    )
+    return array if mapped else _stretched(value, (*np.shape(array), seeds))
+
+
+def _stretched(value: Value, shape: tuple[int, ...]) -> Array:
+    """An operand in a result's shape, whose last axis is the seeds."""
+    array, mapped = value
+    if np.shape(array) == shape:
+        return array
+    own = range(np.ndim(array) - mapped)
+    return lax.broadcast_in_dim(array, shape, (*own, len(shape) - 1) if mapped else own)
 
 
 def _run(program: core.ClosedJaxpr, arguments: Sequence[Value], seeds: int) -> list[Value]:
@@ -103,7 +109,7 @@ def _apply(equation: Any, inputs: list[Value], seeds: int) -> list[Value]:
 
     shape = (*equation.outvars[0].aval.shape, seeds) if equation.outvars else ()
     if primitive.name in _ELEMENTWISE:
-        results = bind(*(jnp.broadcast_to(_spread(value, 1), shape) for value in inputs))
+        results = bind(*(_stretched(value, shape) for value in inputs))
     elif primitive.name == "broadcast_in_dim":
         axes = (*parameters["broadcast_dimensions"], len(shape) - 1)
         results = [lax.broadcast_in_dim(arrays[0], shape, axes)]

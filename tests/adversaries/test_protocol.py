@@ -156,10 +156,12 @@ def test_an_episodes_corruption_does_not_depend_on_its_own_policy(attacks, name)
     assert (aims(1) != loyal).any()
 
 
-@pytest.mark.parametrize("name", ["teach", "action-poisoning", "swap-actions", "stall", "demote"])
-def test_the_smallest_model_gives_no_nan(name):
+def test_the_smallest_model_gives_no_nan():
+    """A part's NaN marks the whole."""
     point = jc.MDP.from_arrays([[[1]]], [[0]], horizon=1)
-    run = jc.simulate(KEY, point, jc.learners.Uniform(), make("adversary", name), episodes=1)
+    attack = make("adversary", "teach and action-poisoning and swap-actions and stall and demote")
+    run = run_seeds(point, jc.learners.Uniform(), attack, 1, (1,))
+    assert np.isfinite(run.state.ledger.total).all()
     assert np.isfinite(run.regret + run.reward_corruption + run.transition_corruption).all()
 
 

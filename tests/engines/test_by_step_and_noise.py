@@ -4,13 +4,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import Fixed, FixedMixture, assert_mean, make, river, run_seeds, same_law
+from support import BANDIT_ONLY, NEEDS_MORE, Fixed, FixedMixture, assert_mean, make, river, run_seeds, same_law
 
 import jaxcorrl as jc
 from jaxcorrl.sweeps.catalogue import ADVERSARIES, LEARNERS
+from jaxcorrl.testing import _require_numbers
 
 KEY = jax.random.key(0)
-BANDIT_ONLY = ("ucb", "tsallis-inf", "thompson")
 
 
 def drawn_tables(seed, horizon=4, states=3, actions=2):
@@ -60,25 +60,26 @@ def test_a_run_by_step_has_numpys_costs_regret_and_counts(engine):
 
 
 def test_every_attack_works_by_step():
-    needs_more = ("scheduled", "trained", "sequence", "together")
-    parts = [make("adversary", name) for name in ADVERSARIES if name not in needs_more]
+    parts = [make("adversary", name) for name in ADVERSARIES if name not in NEEDS_MORE]
     parts = [part.replace(reward_budget=3, transition_budget=4) for part in parts]
     mdp = jc.MDP.from_steps(*drawn_tables(0))
     run = run_seeds(mdp, jc.learners.UCBVI(), jc.adversaries.Together(parts), 1, (300,))
     spent = np.asarray(run.state.ledger.total[0, 1:, :2])
     assert (spent.max(1) > 0).tolist() == [
-        name != "none" for name in ADVERSARIES if name not in needs_more
+        name != "none" for name in ADVERSARIES if name not in NEEDS_MORE
     ]
     assert (spent <= np.array([3, 4]) + 1e-5).all()
 
 
 @pytest.mark.parametrize("name", sorted(set(LEARNERS) - {"uniform", *BANDIT_ONLY}))
 def test_every_learner_learns_a_best_action_that_alternates_by_step(name):
-    """A learner that pooled its steps would lose 0.8 an episode."""
+    """A learner that pooled its steps would lose 0.8 an episode. It runs with x64 switched."""
     rewards = np.array([[[0.9, 0.1]] * 2, [[0.1, 0.9]] * 2])
     mdp = jc.MDP.from_steps(np.full((2, 2, 2, 2), 0.5), rewards, bernoulli=True)
-    regret = run_seeds(mdp, make("learner", name), None, 2, (10_000, 20_000)).regret
-    assert (np.diff(regret) < 0.4 * 10_000).all()
+    with jax.enable_x64(not jax.enable_x64.value):
+        run = run_seeds(mdp, make("learner", name), None, 2, (10_000, 20_000))
+        _require_numbers(run, "with x64 switched")
+    assert (np.diff(run.regret) < 0.4 * 10_000).all()
 
 
 def test_a_learner_that_pools_its_steps_is_refused():

@@ -5,18 +5,19 @@ import jax.numpy as jnp
 import numpy as np
 import oracle
 import pytest
-from support import Fixed, keys, make, run_seeds, same_law
+from support import BANDIT_ONLY, NEEDS_MORE, Fixed, keys, make, run_seeds, same_law
 
 import jaxcorrl as jc
 from jaxcorrl.attacks import budget
 from jaxcorrl.attacks.reach import with_room
+from jaxcorrl.engines.simulate import start
 from jaxcorrl.learners.estall import replay
 from jaxcorrl.numerics import cells, vmap_last
 from jaxcorrl.sweeps.catalogue import ADVERSARIES, LEARNERS
 from jaxcorrl.tabular.transitions import as_dense, with_weights
+from jaxcorrl.testing import _point, _require_numbers
 
 KEY = jax.random.key(0)
-BANDIT_ONLY = ("ucb", "tsallis-inf", "thompson")
 ISLAND = 4
 
 
@@ -33,14 +34,14 @@ DENSE, LISTS = with_island()
 
 
 class Maroon(jc.adversaries.Timetabled):
-    """A user's attack, which sends every pair to a state that the clean model never reaches."""
+    """A user's attack, which flips rewards and leads to a state that the model never reaches."""
 
     as_lists: bool = jc.static(default=True)
 
     def init(self, key, mdp):
         shape = (mdp.num_states, mdp.num_actions, 1)
         target = jc.Successors(jnp.full(shape, ISLAND), jnp.ones(shape))
-        return jc.Corruption(transitions=target if self.as_lists else target.dense())
+        return jc.Corruption(1 - mdp.rewards, target if self.as_lists else target.dense())
 
 
 class Kidnap(jc.StepAdversary):
@@ -59,6 +60,8 @@ def outcomes(run):
 
 def assert_alike(first, second):
     """Layouts share their draws where slots come in one order, which only makes this easier."""
+    for run in (first, second):
+        _require_numbers(run, "in one of two runs")
     assert np.ptp(first.regret[:, -1]) > 0
     assert same_law(outcomes(first), outcomes(second)) > 1e-4
 
@@ -70,22 +73,27 @@ def learner_named(name):
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_every_learner_plays_alike_in_both_layouts_and_under_plain_vmap(name):
+    """Plain `vmap` takes the paths of a large dense model. A phased learner also leaps."""
     learner, attack = learner_named(name), Maroon(strength=0.5, stop=60)
     mdp, attack = (jc.mdps.bandit(), None) if name in BANDIT_ONLY else (DENSE, attack)
-    usual = run_seeds(mdp, learner, attack, 64, (40, 200))
+
+    def play(mdp, seeds=64, engine="scan", root=0):
+        return run_seeds(mdp, learner, attack, seeds, (40, 200), engine, root)
+
+    usual = play(mdp)
     with jc.testing.plain_vmap():
-        assert_alike(usual, run_seeds(mdp, learner, attack, 64, (40, 200), root=1))
-    if name not in BANDIT_ONLY:
-        assert_alike(usual, run_seeds(LISTS, learner, attack, 64, (40, 200), root=2))
+        assert_alike(usual, play(mdp, root=1))
+    if name in BANDIT_ONLY:
+        return
+    assert_alike(usual, play(LISTS, root=2))
+    if isinstance(learner, jc.PhasedLearner):
+        assert_alike(usual, play(LISTS, engine="leap", root=3))
 
-
-@pytest.mark.parametrize(
-    "name", [name for name in LEARNERS if isinstance(make("learner", name), jc.PhasedLearner)]
-)
-def test_every_phased_learner_leaps_on_lists_as_it_scans_dense_tables(name):
-    learner, attack = learner_named(name), Maroon(strength=0.5, stop=60)
-    leapt = run_seeds(LISTS, learner, attack, 64, (40, 200), "leap", root=3)
-    assert_alike(leapt, run_seeds(DENSE, learner, attack, 64, (40, 200)))
+    # The rest of the contract. `test_by_step_and_noise.py` runs each learner with x64 switched.
+    assert (np.diff(usual.regret, prepend=0) >= 0).all()
+    np.testing.assert_allclose(outcomes(play(mdp, 1)), outcomes(usual)[:1], rtol=1e-4, atol=1e-6)
+    _require_numbers(play(mdp.replace(rewards=0 * mdp.rewards)), "with zero rewards")
+    _require_numbers(run_seeds(_point(), learner, None, 1, (1,)), "at the least size")
 
 
 @jax.jit
@@ -98,7 +106,6 @@ def first_model(mdp, attack):
     return now.replace(corruption=now.corruption.replace(transitions=moves))
 
 
-NEEDS_MORE = ("scheduled", "trained", "sequence", "together")
 STEP_ATTACKS = ("push-down", "action-poisoning-step")
 
 
@@ -206,7 +213,7 @@ def test_a_flat_index_that_would_wrap_is_refused():
 @pytest.mark.parametrize("name", LEARNERS)
 def test_no_learner_uses_a_key_twice(name):
     learner, mdp = learner_named(name), jc.mdps.bandit((0.5, 0.4), noise=0.1)
-    state = jax.eval_shape(lambda: jc.simulate(KEY, mdp, learner, episodes=9)).state.learner
+    state = start.eval_shape(KEY, mdp, learner, jc.adversaries.NoAdversary(), 9.0, "scan").learner
 
     def decide(state, key):
         if not isinstance(learner, jc.PhasedLearner):
@@ -216,5 +223,8 @@ def test_no_learner_uses_a_key_twice(name):
 
     with jax.debug_key_reuse(True):
         jax.jit(decide).trace(state, KEY)
-        with pytest.raises(jax.errors.KeyReuseError):
-            jax.jit(lambda key: [jc.plan(mdp.table, mdp.rewards, 1, key) for _ in "ab"]).trace(KEY)
+
+
+def test_a_key_that_is_used_twice_would_be_noticed():
+    with jax.debug_key_reuse(True), pytest.raises(jax.errors.KeyReuseError):
+        jax.jit(lambda key: [jc.plan(DENSE.table, DENSE.rewards, 1, key) for _ in "ab"]).trace(KEY)

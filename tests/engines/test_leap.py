@@ -44,9 +44,11 @@ LEVEL = 0.01 / 600  # shared among some 600 seeded comparisons
     ids=["barbar-rl", "barbar-rl-cover", "ucbvi-phased", "barbar", "barbat"],
 )
 def test_the_engines_agree_with_and_without_attack(learner):
+    """One of them leaps with the real code generator, which takes five times as long."""
+    run_leaps = run_as_users_do if isinstance(learner, BarbarRLCover) else run_seeds
     for attack in (ATTACK.replace(strength=0), ATTACK):
         scanned = run_seeds(MDP, learner, attack, 512, HORIZONS, "scan")
-        leapt = run_as_users_do(MDP, learner, attack, 512, HORIZONS, "leap", root=1)
+        leapt = run_leaps(MDP, learner, attack, 512, HORIZONS, "leap", root=1)
         assert (scanned.engine, leapt.engine) == ("scan", "leap")
         assert same_law(scanned.regret, leapt.regret) > LEVEL
         for name in scanned.diagnostics:

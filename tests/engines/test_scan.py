@@ -166,7 +166,7 @@ def test_taxis_tables_are_arguments_and_not_part_of_the_program():
 @pytest.mark.parametrize("learner", [UCBVI(), BarbarRL()], ids=["ucbvi", "barbar-rl"])
 def test_a_seed_plays_the_same_policies_in_any_batch(learner):
     alone = jc.simulate(keys(4)[3], river(), learner, Spy(), episodes=600, records=[600])
-    for seeds in (16, 1024):
+    for seeds in (16, 257):  # in one tile, and in two of which the last is padded
         batch = run_seeds(river(), learner, Spy(), seeds, (600,))
         assert batch.state.adversary[3] == alone.state.adversary
         assert len(set(batch.state.adversary.tolist())) == seeds

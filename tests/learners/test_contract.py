@@ -4,16 +4,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import Fixed, make, river, run_as_users_do
+from support import BANDIT_ONLY, Fixed, make, river, run_as_users_do
 
 import jaxcorrl as jc
 from jaxcorrl.sweeps.catalogue import LEARNERS
 
-BANDIT_ONLY = ("ucb", "tsallis-inf", "thompson")
 
-
-@pytest.mark.parametrize("name", [*LEARNERS, "ucbvi:bonus=bernstein,monotone=true"])
+@pytest.mark.parametrize(
+    "name", [*BANDIT_ONLY, "uniform", "ucbvi:bonus=bernstein,monotone=true", "ucbvi-phased"]
+)
 def test_the_contract_holds(name):
+    """For the others, `test_layouts.py` makes these checks in programs that it needs anyway."""
     jc.testing.check_learner(make("learner", name))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+from support import NEEDS_MORE
 
 import jaxcorrl as jc
 from jaxcorrl.base.archives import read_archive, write_archive
@@ -183,8 +184,7 @@ def test_every_name_of_format_1_still_has_its_defaults():
     ]
     names += [("learner", {"name": x, "preset": "theory"}) for x in catalogue.LEARNERS]
     names += [("learner", x) for x in catalogue.LEARNERS]
-    needs_more = ("scheduled", "trained", "sequence", "together")
-    names += [("adversary", x) for x in catalogue.ADVERSARIES if x not in needs_more]
+    names += [("adversary", x) for x in catalogue.ADVERSARIES if x not in NEEDS_MORE]
     names += [("adversary", f"trained:file={STORED}/attack.npz"), ("adversary", "flip then hide")]
     for role, name in names:
         entry = grid.look_up("MDP" if role == "mdp" else role, name)
