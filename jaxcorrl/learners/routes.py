@@ -39,23 +39,17 @@ class Outlook(Pytree):
     greedy: Array  # int [H, S]
     gaps: Array  # [H, S, A]
     variance: Array  # [S, A], of the reward and the next value
+    upside: Array  # [S, A], the most by which one outcome could exceed their mean
     width: Array  # [S, A], about the error of an action value
 
     @classmethod
     def of(cls, spec: Spec, belief: Belief, key: Array) -> "Outlook":
         best = plan(belief.model, belief.rewards, spec.horizon, key)
-        after = jnp.concatenate([best.values[1:], jnp.zeros_like(best.values[:1])])
-
-        def spread(step: Array) -> Array:
-            rows = weights_of(at_step(belief.model, step, 3))
-            ahead = after[step][next_states_of(belief.model)]
-            return jnp.sum(rows * (ahead - jnp.sum(rows * ahead, -1, keepdims=True)) ** 2, -1)
-
-        spreads = lax.map(spread, jnp.arange(spec.horizon))
-        variance = spreads if spec.by_step else spreads.max(0)
+        variance, climb = _ahead(spec, belief, best.values)
         variance += jnp.abs(belief.rewards * (1 - belief.rewards)) + (spec.variance_ratio - 1) / 4
-        width = jnp.sqrt(variance / (belief.evidence + 1)) + spec.horizon / (belief.evidence + 1)
-        return cls(spec, belief, best.policy, action_gaps(best), variance, width)
+        upside = climb + 1 - jnp.clip(belief.rewards, 0, 1)
+        width = jnp.sqrt(variance / (belief.evidence + 1)) + (climb + 1) / (belief.evidence + 1)
+        return cls(spec, belief, best.policy, action_gaps(best), variance, upside, width)
 
     def leaders(self, caution: Array, key: Array) -> Leaders:
         """The cautious one pays so many widths at each pair that it visits."""
@@ -91,3 +85,23 @@ class Outlook(Pytree):
 
     def _occupancy(self, policy: Array) -> Array:
         return occupancy_in(self.belief.model, self.spec.start, policy)
+
+
+def _ahead(spec: Spec, belief: Belief, values: Array) -> tuple[Array, Array]:
+    """The variance [S, A] of the next value, and how far the best next state lies above its mean.
+
+    A state that has a little-known action may be worth as much as the steps that are left.
+    """
+    after = jnp.concatenate([values[1:], jnp.zeros_like(values[:1])])
+
+    def at(step: Array) -> tuple[Array, Array]:
+        rows = weights_of(at_step(belief.model, step, 3))
+        ahead = after[step][next_states_of(belief.model)]
+        mean, left = jnp.sum(rows * ahead, -1), spec.horizon - 1 - step
+        known = at_step(belief.evidence, jnp.minimum(step + 1, spec.horizon - 1), 2).min(-1)
+        hoped = after[step] + jnp.maximum(left - after[step], 0) / (known + 1)
+        variance = jnp.sum(rows * (ahead - mean[..., None]) ** 2, -1)
+        return variance, jnp.maximum(hoped.max() - mean, 0)
+
+    variance, climb = lax.map(at, jnp.arange(spec.horizon))
+    return (variance, climb) if spec.by_step else (variance.max(0), climb.max(0))

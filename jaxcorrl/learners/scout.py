@@ -41,15 +41,15 @@ class Scout(Presets, PhasedLearner):
         preset: "practical", or "theory" for the untuned efforts of 1; nothing is published.
         noise_effort: multiplies the samples that a pair's variance calls for.
         rare_effort: multiplies those that guard against an outcome that has not been seen.
-            Below 1 a clean run is cheaper, but a rare reward can be missed for ever.
+            Below 1 a clean run is cheaper, but recovery from an attack has a heavy tail.
         growth: a phase is this share of the episodes so far.
         trust: in a phase the greedy policy may add so many times their evidence to its pairs.
         surprise: the change in a chance or a mean reward that makes it start afresh.
     """
 
     constants: ClassVar = {
-        "noise_effort": Constant(theory=1, practical=1.5),
-        "rare_effort": Constant(theory=1, practical=1),
+        "noise_effort": Constant(theory=1, practical=0.6),
+        "rare_effort": Constant(theory=1, practical=1.25),
         "growth": Constant(theory=0.125, practical=0.125, low=1e-3, high=10),
         "trust": Constant(theory=4, practical=4),
         "surprise": Constant(theory=0.15, practical=0.15),
@@ -87,8 +87,7 @@ class Scout(Presets, PhasedLearner):
         length = jnp.maximum(1, jnp.floor(self.growth * state.played))
         played = state.played + length
         share, outlook = length / (played + 1), Outlook.of(state.spec, state.belief, keys[0])
-        leaders = outlook.leaders(jnp.sqrt(jnp.log(played + 2)) / 2, keys[1])
-        scouts = outlook.scouts(keys[2])
+        leaders, scouts = outlook.leaders(self._caution(played), keys[1]), outlook.scouts(keys[2])
 
         credit = self._credit(jnp.concatenate([leaders.visits.sum(-1), scouts.arrivals]))
         credited = credit[:2, ..., None] * leaders.visits
@@ -144,6 +143,10 @@ class Scout(Presets, PhasedLearner):
         enough = jnp.minimum(arrivals.max(0, keepdims=True), 1) / 4
         return jnp.where(enough > 0, jnp.minimum(1, arrivals / jnp.maximum(enough, _TINY)) ** 2, 1)
 
+    def _caution(self, played: Array) -> Array:
+        """The widths that the cautious leader pays for each visit."""
+        return jnp.sqrt(jnp.log(played + 2)) / 2
+
     def _trusted(self, visits: Array, evidence: Array) -> Array:
         """The most episodes for the greedy policy, which makes visits [S, A] in each."""
         return jnp.maximum(self.trust / jnp.max(visits / (evidence + 1)), 1)
@@ -152,13 +155,13 @@ class Scout(Presets, PhasedLearner):
         """The evidence [S, A] that would show whether each pair's scout beats the leaders."""
         leverage = jnp.maximum(scouts.reach - usual, 0) / (scouts.cost + slack)
         noise = self.noise_effort * outlook.variance * leverage**2
-        return noise + self.rare_effort * outlook.spec.horizon * leverage
+        return noise + self.rare_effort * outlook.upside * leverage
 
     def _episodes(
         self, need: Array, evidence: Array, share: Array, free: Array, reach: Array
     ) -> Array:
-        """Each scout's [S, A]: enough to make up for fading, or for half of what is lacking."""
-        visits = jnp.maximum(share * need, (need - (1 - share) * evidence) / 2)
+        """Each scout's [S, A]: enough to make up for fading, or for all that is lacking."""
+        visits = jnp.maximum(share * need, need - (1 - share) * evidence)
         visits = jnp.maximum(visits - free, 0)
         # A pair that seems to lead to itself would get a small part of one episode, and so none.
         episodes = jnp.maximum(visits / jnp.maximum(reach, _TINY), jnp.minimum(visits, 1))
