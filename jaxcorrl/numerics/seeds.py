@@ -31,7 +31,7 @@ def as_one_seed(run_batch: BatchFunction, shared: Any, own: Any) -> Any:
             axes = [0 if own_axis else None for own_axis in mapped]
             # JAX names the mesh while it batches, and would otherwise reuse no earlier trace.
             with jax.sharding.use_abstract_mesh(jax.sharding.get_abstract_mesh()):
-                return run_batch(structure.unflatten(axes), structure.unflatten(leaves))
+                return run_batch(*(jax.tree.unflatten(structure, each) for each in (axes, leaves)))
 
         @call.def_vmap
         def merge(outer: int, batched: list[bool], *leaves: Array) -> tuple[Any, Any]:

@@ -4,7 +4,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import BANDIT_ONLY, NEEDS_MORE, Fixed, FixedMixture, assert_mean, make, river, run_seeds, same_law
+from support import (
+    BANDIT_ONLY,
+    NEEDS_MORE,
+    Fixed,
+    FixedMixture,
+    assert_mean,
+    make,
+    river,
+    run_seeds,
+    same_law,
+)
 
 import jaxcorrl as jc
 from jaxcorrl.sweeps.catalogue import ADVERSARIES, LEARNERS

@@ -44,7 +44,7 @@ LEVEL = 0.01 / 600  # shared among some 600 seeded comparisons
     ids=["barbar-rl", "barbar-rl-cover", "ucbvi-phased", "barbar", "barbat"],
 )
 def test_the_engines_agree_with_and_without_attack(learner):
-    """One of them leaps with the real code generator, which takes five times as long."""
+    """One of them leaps with the real code generator, which compiles five times as slowly."""
     run_leaps = run_as_users_do if isinstance(learner, BarbarRLCover) else run_seeds
     for attack in (ATTACK.replace(strength=0), ATTACK):
         scanned = run_seeds(MDP, learner, attack, 512, HORIZONS, "scan")
