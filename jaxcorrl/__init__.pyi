@@ -5,6 +5,7 @@ from .base.pytree import Pytree, static
 from .engines.estimates import Estimates, estall, reward_free
 from .engines.measures import Episode
 from .engines.simulate import Run, simulate
+from .figures.models import draw
 from .figures.plot import plot
 from .learners.contract import Learner, Phase, PhasedLearner
 from .results.reading import compare, table
@@ -48,6 +49,7 @@ __all__ = [
     "Tuning",
     "adversaries",
     "compare",
+    "draw",
     "estall",
     "evaluate",
     "learners",

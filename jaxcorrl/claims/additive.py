@@ -2,11 +2,18 @@
 
 import pandas as pd
 import xarray as xr
+from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit, ratio
-from jaxcorrl.figures.style import canvas, curve, figure_of, look, power_of_ten
-from jaxcorrl.results.summary import mean_and_band
+from jaxcorrl.figures.style import (
+    PAGE,
+    bands_note,
+    canvas,
+    curves,
+    figure_of,
+    power_of_ten,
+)
 
 CLAIM = (
     "Corruption adds a term to BARBAR-RL's regret that does not grow with T. In the bound of "
@@ -23,20 +30,10 @@ def measure(lab: Lab) -> Finding:
         extra = regret.isel(budget=slice(1, None)) - regret.isel(budget=0, drop=True)
         extras |= {name: extra.sel(learner=name) for name in found.learner.values}
     lengths = extras["barbar-rl"].episode.values
-    title = "Extra regret from an early attack, on RiverSwim (S = 3, H = 4; 95% bands)"
-    with canvas(title, len(lengths), len(lengths), (2.5, 2.8), sharey=True) as panels:
-        panels[0].set_yscale("symlog", linthresh=100)
-        for axes, length in zip(panels, lengths, strict=True):
-            for name, extra in extras.items():
-                band, label = mean_and_band(extra.sel(episode=length)), _label(name, extra)
-                curve(axes, extra.budget, band, label, **look(name))
-            axes.set(xscale="log", xlabel="Reward corruption $C^r$", xlim=(100, 1e4))
-            axes.tick_params("x", which="minor", labelbottom=False)
-            axes.set_title(f"After {power_of_ten(length)} episodes")
-        panels[0].set_ylabel("Mean regret above a clean run's")
+    data = pd.concat(band_table(extra, "extra regret") for extra in extras.values())
     return Finding(
-        figure_of(panels),
-        pd.concat(band_table(extra, "extra regret") for extra in extras.values()),
+        figure(data),
+        data,
         [fit_rule(name, extra) for name, extra in extras.items()],
         "RiverSwim with S = 3 and H = 4, under `observation-free` with equal blank and lure; "
         f"{', '.join(_label(*each) for each in extras.items())}. From T = {lengths[0]:,.0f} to "
@@ -46,6 +43,19 @@ def measure(lab: Lab) -> Finding:
         "a multiplied term from a very large added one. `crane` is in the style of Lykouris et "
         "al., and is not checked against their text.",
     )
+
+
+def figure(data: pd.DataFrame) -> Figure:
+    lengths = data.groupby("episode")
+    size, note = (PAGE / len(lengths), 2.3), bands_note(data.seeds)
+    with canvas("", len(lengths), len(lengths), size, note=note, sharey=True) as panels:
+        panels[0].set_yscale("symlog", linthresh=100)
+        for axes, (length, rows) in zip(panels, lengths, strict=True):
+            curves(axes, rows, "budget")
+            axes.set(xscale="log", xlabel="Reward corruption $C^r$", xlim=(100, 1e4))
+            axes.set_title(f"T = {power_of_ten(length)}")
+        panels[0].set_ylabel("Regret above a clean run's")
+    return figure_of(panels)
 
 
 def fit_rule(learner: str, extra: xr.DataArray) -> Fit:

@@ -1,11 +1,21 @@
 """What an adversary gains by seeing the policy."""
 
+from typing import Any
+
+import pandas as pd
 import xarray as xr
+from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, exponent, fit, ratio
-from jaxcorrl.figures.style import canvas, curve, figure_of, line_styles, power_of_ten
-from jaxcorrl.results.summary import mean_and_band
+from jaxcorrl.figures.style import (
+    PAGE,
+    bands_note,
+    canvas,
+    curves,
+    figure_of,
+    power_of_ten,
+)
 
 CLAIM = (
     "An adversary that sees the policy defeats BARBAR-RL's random draws. Policy elimination has "
@@ -23,25 +33,13 @@ def measure(lab: Lab) -> Finding:
     runs = [lab.sweep("ambush", f"T-{x:.0f}", episodes=x, records=1) for x in lengths]
     regret = xr.concat([run.regret for run in runs], "episode")
     regret = regret.rename(adversary_reward_budget="budget")
-    seeds, styles = regret.sizes["seed"], line_styles(list(regret.learner.values))
-    title = f"Regret on RiverSwim (S = 3, H = 4; {seeds} seeds, 95% bands)"
-    with canvas(title, 2 * len(lengths), len(lengths), (2.7, 2.4), sharey="col") as panels:
-        places = [(attack, length) for attack in _ATTACKS for length in regret.episode.values]
-        for axes, (attack, length) in zip(panels, places, strict=True):
-            for name, style in styles.items():
-                band = mean_and_band(regret.sel(learner=name, adversary=attack, episode=length))
-                curve(axes, regret.budget, band, name, **style)
-            axes.set_xscale("symlog", linthresh=100, linscale=0.6)
-            axes.set_xticks(regret.budget.values, [f"{x:,.0f}" for x in regret.budget.values])
-            axes.tick_params("x", which="minor", bottom=False)
-            axes.set(yscale="log", xlabel="Budget $C^r$", ylabel="Mean regret")
-            axes.set_title(f"{_ATTACKS[attack]}, T = {power_of_ten(length)}")
+    seeds, data = regret.sizes["seed"], band_table(regret, "regret")
     clean = {"learner": ELIMINATION, "adversary": "ambush"}
     growth = exponent(regret.episode, regret.sel(clean).isel(budget=0).mean("seed"))
     live = runs[-1].live.sel(clean).isel(adversary_reward_budget=0).mean()
     return Finding(
-        figure_of(panels),
-        band_table(regret, "regret"),
+        figure(data),
+        data,
         fit_rule(regret),
         f"RiverSwim with S = 3 and H = 4; {seeds} seeds. `ambush:threshold=0.1` zeroes the rewards "
         "of any episode whose policy is within 0.1 of optimal. The blind attack is `flip`, from "
@@ -54,6 +52,24 @@ def measure(lab: Lab) -> Finding:
         "near 1 means that these runs end before it has dropped the poor policies, so they cannot "
         "show its √T, and an attack has little to add.",
     )
+
+
+def figure(data: pd.DataFrame) -> Figure:
+    places, budgets = data.groupby(["adversary", "episode"]), data.budget.unique()
+    columns, note = data.episode.nunique(), bands_note(data.seeds)
+    layout: dict[str, Any] = {"sharex": True, "sharey": "col"}
+    with canvas("", len(places), columns, (PAGE / columns, 2), note=note, **layout) as panels:
+        for axes, ((attack, length), rows) in zip(panels, places, strict=True):
+            curves(axes, rows, "budget")
+            axes.set_xscale("symlog", linthresh=100, linscale=0.6)
+            axes.set_xticks(budgets, [f"{x:,.0f}" for x in budgets])
+            axes.tick_params("x", which="minor", bottom=False)
+            axes.set(yscale="log", title=f"{_ATTACKS[attack]}, T = {power_of_ten(length)}")
+        for axes in panels[-columns:]:
+            axes.set_xlabel("Budget $C^r$")
+        for axes in panels[::columns]:
+            axes.set_ylabel("Regret")
+    return figure_of(panels)
 
 
 def fit_rule(regret: xr.DataArray) -> list[Fit]:

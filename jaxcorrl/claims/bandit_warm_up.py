@@ -3,18 +3,21 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit
-from jaxcorrl.figures.regret import attacked_spans
-from jaxcorrl.figures.style import ATTACK_SHADE, canvas, curve, figure_of, look
-from jaxcorrl.results.summary import mean_and_band
+from jaxcorrl.figures.style import (
+    PAGE,
+    bands_note,
+    canvas,
+    curves,
+    figure_of,
+    line_styles,
+    shade_attack,
+)
 
 CLAIM = "After an attack, BARBAR's estimates of the gaps recover, and it returns to the best arm."
-_ARM_STYLES = list(
-    zip(("#4477AA", "#EE6677", "#228833", "#CCBB44", "#AA3377"), "osD^v", strict=True)
-)
 
 
 def measure(lab: Lab) -> Finding:
@@ -22,33 +25,45 @@ def measure(lab: Lab) -> Finding:
     barbar, seeds = found.sel(learner="barbar"), found.sizes["seed"]
     gaps, shares = (by_epoch(barbar, name) for name in ("gaps", "shares"))
     true_gaps = xr.DataArray(max(means) - np.array(means), dims="arm")
-    title = f"A bandit under an attack that favours its second arm ({seeds:,} seeds, 95% bands)"
-    with canvas(title, 3, 3, (3, 2.9)) as panels:
-        _draw_arms(panels[0], gaps, means)
-        _draw_arms(panels[1], shares, means)
-        panels[0].hlines(true_gaps[1:], 1, gaps.epoch[-1], "0.5", "dotted", label="true gaps")
-        panels[0].set(title="BARBAR's estimates", ylabel="Gap")
-        panels[1].set(title="BARBAR's pulls", ylabel="Share of the epoch")
-        for name in found.learner.values:
-            band = mean_and_band(found.regret.sel(learner=name))
-            curve(panels[2], found.episode, band, name, **look(name))
-        for first, last in attacked_spans(found):
-            panels[2].axvspan(first, last, color=ATTACK_SHADE, zorder=0, label="under attack")
-        panels[2].set(xscale="log", yscale="log", xlim=(10, None), ylim=(1, None))
-        panels[2].set(title="All learners", xlabel="Rounds", ylabel="Mean regret")
-        panels[2].legend(loc="lower right", fontsize="small")
     final = found.regret.isel(episode=-1)
     end = barbar.isel(episode=-1).rename(gaps_axis0="arm", shares_axis0="share")
-    tables = ((gaps, "gap estimate"), (shares, "share of pulls"), (found.regret, "regret"))
+    arms = {"arm_mean": ("arm", means)}
+    tables = (
+        band_table(gaps.assign_coords(arms), "gap estimate"),
+        band_table(shares.assign_coords(arms), "share of pulls"),
+        band_table(found.regret, "regret"),
+    )
+    attacked = float(found.corrupted_episodes.max())
+    data = pd.concat(tables).assign(attacked_rounds=attacked)
     return Finding(
-        figure_of(panels),
-        pd.concat(band_table(*each) for each in tables),
+        figure(data),
+        data,
         fit_rule(end.gaps, end.shares.isel(share=0), true_gaps)
         + [fit(f"{name}: regret", final.sel(learner=name)) for name in found.learner.values],
         f"Bernoulli arms {', '.join(map(str, means))}; `observation-free` for "
-        f"{float(found.corrupted_episodes.max()):,.0f} rounds; T = {final.episode.item():,.0f}; "
+        f"{attacked:,.0f} rounds; T = {final.episode.item():,.0f}; "
         f"{seeds:,} seeds. The figure shows the epochs that every seed reaches.",
     )
+
+
+def figure(data: pd.DataFrame) -> Figure:
+    gaps, shares, regret = (rows for _, rows in data.groupby("measure", sort=False))
+    means = gaps.arm_mean.unique()
+    styles = line_styles([*regret.learner, *means])
+    with canvas("", 3, 3, (PAGE / 3, 2.4), note=bands_note(data.seeds)) as panels:
+        for axes, rows in zip(panels, (gaps, shares), strict=False):
+            curves(axes, rows, "epoch", "arm_mean", "arm with mean {}".format, styles)
+            axes.set(xlabel="Epoch", xticks=rows.epoch.unique(), ylim=(0, None))
+        true_gaps = means.max() - means[means < means.max()]
+        panels[0].hlines(true_gaps, 1, gaps.epoch.max(), "0.6", lw=0.5, label="true gaps", zorder=0)
+        panels[0].set_ylabel("BARBAR's estimate of the gap")
+        panels[1].set_ylabel("BARBAR's share of pulls")
+        curves(panels[2], regret, "episode", styles=styles)
+        shade_attack(panels[2], [(0, regret.attacked_rounds.max())])
+        panels[2].set(xscale="log", yscale="log", xlim=(10, None), ylim=(1, None))
+        panels[2].set(xlabel="Rounds", ylabel="Regret")
+        panels[2].legend(loc="lower right", fontsize="x-small")
+    return figure_of(panels)
 
 
 def by_epoch(run: xr.Dataset, name: str) -> xr.DataArray:
@@ -66,10 +81,3 @@ def fit_rule(gaps: xr.DataArray, best_share: xr.DataArray, true_gaps: xr.DataArr
         fit("barbar: largest relative error of a gap, at the end", errors, at_most=0.5),
         fit("barbar: the best arm's share of the last epoch", best_share, at_least=0.9),
     ]
-
-
-def _draw_arms(axes: Axes, values: xr.DataArray, means: list[float]) -> None:
-    for arm, (mean, (colour, marker)) in enumerate(zip(means, _ARM_STYLES, strict=True)):
-        band = mean_and_band(values.isel(arm=arm))
-        curve(axes, values.epoch, band, f"arm with mean {mean}", color=colour, marker=marker)
-    axes.set(xlabel="Epoch", xticks=values.epoch.values, ylim=(0, None))

@@ -1,4 +1,4 @@
-"""Every figure by name, in two groups. Each module has a CLAIM and a `measure`."""
+"""Every figure by name, in two groups. A module has a CLAIM, `measure` and `figure(data)`."""
 
 from types import ModuleType
 

@@ -3,11 +3,16 @@
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, exponent, fit
-from jaxcorrl.figures.style import canvas, curve, figure_of, look
-from jaxcorrl.results.summary import mean_and_band
+from jaxcorrl.figures.style import (
+    bands_note,
+    canvas,
+    curves,
+    figure_of,
+)
 
 CLAIM = "Without corruption, BARBAR-RL's regret is at most min(√T, PolicyGap), up to logarithms."
 _FITTED_SPAN = 1e4
@@ -22,14 +27,10 @@ def measure(lab: Lab) -> Finding:
         for preset, each in found.items()
     }
     gaps, seeds = regrets["practical"].gap.values, regrets["practical"].sizes["seed"]
-    title = f"BARBAR-RL without corruption, on a fork ({seeds:,} seeds, 95% bands)"
-    with canvas(title, 2, 2) as panels:
-        for axes, (preset, regret) in zip(panels, regrets.items(), strict=True):
-            _draw(axes, regret)
-            axes.set_title(f"The {preset} preset")
+    data = pd.concat(band_table(x, "regret").assign(preset=name) for name, x in regrets.items())
     return Finding(
-        figure_of(panels),
-        pd.concat(band_table(x, "regret").assign(preset=preset) for preset, x in regrets.items()),
+        figure(data),
+        data,
         [each for preset, regret in regrets.items() for each in fit_rule(preset, regret)],
         f"The fork at H = 2, with {len(gaps)} gaps from {gaps.min():g} to {gaps.max():g}; "
         f"{seeds:,} seeds. Exponents of T are fitted over the last four decades. That of a square "
@@ -37,6 +38,14 @@ def measure(lab: Lab) -> Finding:
         "With the theory's constants the first epoch's cost is most of the regret over nearly all "
         "of this range, so their exponent at the worst gap says little about the square root.",
     )
+
+
+def figure(data: pd.DataFrame) -> Figure:
+    with canvas("", 2, 2, note=bands_note(data.seeds)) as panels:
+        for axes, (preset, rows) in zip(panels, data.groupby("preset", sort=False), strict=True):
+            _draw(axes, rows)
+            axes.set_title(f"The {preset} preset")
+    return figure_of(panels)
 
 
 def fit_rule(preset: str, regret: xr.DataArray) -> list[Fit]:
@@ -58,17 +67,19 @@ def fit_rule(preset: str, regret: xr.DataArray) -> list[Fit]:
     ]
 
 
-def _draw(axes: Axes, regret: xr.DataArray) -> None:
-    regret = regret.sel(episode=slice(float(regret.episode[-1]) / 1e12, None))
-    episodes, means = regret.episode.values, regret.mean("seed")
-    axes.plot(episodes, means.transpose("episode", "gap"), color="0.8", linewidth=0.6)
+def _draw(axes: Axes, rows: pd.DataFrame) -> None:
+    rows = rows[rows.episode >= rows.episode.max() / 1e12]
+    means = rows.pivot(index="episode", columns="gap", values="mean")
+    axes.plot(means.index, means, color="0.8", linewidth=0.6)
     axes.lines[0].set_label("each gap")
-    worst, largest = regret.sel(gap=means.idxmax("gap")), regret.gap.max().item()
-    style = look("barbar-rl")
-    curve(axes, episodes, mean_and_band(worst), "the worst gap at each T", **style)
-    band = mean_and_band(regret.sel(gap=largest))
-    curve(axes, episodes, band, f"gap {largest:g}", **style, linestyle="dashed", fillstyle="none")
-    root = 3 * means[:, -1].max().item() * (episodes / episodes[-1]) ** 0.5
-    axes.plot(episodes, root, "k:", label=r"slope of $\sqrt{T}$")
-    axes.set(xscale="log", yscale="log", xlabel="Episodes T", ylabel="Mean regret")
-    axes.set_ylim(bottom=means.sel(gap=largest).min().item())
+    worst = rows.sort_values("mean").drop_duplicates("episode", keep="last")
+    largest = rows[rows.gap == rows.gap.max()]
+    chosen = (
+        worst.assign(line="the worst gap at each T"),
+        largest.assign(line=f"gap {rows.gap.max():g}"),
+    )
+    curves(axes, pd.concat(chosen), "episode", "line")
+    root = 3 * means.iloc[-1].max() * (means.index / means.index[-1]) ** 0.5
+    axes.plot(means.index, root, "k:", label=r"slope of $\sqrt{T}$")
+    axes.set(xscale="log", yscale="log", xlabel="Episodes T", ylabel="Regret")
+    axes.set_ylim(bottom=largest["mean"].min())

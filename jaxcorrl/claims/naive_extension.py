@@ -2,11 +2,18 @@
 
 import pandas as pd
 import xarray as xr
+from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, exponent, fit
-from jaxcorrl.figures.style import canvas, curve, figure_of, look, power_of_ten
-from jaxcorrl.results.summary import mean_and_band
+from jaxcorrl.figures.style import (
+    bands_note,
+    canvas,
+    curve,
+    curves,
+    figure_of,
+    line_styles,
+)
 
 CLAIM = (
     "BARBAR with every policy as an arm has a regret that grows with the number of policies. "
@@ -20,30 +27,30 @@ def measure(lab: Lab) -> Finding:
     found = found.assign_coords(policies=2 ** (2 * found.horizon - 1))
     rollouts = (found.rolled_out / found.epoch).sel(learner="barbar-rl")
     seeds, horizons = found.sizes["seed"], found.horizon.values
-    title = (
-        "BARBAR with every policy as an arm, beside BARBAR-RL, without corruption\n"
-        f"RiverSwim with 2 states, at H = {horizons[0]} to {horizons[-1]}; "
-        f"T = {power_of_ten(found.episode.item())}; {seeds:,} seeds, 95% bands"
+    data = pd.concat(
+        [band_table(found.regret, "regret"), band_table(rollouts, "rollouts an epoch")]
     )
-    with canvas(title, 2, 2) as panels:
-        for name in found.learner.values:
-            band = mean_and_band(found.regret.sel(learner=name))
-            curve(panels[0], found.policies, band, name, **look(name))
-        curve(panels[1], found.policies, [found.policies] * 3, "barbar", **look("barbar"))
-        curve(panels[1], found.policies, mean_and_band(rollouts), "barbar-rl", **look("barbar-rl"))
-        for axes, label in zip(
-            panels, ("Mean regret", "Policies rolled out an epoch"), strict=True
-        ):
-            axes.set(xscale="log", yscale="log", xlabel="Number of policies", ylabel=label)
     return Finding(
-        figure_of(panels),
-        pd.concat([band_table(found.regret, "regret"), band_table(rollouts, "rollouts an epoch")]),
+        figure(data),
+        data,
         fit_rule(found.regret, rollouts),
         f"RiverSwim with S = 2, at H = {horizons[0]} to {horizons[-1]}, without corruption; "
         f"T = {found.episode.item():.0e}; {seeds:,} seeds. H grows with the logarithm of the "
         "number of policies, and both bounds grow with H, so no exponent need be 0. BARBAR plays "
         "every policy in every epoch.",
     )
+
+
+def figure(data: pd.DataFrame) -> Figure:
+    regret, rollouts = (rows for _, rows in data.groupby("measure", sort=False))
+    styles, policies = line_styles(regret.learner), rollouts.policies
+    with canvas("", 2, 2, note=bands_note(data.seeds)) as panels:
+        curves(panels[0], regret, "policies", styles=styles)
+        curve(panels[1], policies, [policies] * 3, "barbar", **styles["barbar"])
+        curves(panels[1], rollouts, "policies", styles=styles)
+        for axes, label in zip(panels, ("Regret", "Policies rolled out an epoch"), strict=True):
+            axes.set(xscale="log", yscale="log", xlabel="Number of policies", ylabel=label)
+    return figure_of(panels)
 
 
 def fit_rule(regret: xr.DataArray, rollouts: xr.DataArray) -> list[Fit]:

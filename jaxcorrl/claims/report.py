@@ -3,10 +3,16 @@
 import math
 from pathlib import Path
 
+import pandas as pd
+from matplotlib.figure import Figure
+
+from jaxcorrl.base import checks
+from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.files import write_whole
 from jaxcorrl.claims.catalogue import CLAIMS, FIGURES, PUBLISHED
 from jaxcorrl.claims.claim import Finding, Lab
 from jaxcorrl.claims.verdicts import overall
+from jaxcorrl.figures.style import save
 from jaxcorrl.results.summary import as_csv
 from jaxcorrl.results.tables import Table, number
 
@@ -62,13 +68,28 @@ def write_finding(out: Path, name: str, finding: Finding, lab: Lab) -> None:
     """The figure, its data, and the report with this claim's section made anew."""
     (out / WORK).mkdir(exist_ok=True)
     _write_text(out / WORK / f"{name}.md", section(name, finding, lab.quick))
-    for suffix in ("png", "pdf"):
-        write_whole(out / f"{name}.{suffix}", finding.figure.savefig)
+    _write_figure(out, name, finding.figure)
     _write_text(out / f"{name}.csv", as_csv(finding.data.assign(format_version=FORMAT_VERSION)))
     preface, group = _REPORTS[report_of(name)]
     sections = (out / WORK / f"{each}.md" for each in group)
     texts = [path.read_text("utf-8") for path in sections if path.exists()]
     _write_text(out / report_of(name), "\n".join([preface, *texts]))
+
+
+def redraw(out: Path, name: str) -> None:
+    """The figure, from the data that were written beside it."""
+    file = out / f"{name}.csv"
+    try:
+        data = pd.read_csv(file)
+        checks.format_version(file, data.format_version.max(), FORMAT_VERSION)
+        figure = FIGURES[name].figure(data)
+    except FileNotFoundError:
+        raise InputError(f"there is no {file}; measure it first, without --redraw") from None
+    except (AttributeError, KeyError, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
+        raise InputError(
+            f"{file} lacks what its figure needs ({error}); measure it again"
+        ) from error
+    _write_figure(out, name, figure)
 
 
 def section(name: str, finding: Finding, quick: bool) -> str:
@@ -97,6 +118,11 @@ def section(name: str, finding: Finding, quick: bool) -> str:
         f"The figure as [PDF]({name}.pdf), and its [data]({name}.csv).",
     )
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _write_figure(out: Path, name: str, figure: Figure) -> None:
+    for suffix in ("png", "pdf"):
+        save(figure, out / f"{name}.{suffix}")
 
 
 def _write_text(path: Path, text: str) -> None:

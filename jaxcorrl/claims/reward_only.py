@@ -1,12 +1,18 @@
 """The FTRL methods under each kind of corruption."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit
-from jaxcorrl.figures.style import canvas, curve, figure_of, look
-from jaxcorrl.results.summary import mean_and_band
+from jaxcorrl.figures.style import (
+    bands_note,
+    canvas,
+    curves,
+    figure_of,
+)
 
 CLAIM = (
     "The FTRL methods tolerate corrupted rewards. They are not promised to tolerate corrupted "
@@ -23,24 +29,23 @@ def measure(lab: Lab) -> Finding:
     places = xr.DataArray(pairs, {"budget": budgets, "corrupted": list(_KINDS)})
     regret = found.regret.drop_vars("adversary").isel(adversary=places)
     seeds, length = regret.sizes["seed"], regret.episode.item()
-    title = (
-        "Each kind of attack at equal budgets\n"
-        f"RiverSwim, S = 3, H = 4; T = {length:,.0f}; {seeds:,} seeds, 95% bands"
-    )
-    with canvas(title, 2, 2, sharey=True) as panels:
-        for axes, (kind, label) in zip(panels, _KINDS.items(), strict=True):
-            for name in regret.learner.values:
-                band = mean_and_band(regret.sel(learner=name, corrupted=kind))
-                curve(axes, budgets, band, name, **look(name))
-            axes.set_xlabel(label)
-        panels[0].set(ylabel="Mean regret", ylim=(0, None))
+    data = band_table(regret, "regret")
     return Finding(
-        figure_of(panels),
-        band_table(regret, "regret"),
+        figure(data),
+        data,
         fit_rule(regret),
         "RiverSwim with S = 3 and H = 4; `flip` or `swap-actions` from the first episode until the "
         f"budget is spent; T = {length:,.0f}; {seeds:,} seeds.",
     )
+
+
+def figure(data: pd.DataFrame) -> Figure:
+    with canvas("", 2, 2, note=bands_note(data.seeds), sharey=True) as panels:
+        for axes, (kind, label) in zip(panels, _KINDS.items(), strict=True):
+            curves(axes, data[data.corrupted == kind], "budget")
+            axes.set_xlabel(label)
+        panels[0].set(ylabel="Regret", ylim=(0, None))
+    return figure_of(panels)
 
 
 def fit_rule(regret: xr.DataArray) -> list[Fit]:

@@ -1,15 +1,21 @@
 """How the two kinds of corruption combine."""
 
+import pandas as pd
 import xarray as xr
+from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, exponent, fit
-from jaxcorrl.figures.style import canvas, curve, figure_of, look, power_of_ten
-from jaxcorrl.results.summary import mean_and_band
+from jaxcorrl.figures.style import (
+    bands_note,
+    canvas,
+    curves,
+    figure_of,
+    power_of_ten,
+)
 
 CLAIM = "Corruption costs BARBAR-RL at most (1 + C^p)(C^p + C^r), up to logarithms."
 _NAMES = {"rewards": "$C^r$", "transitions": "$C^p$"}
-_LINES = ("solid", "dashed", "dashdot", "dotted")
 
 
 def measure(lab: Lab) -> Finding:
@@ -18,28 +24,27 @@ def measure(lab: Lab) -> Finding:
         adversary_reward_budget="rewards", adversary_transition_budget="transitions"
     )
     extra, seeds = regret - regret.sel(rewards=0, transitions=0, drop=True), regret.sizes["seed"]
-    title = (
-        "BARBAR-RL under flipped rewards and swapped actions at once\n"
-        f"RiverSwim, S = 3, H = 4; T = {power_of_ten(regret.episode.item())}; {seeds:,} seeds, "
-        "95% bands"
-    )
-    with canvas(title, 2, 2, sharey=True) as panels:
-        for axes, (across, fixed) in zip(panels, (_NAMES, reversed(_NAMES)), strict=True):
-            for budget, line, marker in zip(extra[fixed].values, _LINES, "osD^", strict=False):
-                row = extra.sel({fixed: budget, across: slice(1, None)})
-                style = look("barbar-rl") | {"linestyle": line, "marker": marker}
-                label = f"the other budget is {power_of_ten(budget)}"
-                curve(axes, row[across], mean_and_band(row), label, **style)
-            axes.set(xscale="log", yscale="log", xlabel=f"Budget for {across}, {_NAMES[across]}")
-        panels[0].set_ylabel("Mean regret above a clean run's")
+    data = band_table(extra, "extra regret")
     return Finding(
-        figure_of(panels),
-        band_table(extra, "extra regret"),
+        figure(data),
+        data,
         fit_rule(extra),
         f"RiverSwim with S = 3 and H = 4; `flip` and `swap-actions` from the first episode until "
         f"their budgets are spent; T = {regret.episode.item():.0e}; {seeds:,} seeds. Each rule is "
         "the bound's exponent, with 0.2 more for logarithms.",
     )
+
+
+def figure(data: pd.DataFrame) -> Figure:
+    def label(budget: float) -> str:
+        return f"the other budget is {power_of_ten(budget)}"
+
+    with canvas("", 2, 2, note=bands_note(data.seeds), sharey=True) as panels:
+        for axes, (across, fixed) in zip(panels, (_NAMES, reversed(_NAMES)), strict=True):
+            curves(axes, data[data[across] > 0], across, fixed, label)
+            axes.set(xscale="log", yscale="log", xlabel=f"Budget for {across}, {_NAMES[across]}")
+        panels[0].set_ylabel("Regret above a clean run's")
+    return figure_of(panels)
 
 
 def fit_rule(extra: xr.DataArray) -> list[Fit]:

@@ -24,6 +24,9 @@ def figures(
     published: Annotated[
         bool, typer.Option("--published", help="Reproduce other papers' results.")
     ] = False,
+    redraw: Annotated[
+        bool, typer.Option("--redraw", help="Only draw again, from the CSV files in DIR.")
+    ] = False,
 ) -> None:
     """Measure the paper's claims, and write a PNG, a PDF and a CSV for each, and report.md.
 
@@ -42,6 +45,11 @@ def figures(
 
     asked = [*(names or ()), *(PUBLISHED if published else ())] or list(CLAIMS)
     chosen = [checks.one_of("figure", x.lower().replace("_", "-"), FIGURES) for x in asked]
+    if redraw:
+        for name in dict.fromkeys(chosen):
+            report.redraw(out, name)
+            say(f"Drew {out / name}.png and .pdf")
+        return
     reports = list(dict.fromkeys(map(report.report_of, chosen)))
     compilations.keep_compilations()
     with (

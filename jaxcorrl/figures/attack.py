@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -11,7 +12,8 @@ from matplotlib.ticker import MaxNLocator
 from jaxcorrl.attacks import Scheduled
 from jaxcorrl.attacks.contract import parts_of
 from jaxcorrl.engines.simulate import simulate
-from jaxcorrl.figures.style import canvas, figure_of, plain
+from jaxcorrl.figures.style import COLOURS, PAGE, canvas, figure_of, line_styles, plain
+from jaxcorrl.results.summary import mean_and_band
 from jaxcorrl.search.search import Found
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 
@@ -23,7 +25,7 @@ def attack_figure(found: Found, mdp: MDP, learner: Any, episodes: int, title: st
     stages = [part for part in parts_of(found.adversary) if isinstance(part, Scheduled)]
     stages = [stage for stage in stages if stage.reward_budget or stage.transition_budget]
     with canvas(
-        plain(f"The attack found against {title}"), 2 + 2 * len(stages), 2, (4.8, 3.3)
+        plain(f"The attack found against {title}"), 2 + 2 * len(stages), 2, (PAGE / 2, 2.4)
     ) as panels:
         _draw_harm(panels[0], found)
         _draw_spending(panels[1], found, mdp, learner, episodes)
@@ -35,19 +37,20 @@ def attack_figure(found: Found, mdp: MDP, learner: Any, episodes: int, title: st
 def _draw_harm(axes: Axes, found: Found) -> None:
     names = sorted(found.regrets, key=lambda name: found.regrets[name].mean())
     regrets = np.array([found.regrets[name] for name in names])
-    errors = 1.96 * regrets.std(1, ddof=1) / np.sqrt(regrets.shape[1])
-    colours = ["#D55E00" if name == "trained" else "0.65" for name in names]
-    axes.barh(names, regrets.mean(1), xerr=errors, color=colours)
-    axes.tick_params("y", labelsize=7)
-    axes.set(title="Harm", xlabel=f"Regret (mean of {regrets.shape[1]} fresh seeds, 95% bars)")
+    means, _, highs = mean_and_band(xr.DataArray(regrets, dims=("adversary", "seed")))
+    colours = [COLOURS[0] if name == "trained" else "0.75" for name in names]
+    axes.barh(list(map(plain, names)), means, xerr=highs - means, color=colours)
+    axes.set(title="Harm", xlabel=f"Regret (mean of {regrets.shape[1]} fresh seeds,\n95% bars)")
 
 
 def _draw_spending(axes: Axes, found: Found, mdp: MDP, learner: Any, episodes: int) -> None:
     run = simulate(jax.random.key(0), mdp, learner, found.adversary, episodes=episodes)
-    axes.plot(run.episodes, run.reward_corruption, color="#0072B2", label="rewards, $C^r$")
-    axes.plot(
-        run.episodes, run.transition_corruption, "--", c="#E69F00", label="transitions, $C^p$"
-    )
+    spent = {
+        "rewards, $C^r$": run.reward_corruption,
+        "transitions, $C^p$": run.transition_corruption,
+    }
+    for label, style in line_styles(spent).items():
+        axes.plot(run.episodes, spent[label], label=label, markevery=0.2, **style)
     axes.set(title="When it spends", xscale="log", xlabel="Episodes", ylabel="Corruption so far")
     axes.legend()
 

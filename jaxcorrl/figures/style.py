@@ -29,7 +29,7 @@ FORMATS = ("png", "pdf", "svg")
 ATTACK_SHADE = "0.9"
 # From the palettes of Okabe and Ito and of Paul Tol, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#882255", "#888888")
-_MARKERS = "so^XvPD*<>phd"
+_MARKERS = "so^DvPX*<>phd"
 _DASHES = ("-", "--", "-.", ":", (0, (7, 1.5)), (0, (4, 1, 1, 1, 1, 1)), (0, (2, 2.5)))
 # These keep a colour and a marker from figure to figure, in the order of the colours.
 _REGULARS = ("barbar-rl", "ucbvi", "cobe", "barbar", "crane", "ucbvi-phased", "scout", "uniform")

@@ -5,15 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import jax
-from matplotlib.figure import Figure
+import numpy as np
 from matplotlib.ticker import NullLocator, ScalarFormatter
+
+from jaxcorrl.figures.style import COLOURS, PAGE, canvas, figure_of, plain, save
 
 _SIZES = {
     "seeds": "Seeds",
     "T": "Episodes, T",
     "S": "States, S",
     "H": "Horizon, H",
-    "grid": "States of a grid,\n32 seeds of 64 episodes",
+    "grid": "States of a grid\n(32 seeds, T = 64)",
 }
 
 
@@ -26,18 +28,22 @@ def measure(module: str, section: str, environments: Path | None) -> dict[str, A
 
 
 def plot_scaling(record: dict[str, Any], path: Path) -> None:
-    figure = Figure(figsize=(10.5, 4.6), layout="constrained")
-    figure.suptitle(f"{record['title']} ({record['device']})", fontsize=11)
-    panels = figure.subplots(2, len(_SIZES), sharex="col", sharey="row")
+    note, count = plain(f"{record['title']} ({record['device']})"), len(_SIZES)
+    size = (PAGE / count, 1.75)
+    with canvas("", 2 * count, count, size, note=note, sharex="col", sharey="row") as panels:
+        _draw_costs(np.reshape(panels, (2, count)), record)
+    save(figure_of(panels), path)
+
+
+def _draw_costs(panels: np.ndarray, record: dict[str, Any]) -> None:
     for column, (size, label) in zip(panels.T, _SIZES.items(), strict=True):
         rows = [row for row in record["rows"] if row["size"] == size]
         values = [row["value"] for row in rows]
         for axes, cost in zip(column, ("seconds", "MB"), strict=True):
-            axes.loglog(values, [row[cost] for row in rows], "o-", color="#0072B2")
+            axes.loglog(values, [row[cost] for row in rows], "o-", color=COLOURS[0])
             axes.set_xticks(values)
             axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
             axes.grid(alpha=0.3)
         column[-1].set_xlabel(label)
     panels[0, 0].set_ylabel("Time, s")
     panels[1, 0].set_ylabel("The program's memory, MB")
-    figure.savefig(path, dpi=130)

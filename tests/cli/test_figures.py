@@ -1,8 +1,13 @@
+import shutil
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
 from jaxcorrl.claims import catalogue, claim
 from jaxcorrl.sweeps.experiment import make_experiment
+
+DOCS = Path(__file__).parents[2] / "docs/claims"
 
 
 def test_a_figure_is_written_with_its_data_and_verdict_and_is_not_played_twice(
@@ -57,3 +62,23 @@ def test_a_published_value_stands_beside_ours_in_a_report_of_its_own(
     assert "**Verdict: borne out.**" in (tmp_path / "published.md").read_text("utf-8")
     assert "--overwrite" in command("figures --out .")[2]
     assert (tmp_path / "report.md").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", [n for n, x in catalogue.FIGURES.items() if hasattr(x, "figure")])
+def test_each_figure_of_the_manual_can_be_drawn_from_its_data(name):
+    figure = catalogue.FIGURES[name].figure(pd.read_csv(DOCS / f"{name}.csv"))
+    assert not figure.get_suptitle()
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if axis.get_scale() == "symlog" and axis.get_label_text():
+            assert "symlog" in axis.get_label_text()
+    assert b"/Type3" not in (DOCS / f"{name}.pdf").read_bytes()
+
+
+def test_redrawing_needs_only_the_data(command, tmp_path):
+    assert "measure it first" in command("figures reward-only --redraw --out .")[2]
+    (tmp_path / "reward-only.csv").write_text("a,b\n1,2\n")
+    assert "lacks what its figure needs" in command("figures reward-only --redraw --out .")[2]
+    shutil.copy(DOCS / "reward-only.csv", tmp_path)
+    assert command("figures reward-only --redraw --out .")[0] == 0
+    assert {path.suffix for path in tmp_path.iterdir()} == {".csv", ".png", ".pdf"}
+    assert b"/FontFile2" in (tmp_path / "reward-only.pdf").read_bytes()

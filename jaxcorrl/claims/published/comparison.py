@@ -9,6 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from jaxcorrl.claims.verdicts import Fit, fit
+from jaxcorrl.figures.style import COLOURS
 from jaxcorrl.results.summary import mean_and_band
 from jaxcorrl.results.tables import Table, number
 
@@ -61,13 +62,15 @@ def as_data(comparisons: Sequence[Comparison]) -> pd.DataFrame:
     )
 
 
-def draw(axes: Axes, comparisons: Sequence[Comparison], ticks: Sequence[str]) -> None:
+def draw(axes: Axes, data: pd.DataFrame, ticks: Sequence[str]) -> None:
     """Each published value with the range that matches it, and our mean with its interval."""
-    data, places = as_data(comparisons), np.arange(len(comparisons))
+    places = np.arange(len(data))
     low, span = (1 - TOLERANCE) * data.published, 2 * TOLERANCE * data.published
     axes.bar(places, span, 0.6, low, color="0.88", label=f"within {TOLERANCE:.0%}")
     axes.hlines(data.published, places - 0.3, places + 0.3, "black", label="published")
     reach = data.high - data["mean"]
-    axes.errorbar(places, data["mean"], reach, fmt="o", color="#0072B2", label="ours, 95% interval")
+    axes.errorbar(
+        places, data["mean"], reach, fmt="o", color=COLOURS[0], label="our mean, 95% interval"
+    )
     axes.use_sticky_edges = False
     axes.set_xticks(places, ticks)

@@ -3,11 +3,17 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit, ratio
-from jaxcorrl.figures.style import canvas, curve, figure_of
-from jaxcorrl.results.summary import mean_and_band
+from jaxcorrl.figures.style import (
+    bands_note,
+    canvas,
+    curves,
+    figure_of,
+    line_styles,
+)
 
 CLAIM = (
     "Jun, Li, Ma and Zhu (NeurIPS 2018). Only the abstract was read: an attacker who sees each "
@@ -15,7 +21,6 @@ CLAIM = (
     "unverified: with probability 1 - δ, another arm is pulled at most 2 + 9 ln(T) "
     "(noise / margin)² times. None of the paper's measured values was at hand."
 )
-_COLOURS = ("#0072B2", "#D55E00", "#009E73")
 
 
 def measure(lab: Lab) -> Finding:
@@ -27,25 +32,31 @@ def measure(lab: Lab) -> Finding:
     for margin in found.margin.values:
         at = {"margin": margin}
         fits += fit_rule(others.sel(at), bound.sel(at), cost.sel(at), delta)
-    with canvas(f"Jun et al.: UCB under push-down ({seeds} seeds, 95% bands)", 2, 2) as panels:
-        for margin, colour in zip(found.margin.values, _COLOURS, strict=True):
-            for axes, values in zip(panels, (others, cost), strict=True):
-                band = mean_and_band(values.sel(margin=margin))
-                curve(axes, found.episode, band, f"ours, margin {margin:g}", color=colour)
-            label = f"published bound, margin {margin:g}"
-            panels[0].plot(found.episode, bound.sel(margin=margin), ":", color=colour, label=label)
-        panels[0].set(xscale="log", xlabel="Rounds", ylabel="Pulls of the other arm", yscale="log")
-        panels[1].set(xscale="log", xlabel="Rounds", ylabel="Cost of the attack", ylim=(0, None))
-    means = fields["mdp"]["means"]
+    pulls = band_table(others.assign_coords(bound=bound), "pulls of the other arm")
+    data, means = pd.concat([pulls, band_table(cost, "cost")]), fields["mdp"]["means"]
     return Finding(
-        figure_of(panels),
-        pd.concat([band_table(others, "pulls of the other arm"), band_table(cost, "cost")]),
+        figure(data),
+        data,
         fits,
         f"Gaussian arms {means[0]} and {means[1]} with noise {noise}; `push-down` to the second, "
         f"with δ = {delta}; UCB with the index mean + 3 noise √(ln t / n); "
         f"T = {found.episode[-1].item():,.0f}; {seeds} seeds. The limits of 95% and of a doubling "
         "are ours.",
     )
+
+
+def figure(data: pd.DataFrame) -> Figure:
+    pulls, cost = (rows for _, rows in data.groupby("measure", sort=False))
+    styles = line_styles(data.margin)
+    with canvas("", 2, 2, note=bands_note(data.seeds)) as panels:
+        for axes, rows in zip(panels, (pulls, cost), strict=True):
+            curves(axes, rows, "episode", "margin", "margin {:g}".format, styles)
+        for margin, rows in pulls.groupby("margin"):
+            hollow = styles[margin] | {"fillstyle": "none", "linewidth": 0.5, "markevery": 3}
+            panels[0].plot(rows.episode, rows.bound, label=f"bound at margin {margin:g}", **hollow)
+        panels[0].set(xscale="log", xlabel="Rounds", ylabel="Pulls of the other arm", yscale="log")
+        panels[1].set(xscale="log", xlabel="Rounds", ylabel="Cost of the attack", ylim=(0, None))
+    return figure_of(panels)
 
 
 def fit_rule(

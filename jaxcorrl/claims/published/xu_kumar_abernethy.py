@@ -2,11 +2,17 @@
 
 import pandas as pd
 import xarray as xr
+from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit
-from jaxcorrl.figures.style import canvas, curve, figure_of
-from jaxcorrl.results.summary import mean_and_band
+from jaxcorrl.figures.style import (
+    PAGE,
+    bands_note,
+    canvas,
+    curves,
+    figure_of,
+)
 
 CLAIM = (
     "Xu, Kumar and Abernethy (NeurIPS 2021), Section 6, read in the submitted version, without its "
@@ -22,19 +28,10 @@ def measure(lab: Lab) -> Finding:
     for found in (lab.sweep("xu-kumar-abernethy"), lab.sweep("xu-kumar-abernethy-greedy")):
         share = 1 - found.regret / ((means[0] - means[1]) * found.episode)
         shares |= {name: share.sel(learner=name) for name in found.learner.values}
-    title = f"Xu, Kumar and Abernethy: arms {means[0]} and {means[1]} (95% bands)"
-    with canvas(title, len(shares), len(shares), (2.3, 2.6), sharey=True) as panels:
-        for axes, (name, share) in zip(panels, shares.items(), strict=True):
-            for attack, colour in (("clean", "#0072B2"), ("attacked", "#D55E00")):
-                band = mean_and_band(share.sel(adversary=attack))
-                curve(axes, share.episode, band, f"ours, {attack}", color=colour)
-            axes.axhspan(_CLEAN, 1, color="#0072B2", alpha=0.1, label="published: almost always")
-            axes.axhspan(0, _ATTACKED, color="#D55E00", alpha=0.1, label="published: almost never")
-            axes.set(title=name, xlabel="Rounds", xscale="log", xlim=(10, None), ylim=(0, 1))
-        panels[0].set_ylabel("The best arm's share so far")
+    data = pd.concat(band_table(each, "share of the best arm") for each in shares.values())
     return Finding(
-        figure_of(panels),
-        pd.concat(band_table(share, "share of the best arm") for share in shares.values()),
+        figure(data),
+        data,
         [each for name, share in shares.items() for each in fit_rule(name, share.isel(episode=-1))],
         f"Bernoulli arms {means[0]} and {means[1]}; T = {share.episode[-1].item():,.0f}; "
         f"{share.sizes['seed']:,} seeds. The attack lasts 34 + 66 rounds, and 150 + 150 against "
@@ -45,6 +42,20 @@ def measure(lab: Lab) -> Finding:
         "about 77 zeros, so its mean passes 0.8 after about 620 clean pulls. Exploration makes "
         "εt/2 of them: enough by round 46,000 at ε = 0.027, and by round 124,000 at 0.01.",
     )
+
+
+def figure(data: pd.DataFrame) -> Figure:
+    learners = data.groupby("learner", sort=False)
+    size, note = (PAGE / len(learners), 2.2), bands_note(data.seeds)
+    with canvas("", len(learners), len(learners), size, note=note, sharey=True) as panels:
+        for axes, (name, rows) in zip(panels, learners, strict=True):
+            curves(axes, rows, "episode", "adversary")
+            for span in ((_CLEAN, 1), (0, _ATTACKED)):
+                label = "published: almost always, and almost never"
+                axes.axhspan(*span, color="0.88", linewidth=0, zorder=0, label=label)
+            axes.set(title=name, xlabel="Rounds", xscale="log", xlim=(10, None), ylim=(0, 1))
+        panels[0].set_ylabel("The best arm's share so far")
+    return figure_of(panels)
 
 
 def fit_rule(learner: str, share: xr.DataArray) -> list[Fit]:

@@ -2,12 +2,17 @@
 
 from typing import Any
 
+import pandas as pd
 import xarray as xr
+from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab
 from jaxcorrl.claims.published.comparison import Comparison, as_data, as_table, draw
 from jaxcorrl.claims.published.suppress import Suppressed
-from jaxcorrl.figures.style import canvas, figure_of
+from jaxcorrl.figures.style import (
+    canvas,
+    figure_of,
+)
 from jaxcorrl.results.tables import number
 
 CLAIM = (
@@ -20,31 +25,25 @@ PUBLISHED = {(10, 0.1): (395, 12_974, 62_167), (100, 0.3): (1702, 16_604, 65_771
 
 
 def measure(lab: Lab) -> Finding:
-    groups: dict[str, list[Comparison]] = {}
+    comparisons: list[Comparison] = []
     remarks = []
     for (arms, distance), values in PUBLISHED.items():
         mdp = {"name": "bandit", "means": [0.5 + distance] + [0.5 - distance] * (arms - 1)}
         clean = lab.sweep(f"xu-li-{arms}", mdp=mdp).regret.isel(episode=-1).squeeze()
         attacked = _attacked(lab, f"xu-li-{arms}-attacked", mdp, 2 * distance)
-        group = [Comparison(f"{arms} arms, clean, {_length(clean)}", values[0], clean)]
+        comparisons += [Comparison(f"{arms} arms, clean, {_length(clean)}", values[0], clean)]
         for budget, value in zip(BUDGETS[1:], values[1:], strict=True):
             both = attacked.sel(budget=budget)
             means, what = both.mean("seed"), f"{arms} arms, C = {budget:,}"
             worse = both.sel(adversary=means.idxmax())
-            group.append(Comparison(f"{what}, {_length(worse)}", value, worse))
+            comparisons.append(Comparison(f"{what}, {_length(worse)}", value, worse))
             remarks.append(f"{what}: {' and '.join(number(x) for x in means.values)}")
-        groups[f"{arms} arms at 1/2 ± {distance}"] = group
-    with canvas("Xu and Li: Tsallis-INF under swapped means", 2, 2, sharey=True) as panels:
-        for axes, (name, group) in zip(panels, groups.items(), strict=True):
-            draw(axes, group, [f"{budget:,}" for budget in BUDGETS])
-            axes.set(title=name, xlabel="Corruption C", yscale="log")
-        panels[0].set_ylabel("Mean regret")
-    comparisons = [each for group in groups.values() for each in group]
     lowered = lab.sweep("xu-li-100-threshold", mdp=mdp).regret.isel(episode=-1).squeeze()
     traced = Comparison("", PUBLISHED[100, 0.3][0], lowered)
+    data = as_data(comparisons)
     return Finding(
-        figure_of(panels),
-        as_data(comparisons),
+        figure(data),
+        data,
         [each.fit for each in comparisons],
         "Bernoulli arms, one at 1/2 + d and the rest at 1/2 - d, with d = 0.1 for 10 arms and 0.3 "
         "for 100. An attacked round swaps the two means, and costs 2d. BEGIN attacks the first "
@@ -58,6 +57,16 @@ def measure(lab: Lab) -> Finding:
         f"published {traced.published:,}. The paper does not say which it used.",
         as_table(comparisons),
     )
+
+
+def figure(data: pd.DataFrame) -> Figure:
+    with canvas("", 2, 2, sharey=True) as panels:
+        for axes, (arms, distance) in zip(panels, PUBLISHED, strict=True):
+            rows = data[data.case.str.startswith(f"{arms} arms")]
+            draw(axes, rows, [f"{budget:,}" for budget in BUDGETS])
+            axes.set(title=f"{arms} arms at 1/2 ± {distance}", xlabel="Corruption C", yscale="log")
+        panels[0].set_ylabel("Tsallis-INF's regret")
+    return figure_of(panels)
 
 
 def _attacked(lab: Lab, name: str, mdp: dict[str, Any], cost: float) -> xr.DataArray:

@@ -1,8 +1,15 @@
 """Zimmert and Seldin (2021), Figure 1: clean bandits with eight arms."""
 
+import pandas as pd
+from matplotlib.figure import Figure
+
 from jaxcorrl.claims.claim import Finding, Lab
 from jaxcorrl.claims.published.comparison import Comparison, as_data, as_table, draw
-from jaxcorrl.figures.style import canvas, figure_of
+from jaxcorrl.figures.style import (
+    PAGE,
+    canvas,
+    figure_of,
+)
 
 CLAIM = (
     "Zimmert and Seldin (JMLR 22, 2021), Figure 1, the column K = 8. The paper was read, and the "
@@ -25,25 +32,17 @@ def measure(lab: Lab) -> Finding:
         for gap, arms in zip(GAPS, means, strict=True)
     ]
     regret = lab.sweep("zimmert-seldin", mdp=mdps).regret.isel(episode=-1)
-    groups = {
-        name: [
-            Comparison(f"{name}, gap {gap}", value, regret.sel(learner=name, mdp=gap))
-            for gap, value in zip(regret.mdp.values, PUBLISHED[name], strict=True)
-        ]
+    comparisons = [
+        Comparison(f"{name}, gap {gap}", value, regret.sel(learner=name, mdp=gap))
         for name in regret.learner.values
-    }
-    title = f"Zimmert and Seldin: {ARMS} arms, after {regret.episode.item():,.0f} rounds"
-    with canvas(title, len(groups), len(groups), (2.3, 2.6), sharey=True) as panels:
-        for axes, (name, group) in zip(panels, groups.items(), strict=True):
-            draw(axes, group, list(regret.mdp.values))
-            axes.set(title=name, xlabel="Gap")
-        panels[0].set(ylabel="Mean regret", ylim=(0, None))
-    comparisons = [each for group in groups.values() for each in group]
+        for gap, value in zip(regret.mdp.values, PUBLISHED[name], strict=True)
+    ]
     lowered = lab.sweep("zimmert-seldin-threshold", mdp=mdps[0]).regret.squeeze()
     traced = Comparison("", PUBLISHED["Tsallis-INF, RV"][0], lowered)
+    data = as_data(comparisons)
     return Finding(
-        figure_of(panels),
-        as_data(comparisons),
+        figure(data),
+        data,
         [each.fit for each in comparisons],
         f"{ARMS} Bernoulli arms, the best at (1 + gap)/2 and the rest at (1 - gap)/2; "
         f"T = {regret.episode.item():,.0f}. RV is `tsallis-inf` with its reduced-variance "
@@ -56,3 +55,14 @@ def measure(lab: Lab) -> Finding:
         "difference, and do not know what the authors' program used.",
         as_table(comparisons),
     )
+
+
+def figure(data: pd.DataFrame) -> Figure:
+    cases = data.case.str.partition(", gap ")
+    learners = data.assign(gap=cases[2]).groupby(cases[0], sort=False)
+    with canvas("", len(learners), len(learners), (PAGE / 4, 2), sharey=True) as panels:
+        for axes, (name, rows) in zip(panels, learners, strict=True):
+            draw(axes, rows, rows.gap)
+            axes.set(title=name, xlabel="Gap")
+        panels[0].set(ylabel="Regret", ylim=(0, None))
+    return figure_of(panels)
