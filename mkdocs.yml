@@ -13,6 +13,7 @@ nav:
       - choosing.md
       - attacks.md
       - sweeps.md
+      - reading.md
       - tuning.md
       - accelerators.md
       - extending.md

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from jaxcorrl.attacks import Scheduled
 from jaxcorrl.attacks.contract import parts_of
 from jaxcorrl.engines.simulate import simulate
-from jaxcorrl.figures.style import COLOURS, PAGE, canvas, figure_of, line_styles, plain
+from jaxcorrl.figures.style import COLOURS, canvas, figure_of, line_styles, plain
 from jaxcorrl.results.summary import mean_and_band
 from jaxcorrl.search.search import Found
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
@@ -24,9 +24,8 @@ def attack_figure(found: Found, mdp: MDP, learner: Any, episodes: int, title: st
     """The harm beside the hand-written attacks', the spending, and each stage's target."""
     stages = [part for part in parts_of(found.adversary) if isinstance(part, Scheduled)]
     stages = [stage for stage in stages if stage.reward_budget or stage.transition_budget]
-    with canvas(
-        plain(f"The attack found against {title}"), 2 + 2 * len(stages), 2, (PAGE / 2, 2.4)
-    ) as panels:
+    note = plain(f"The attack found against {title}", 110)
+    with canvas("", 2 + 2 * len(stages), 2, (4, 3.3), note=note) as panels:
         _draw_harm(panels[0], found)
         _draw_spending(panels[1], found, mdp, learner, episodes)
         for index, stage in enumerate(stages):
@@ -40,7 +39,7 @@ def _draw_harm(axes: Axes, found: Found) -> None:
     means, _, highs = mean_and_band(xr.DataArray(regrets, dims=("adversary", "seed")))
     colours = [COLOURS[0] if name == "trained" else "0.75" for name in names]
     axes.barh(list(map(plain, names)), means, xerr=highs - means, color=colours)
-    axes.set(title="Harm", xlabel=f"Regret (mean of {regrets.shape[1]} fresh seeds,\n95% bars)")
+    axes.set(title="Harm", xlabel=f"Regret (mean of {regrets.shape[1]} fresh seeds, 95% bars)")
 
 
 def _draw_spending(axes: Axes, found: Found, mdp: MDP, learner: Any, episodes: int) -> None:

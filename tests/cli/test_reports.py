@@ -20,6 +20,11 @@ def results(tmp_path):
     [
         ("", "results/regret.png", b"\x89PNG"),
         ("--x adversary.stop --format PDF", "results/regret-by-adversary_stop.pdf", b"%PDF"),
+        (
+            "--y corrupted_episodes --x learner",
+            "results/corrupted_episodes-by-learner.png",
+            b"\x89",
+        ),
         ("--quantiles --log --where adversary_stop=1e1 --out a/b.svg", "a/b.svg", b"<?xml"),
     ],
 )
@@ -59,9 +64,12 @@ def test_bad_requests_get_one_line(results, command, line, message):
 def test_odd_labels_stay_text_everywhere(command, tmp_path):
     labels = ["=1+1", "$x_$", "../a/b", "_[5%]|"]
     learners = [{"name": "uniform", "label": label} for label in labels]
-    jc.sweep(mdp="bandit", learners=learners, episodes=9, seeds=2, out=tmp_path / "results")
+    jc.sweep(mdp="bandit", learners=learners, episodes=9, seeds=6, out=tmp_path / "results")
     assert pd.read_csv(tmp_path / "results/summary.csv").learner.tolist() == ["'=1+1", *labels[1:]]
     assert jc.load(tmp_path / "results").learner.values.tolist() == labels
+    # One learner under two labels: seeds differ, and each pairs with itself.
+    assert jc.table(tmp_path / "results").eval("high > low").all()
+    assert jc.compare(tmp_path / "results", *labels[:2]).iloc[0].tolist() == [0, 0, 0, 1, 6]
 
     assert command("plot results --format svg")[0] == 0
     drawing = (tmp_path / "results/regret.svg").read_text("utf-8")

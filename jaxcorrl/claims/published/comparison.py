@@ -1,6 +1,7 @@
 """A published number beside ours."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,7 +23,7 @@ class Comparison:
     published: float
     regrets: xr.DataArray  # ours, over seeds
 
-    @property
+    @functools.cached_property
     def fit(self) -> Fit:
         """Our mean over the published value."""
         ratios = self.regrets / self.published

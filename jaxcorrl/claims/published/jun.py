@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit, ratio
 from jaxcorrl.figures.style import (
+    Style,
     bands_note,
     canvas,
     curves,
@@ -52,7 +53,7 @@ def figure(data: pd.DataFrame) -> Figure:
         for axes, rows in zip(panels, (pulls, cost), strict=True):
             curves(axes, rows, "episode", "margin", "margin {:g}".format, styles)
         for margin, rows in pulls.groupby("margin"):
-            hollow = styles[margin] | {"fillstyle": "none", "linewidth": 0.5, "markevery": 3}
+            hollow: Style = styles[margin] | {"fillstyle": "none", "linewidth": 0.5, "markevery": 3}
             panels[0].plot(rows.episode, rows.bound, label=f"bound at margin {margin:g}", **hollow)
         panels[0].set(xscale="log", xlabel="Rounds", ylabel="Pulls of the other arm", yscale="log")
         panels[1].set(xscale="log", xlabel="Rounds", ylabel="Cost of the attack", ylim=(0, None))
