@@ -7,11 +7,12 @@ import pytest
 
 from jaxcorrl import cli
 
-# XLA's older code generator compiles twice as fast. Set XLA_FLAGS to "" to test with the default.
+# Two passes that only move work about take a sixth of a compilation, and XLA's older code generator
+# is twice as fast. Set XLA_FLAGS to "" to test with the defaults.
+QUICK = "--xla_disable_hlo_passes=while-loop-invariant-code-motion,cpu-parallel-task-assigner"
 if jax.__version_info__ < (0, 11):
-    os.environ.setdefault(
-        "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
-    )
+    QUICK += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+os.environ.setdefault("XLA_FLAGS", QUICK)
 # Tracing makes many objects and records where each came from, which takes a sixth of the time.
 gc.set_threshold(200_000, 50, 100)
 jax.config.update("jax_traceback_in_locations_limit", 0)

@@ -62,14 +62,26 @@ def _run_seeds(mdp, learner, adversary, seeds, records, engine="scan", root=0):
 
 
 _jit = functools.partial(jax.jit, static_argnames=("seeds", "records", "engine"))
-run_seeds = _jit(_run_seeds)
-# With the code generator that `conftest.py` switches off. Mark the test `optimised` as well.
+_run_as_marked = _jit(_run_seeds)
+_run_unoptimised = _jit(
+    _run_seeds,
+    compiler_options={
+        "xla_backend_optimization_level": 0,
+        "xla_llvm_disable_expensive_passes": True,
+    },
+)
+# With the passes and code generator that `conftest.py` switches off. Mark the test `optimised` too.
 run_as_users_do = _jit(
     _run_seeds,
-    compiler_options={"xla_cpu_use_fusion_emitters": True}
-    if jax.__version_info__ < (0, 11)
-    else {},
+    compiler_options={"xla_disable_hlo_passes": ""}
+    | ({"xla_cpu_use_fusion_emitters": True} if jax.__version_info__ < (0, 11) else {}),
 )
+
+
+def run_seeds(mdp, learner, adversary, seeds, records, engine="scan", root=0):
+    """However long its run, the leap engine never earns back the time to optimise it."""
+    run = _run_unoptimised if engine == "leap" else _run_as_marked
+    return run(mdp, learner, adversary, seeds, records, engine, root)
 
 
 def assert_mean(samples, expected, errors=4.5):

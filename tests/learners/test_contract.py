@@ -10,9 +10,7 @@ import jaxcorrl as jc
 from jaxcorrl.sweeps.catalogue import LEARNERS
 
 
-@pytest.mark.parametrize(
-    "name", [*BANDIT_ONLY, "uniform", "ucbvi:bonus=bernstein,monotone=true", "ucbvi-phased"]
-)
+@pytest.mark.parametrize("name", [*BANDIT_ONLY, "uniform", "ucbvi:bonus=bernstein,monotone=true"])
 def test_the_contract_holds(name):
     """For the others, `test_layouts.py` makes these checks in programs that it needs anyway."""
     jc.testing.check_learner(make("learner", name))
