@@ -262,6 +262,17 @@ def asked_by(
     return adversary.respond(state, episode, sighting.policy, sighting.regret)
 
 
+def touches(mdp: MDP, adversary: Adversary, state: Any) -> tuple[bool, bool]:
+    """Whether it may spend C^r, and C^p."""
+    if parts := parts_of(adversary):
+        each = [touches(mdp, part, own) for part, own in zip(parts, state[1], strict=True)]
+        return any(rewards for rewards, _ in each), any(moves for _, moves in each)
+    if isinstance(adversary, StepAdversary):
+        return adversary.changes(state, mdp)
+    target = asked_by(mdp, adversary, state, jnp.int32(0))
+    return target.rewards is not None, target.transitions is not None
+
+
 def _any_policy(mdp: MDP) -> Array:
     return jnp.zeros((mdp.horizon, mdp.num_states), jnp.int32)
 

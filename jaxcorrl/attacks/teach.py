@@ -1,4 +1,4 @@
-"""Policy teaching, after Rakhsha et al. (2020)."""
+"""Policy teaching, after Rakhsha et al. (2021)."""
 
 from dataclasses import KW_ONLY
 

@@ -15,6 +15,7 @@ from jaxcorrl.mdps.arrays_file import model_of_arrays, read_arrays
 from jaxcorrl.mdps.outcome_rows import model_of
 from jaxcorrl.mdps.transition_table import WHAT_IS_READ, index_of_start, read_table
 from jaxcorrl.tabular.mdp import MAX_HORIZON, MDP
+from jaxcorrl.tabular.storage import ever_used
 from jaxcorrl.tabular.transitions import next_states_of, weights_of
 
 MAX_CSV_BYTES = 2**28
@@ -92,8 +93,7 @@ def _from_table(path: Path, horizon: int | None, start: Any, **options: Any) -> 
 
 def _check_default_start(path: Path, mdp: MDP, names: Sequence[Any]) -> None:
     """Warn if the first of the named states is unlikely to be the start that was meant."""
-    weights, count = np.asarray(weights_of(mdp.table)), len(names)
-    possible = (weights != 0).reshape(-1, *weights.shape[-3:]).any(0)
+    possible, count = ever_used(np.asarray(weights_of(mdp.table))), len(names)
     targets = np.broadcast_to(next_states_of(mdp.table), possible.shape)
     if count > 1 and np.isin(targets[0][possible[0]], (0, count)).all():  # itself, or the sink
         doubt = "absorbs, so no episode reaches another"

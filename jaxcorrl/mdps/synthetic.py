@@ -61,7 +61,7 @@ def random(
     states, actions = checks.whole("states", states), checks.whole("actions", actions)
     check_dense_size((states, actions, states), "the model", "use fewer states")
     concentration = checks.number("concentration", concentration, 0, strict=True)
-    generator = np.random.default_rng(checks.whole("seed", seed, low=0))
+    generator = _generator(seed)
     transitions = generator.dirichlet(np.full(states, concentration), (states, actions))
     rewards = generator.random((states, actions))
     return MDP.from_arrays(transitions, rewards, horizon, **_draws(bernoulli, noise))
@@ -85,7 +85,7 @@ def garnet(
     states, actions = checks.whole("states", states), checks.whole("actions", actions)
     branching = checks.whole("branching", branching, high=states)
     check_slots(states, actions, branching)
-    generator = np.random.default_rng(checks.whole("seed", seed, low=0))
+    generator = _generator(seed)
     following = _subsets(generator, states * actions, states, branching)
     chances = generator.dirichlet(np.ones(branching), (states, actions))
     rewards = generator.random((states, actions))
@@ -109,7 +109,7 @@ def deep_sea(
         raise InputError(f"the horizon is the size, {size}, got {horizon}")
     check_slots(size * (size + 1) // 2, 2, 1)
     rows, columns = (axis[:, None] for axis in np.tril_indices(size))
-    generator = np.random.default_rng(checks.whole("seed", seed, low=0))
+    generator = _generator(seed)
     is_right = generator.integers(2, size=rows.shape) == np.arange(2)
     below = (rows + 1) * (rows + 2) // 2 + np.where(
         is_right, columns + 1, np.maximum(columns - 1, 0)
@@ -134,7 +134,7 @@ def combination_lock(
     """
     states, actions = checks.whole("states", states, low=2), checks.whole("actions", actions)
     check_slots(states, actions, 1)
-    generator = np.random.default_rng(checks.whole("seed", seed, low=0))
+    generator = _generator(seed)
     following = np.zeros((states, actions), int)
     locked = np.arange(states - 1)
     following[locked, generator.integers(actions, size=states - 1)] = locked + 1
@@ -179,6 +179,10 @@ def bandit(
     return MDP.from_arrays(
         stay, arms[None], 1, reward_range=reward_range, **_draws(bernoulli, noise)
     )
+
+
+def _generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng(checks.whole("seed", seed, low=0))
 
 
 def _draws(bernoulli: bool | None, noise: ArrayLike | None) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def check_cells(table: Array) -> None:
         )
 
 
-def take_rows(rows: Array, index: Array) -> Array:
+def take_rows(rows: Array, index: Array | int) -> Array:
     """Entries along the first axis, which must all exist."""
     return rows.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 

@@ -168,6 +168,7 @@ def _in_slots(moves: _Moves, axes: Axes, paid: Any) -> Any:
 
 def _checked(moves: _Moves, axes: Axes, paid: Any, allowed: Any, random_rewards: bool) -> Stored:
     """Check what is allowed, put stand-ins in the place of the rest, and store the result."""
+    random_rewards = checks.switch("random_rewards", random_rewards)
     paid = _in_slots(moves, axes, paid)
     shape = (*paid.shape[: "h" in axes.letters], *moves.chances.shape[-3:])
     shape = max(moves.chances.shape, shape, key=len)

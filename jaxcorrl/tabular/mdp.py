@@ -78,7 +78,6 @@ class MDP(Pytree):
             random_rewards: pay rewards that are given by outcome as they are, not as their mean.
         """
         horizon = checks.whole("horizon", horizon, high=MAX_HORIZON)
-        random_rewards = checks.switch("random_rewards", random_rewards)
         stored = forms.read_arrays(
             transitions, rewards, order, allowed, by_step=False, random_rewards=random_rewards
         )
@@ -103,7 +102,6 @@ class MDP(Pytree):
         Each step's tables may have any form that `from_arrays` takes, and one of the two may lack
         the axis of steps. `allowed` may have it. The other arguments are those of `from_arrays`.
         """
-        random_rewards = checks.switch("random_rewards", random_rewards)
         stored = forms.read_arrays(
             transitions, rewards, order, allowed, by_step=True, random_rewards=random_rewards
         )
@@ -137,7 +135,6 @@ class MDP(Pytree):
             by_step: whether rewards are [H, S, A] or by outcome, where their shape fits both.
         """
         horizon = checks.whole("horizon", horizon, high=MAX_HORIZON)
-        random_rewards = checks.switch("random_rewards", random_rewards)
         stored = forms.read_lists(
             next_states,
             probabilities,

@@ -76,16 +76,19 @@ def store_lists(
     return Stored(change(table), means, outcomes and outcomes.moved(table, change))
 
 
+def ever_used(weights: np.ndarray) -> np.ndarray:
+    """Whether each slot [S, A, W] of weights [..., S, A, W] is in use at some step."""
+    return (weights != 0).reshape(-1, *weights.shape[-3:]).any(0)
+
+
 def is_mostly_zeros(table: np.ndarray) -> bool:
     """Whether a dense table [..., S, A, S] is better kept as lists."""
-    reached = (table != 0).reshape(-1, *table.shape[-3:]).any(0)
-    return suits_lists(table.shape[-1], reached.sum(-1).max())
+    return suits_lists(table.shape[-1], ever_used(table).sum(-1).max())
 
 
 def lists_of(table: np.ndarray) -> Successors:
     """A dense table [..., S, A, S] as NumPy lists."""
-    reached = (table != 0).reshape(-1, *table.shape[-3:]).any(0)
-    states, actions, targets = np.nonzero(reached)
+    states, actions, targets = np.nonzero(ever_used(table))
     next_states, slots = slots_for(table.shape[:-1], states, actions, targets)
     weights = np.zeros((*table.shape[:-1], next_states.shape[-1]), table.dtype)
     weights[..., states, actions, slots] = table[..., states, actions, targets]
@@ -145,7 +148,7 @@ def _ranks(groups: np.ndarray) -> np.ndarray:
 
 def _merge(next_states: Any, chances: Any, deviations: Any) -> tuple[Successors, Outcomes | None]:
     """The shortest lists: each state once and in order, and then unused slots that hold state 0."""
-    used = np.nonzero((chances > 0).reshape(-1, *next_states.shape).any(0))
+    used = np.nonzero(ever_used(chances))
     targets = next_states[used].astype(np.int64)
     listed, slots = slots_for(chances.shape[:-1], used[0], used[1], targets)
     given: Any = (..., *used)

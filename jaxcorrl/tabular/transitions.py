@@ -47,16 +47,12 @@ def as_leaves(table: Transitions) -> Transitions:
 def at_step(table: Any, step: Array | int, rank: int) -> Any:
     """A table that has `rank` axes, or one more where it differs by step, at that step."""
     weights = weights_of(table)
-    return table if weights.ndim == rank else with_weights(table, take_step(weights, step))
+    return table if weights.ndim == rank else with_weights(table, take_rows(weights, step))
 
 
 def each_step(table: Array, horizon: int, rank: int) -> Array:
     """A table that has `rank` axes, or one more where it differs by step, with that first axis."""
     return jnp.broadcast_to(table, (horizon, *table.shape[-rank:]))
-
-
-def take_step(table: Array, step: Array | int) -> Array:
-    return table.at[step].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def take_pairs(table: Array, rank: int, steps: Array, states: Array, actions: Array) -> Array:

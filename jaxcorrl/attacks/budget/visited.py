@@ -31,6 +31,7 @@ from jaxcorrl.attacks.contract import (
     asked_by,
     kind_of,
     parts_of,
+    touches,
 )
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.numerics.sums import Sum
@@ -96,7 +97,7 @@ def arm(
     broke = is_used_up(left, budgets)
     if isinstance(adversary, StepAdversary):
         broke |= jnp.stack([~yes, left[1] < _MOVE_COST])
-    broke |= ~jnp.array(_touches(mdp, adversary, state))
+    broke |= ~jnp.array(touches(mdp, adversary, state))
     return armed.replace(is_over=armed.is_over | broke.all())
 
 
@@ -178,17 +179,6 @@ def cap_step(
             next_state=jnp.where(move_pays > 0, asked.next_state, step.next_state)
         )
     return after, shown, (paid[0] + jnp.stack([pays, move_pays]), paid[1])
-
-
-def _touches(mdp: MDP, adversary: Adversary, state: Any) -> tuple[bool, bool]:
-    """Whether it may spend C^r, and C^p."""
-    if parts := parts_of(adversary):
-        rewards, moves = zip(*map(functools.partial(_touches, mdp), parts, state[1]), strict=True)
-        return any(rewards), any(moves)
-    if isinstance(adversary, StepAdversary):
-        return adversary.changes(state, mdp)
-    target = asked_by(mdp, adversary, state, jnp.int32(0))
-    return target.rewards is not None, target.transitions is not None
 
 
 def _asked_change(corruption: Corruption, look: Look, mean: Array, row: Array) -> Change:

@@ -28,6 +28,7 @@ from jaxcorrl.attacks.contract import (
     is_foreseeable,
     is_oblivious,
     parts_of,
+    touches,
 )
 from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.base.checks import ROW_SUM_TOLERANCE
@@ -316,14 +317,9 @@ def most_corruption(key: Array, mdp: MDP, adversary: Adversary, episodes: float)
         bound = lax.while_loop(lambda carry: carry[0] < int(episodes), leap, first)[1].total[0, :2]
     elif parts := parts_of(adversary):
         bound = jnp.stack([most_corruption(key, mdp, part, episodes) for part in parts]).sum(0)
-    elif isinstance(adversary, StepAdversary):
-        # The reward that it shows has no bound.
-        pays, moves = adversary.changes(state, mdp)
-        bound = jnp.array([jnp.inf if pays else 0, 2.0 * moves * mdp.horizon * episodes])
     else:
-        target = asked_by(mdp, adversary, state, jnp.int32(0))
-        by_step = jnp.array(
-            [target.rewards is not None, 2 * (target.transitions is not None)], float
-        )
-        bound = by_step * (mdp.horizon * episodes)
+        (pays, moves), steps = touches(mdp, adversary, state), mdp.horizon * float(episodes)
+        # The reward that a step attack shows has no bound.
+        most = jnp.inf if isinstance(adversary, StepAdversary) else steps
+        bound = jnp.array([most if pays else 0, 2 * moves * steps], float)
     return jnp.minimum(bound, budgets)
