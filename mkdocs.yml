@@ -29,6 +29,7 @@ nav:
   - Reference:
       - formats.md
       - api.md
+      - references.md
       - architecture.md
 plugins:
   - search
