@@ -40,7 +40,7 @@ class Crane(Presets, Learner):
     2^(l - k) / (2 e H k). It is charged to the level that it ends in.
 
     Args:
-        preset: "practical" or "theory"; it sets the constants that are not given.
+        preset: "practical", "sound" or "theory"; it sets the constants that are not given.
         scale: c.
         budget_scale: b.
         delta: the failure probability.
@@ -48,7 +48,7 @@ class Crane(Presets, Learner):
 
     constants: ClassVar = {
         "scale": Constant(theory=1, practical=0.016),
-        "budget_scale": Constant(theory=1, practical=0.12),
+        "budget_scale": Constant(theory=1, practical=0.12, sound=0.25),
     }
 
     _: KW_ONLY

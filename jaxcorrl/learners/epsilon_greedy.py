@@ -30,12 +30,12 @@ class EpsilonGreedy(Presets, Learner):
     worth 0.
 
     Args:
-        preset: "practical" or "theory". They are the same, since a published c needs the gaps.
+        preset: "practical", "sound" or "theory", which is "practical": a published c needs gaps.
         scale: c.
         floor: the least probability. With `scale=0` it is a constant epsilon.
     """
 
-    constants: ClassVar = {"scale": Constant(theory=32, practical=32)}
+    constants: ClassVar = {"scale": Constant(theory=32, practical=32, sound=64)}
 
     _: KW_ONLY
     scale: Any = None

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.base import checks
-from jaxcorrl.base.pytree import static
+from jaxcorrl.base.pytree import added, static
 from jaxcorrl.learners.presets import Presets
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.planning import Plan, plan
@@ -37,15 +37,39 @@ def robust_bonus(visits: Array, horizon: int, scale: Any, log_term: Array, budge
     return jnp.where(visits > 0, jnp.minimum(bonus, horizon), horizon)
 
 
-def robust_policy(
-    spec: Spec, counts: Counts, scale: Any, delta: Any, budget: Array, key: Array
-) -> Array:
-    """The policy [H, S] that is optimistic under a corruption budget."""
+def ucbvi_log_term(spec: Spec, delta: Any) -> Array:
+    """ln(5 S A H T / delta)."""
+    triples = spec.num_states * spec.num_actions * spec.horizon
+    return math.log(5 * triples * spec.episodes) - jnp.log(delta)
+
+
+def with_spread(
+    spec: Spec, visits: Array, spread: Any, delta: Any, rewards: Array, weights: dict[str, Array]
+) -> tuple[Array, dict[str, Array]]:
+    """The rewards [S, A] and weights of `plan`, with sqrt(2 l / n) (1/2 + sd) + l v / n added.
+
+    Here l = spread ln(5 S A H T / delta), 1/2 bounds a reward's deviation, and sd is that of the
+    next value. The last term covers a good outcome that has not been seen, so that sd is still 0.
+    """
+    if spread is None:
+        return rewards, weights
+    share = spread * ucbvi_log_term(spec, delta) / jnp.maximum(visits, 1)
+    width = jnp.sqrt(2 * share)
+    more = {"deviation_weight": width, "horizon_weight": share}
+    return rewards + width / 2, {name: more[name] + weights.get(name, 0) for name in more}
+
+
+def robust_plan(
+    spec: Spec, counts: Counts, scale: Any, spread: Any, delta: Any, budget: Array, key: Array
+) -> Plan:
+    """The plan that is optimistic under a corruption budget."""
     horizon = spec.horizon
     log_term = robust_log_term(spec, delta)
     bonus = robust_bonus(counts.visits, horizon, scale, log_term, budget)
     rewards = counts.mean_rewards + spec.with_noise_width(bonus, counts.visits, log_term)
-    return plan(counts.mean_transitions, rewards, horizon, key, cap=steps_left(horizon)).policy
+    rewards, weights = with_spread(spec, counts.visits, spread, delta, rewards, {})
+    cap = steps_left(horizon)
+    return plan(counts.mean_transitions, rewards, horizon, key, cap=cap, **weights)
 
 
 class Optimist(Presets):
@@ -54,6 +78,7 @@ class Optimist(Presets):
     _: KW_ONLY
     bonus: Any = static(default=None)
     scale: Any = None
+    spread: Any = added(was=None)
     delta: float = 0.05
 
     def __post_init__(self) -> None:
@@ -81,7 +106,7 @@ class Optimist(Presets):
         """
         states, actions, horizon = spec.num_states, spec.num_actions, spec.horizon
         visits, model = jnp.maximum(counts.visits, 1), counts.mean_transitions
-        log_term = math.log(5 * states * actions * horizon * spec.episodes) - jnp.log(self.delta)
+        log_term = ucbvi_log_term(spec, self.delta)
         # Any reward of H or more leaves Q at its cap.
         rewards = jnp.where(counts.visits > 0, counts.rewards, horizon) / visits
         rewards = spec.with_noise_width(rewards, visits, log_term)
@@ -101,4 +126,6 @@ class Optimist(Presets):
             rewards, fixed, by_step = jnp.broadcast_arrays(rewards, fixed, visits, mean_slack)[:3]
             bonus = self.scale * (fixed + jnp.sqrt(8 * mean_slack / by_step))
             weights["deviation_weight"] = self.scale * jnp.sqrt(8 * log_term / visits)
-        return plan(model, rewards + bonus, horizon, key, cap=cap, **weights)
+        rewards += bonus
+        rewards, weights = with_spread(spec, visits, self.spread, self.delta, rewards, weights)
+        return plan(model, rewards, horizon, key, cap=cap, **weights)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.base.pytree import Pytree, added
 from jaxcorrl.learners.contract import Learner
 from jaxcorrl.learners.presets import Constant, Presets
 from jaxcorrl.numerics.sampling import random_argmax, salt_of
@@ -30,15 +30,21 @@ class QLearning(Presets, Learner):
     r + V_{h+1}(s') + c sqrt(H^3 L / n), with V = min(H, max_a Q) and L = ln(S A H T / delta).
 
     Args:
-        preset: "practical" or "theory"; it sets the constants that are not given.
+        preset: "practical", "sound" or "theory"; it sets the constants that are not given.
         scale: c, which the paper leaves open. The theory preset takes 1.
+        reward_scale: b, which adds b sqrt(L / n) to the bonus. A c that suits a long horizon is too
+            small for a short one. Only the sound preset has it, unless given.
         delta: the failure probability in L.
     """
 
-    constants: ClassVar = {"scale": Constant(theory=1, practical=0.031)}
+    constants: ClassVar = {
+        "scale": Constant(theory=1, practical=0.031, sound=0.044),
+        "reward_scale": Constant(theory=None, practical=None, sound=0.35),
+    }
 
     _: KW_ONLY
     scale: Any = None
+    reward_scale: Any = added(was=None)
     delta: float = 0.05
 
     def init(self, key: Array, spec: Spec) -> QLearningState:
@@ -64,6 +70,8 @@ class QLearning(Presets, Learner):
         count = jnp.maximum(visits, 1).astype(table.dtype)
         log_term = math.log(table.size * spec.episodes) - jnp.log(self.delta)
         bonus = self.scale * jnp.sqrt(float(horizon) ** 3 * spec.variance_ratio * log_term / count)
+        if self.reward_scale is not None:
+            bonus += self.reward_scale * jnp.sqrt(spec.variance_ratio * log_term / count)
         target = (trajectory.rewards + reached)[:, None, None] + bonus
         change = jnp.where(visited, (horizon + 1) / (horizon + count) * (target - table), 0)
         return QLearningState(spec, state.action_values.add(change), visits)

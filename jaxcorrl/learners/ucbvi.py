@@ -36,15 +36,23 @@ class UCBVI(Optimist, Learner):
       Var is that of V_{h+1} under Phat, m(y) = min(100^2 H^3 S^2 A L^2 / N(y), H^2), and N(y)
       counts the visits to y at step h + 1.
 
+    The practical bonus ignores Var, and can settle on a wrong action for good where Var is large.
+    With l = `spread` L, any bonus gains sqrt(2 l / n) (1/2 + sqrt(Var)) + l v / n to mend that.
+
     Args:
-        preset: "practical", or "theory" for Bernstein's bonus as published.
+        preset: "practical"; "sound", with `spread` in place of c; or "theory" for Bernstein's bonus
+            as published.
         bonus: "practical", "hoeffding" or "bernstein".
         scale: c. For the two published bonuses it is 1 unless given.
+        spread: as above. Only the sound preset has it, unless given.
         delta: the failure probability in L.
         monotone: never let Q rise, as in the paper. An attack's damage is then permanent.
     """
 
-    constants: ClassVar = {"scale": Constant(theory=1, practical=1)}
+    constants: ClassVar = {
+        "scale": Constant(theory=1, practical=1, sound=0),
+        "spread": Constant(theory=None, practical=None, sound=0.12),
+    }
 
     _: KW_ONLY
     monotone: bool = static(default=False)

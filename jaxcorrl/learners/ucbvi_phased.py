@@ -33,13 +33,15 @@ class UCBVIPhased(Optimist, PhasedLearner):
         preset: as in `UCBVI`.
         bonus: as in `UCBVI`. Counts pool over steps, so "bernstein" takes m = H^2.
         scale: as in `UCBVI`.
+        spread: as in `UCBVI`.
         delta: as in `UCBVI`.
         growth: smaller follows UCBVI more closely, and takes more phases.
     """
 
     pool_slots: ClassVar[bool] = True
     constants: ClassVar = {
-        "scale": Constant(theory=1, practical=1),
+        "scale": Constant(theory=1, practical=1, sound=0),
+        "spread": Constant(theory=None, practical=None, sound=0.12),
         "growth": Constant(theory=0.25, practical=0.25, low=1e-3, high=100),
     }
 

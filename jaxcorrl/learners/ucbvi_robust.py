@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.base import checks
-from jaxcorrl.base.pytree import Pytree, Word
+from jaxcorrl.base.pytree import Pytree, Word, added
 from jaxcorrl.learners.contract import KNOWN, Learner, must_be_told
-from jaxcorrl.learners.optimism import robust_policy
+from jaxcorrl.learners.optimism import robust_plan
 from jaxcorrl.learners.presets import Constant, Presets
 from jaxcorrl.tabular.counts import Tally
 from jaxcorrl.tabular.rollout import Trajectory
@@ -31,15 +31,17 @@ class UCBVIRobust(Presets, Learner):
     theta >= C^r + H C^p / 2.
 
     Args:
-        preset: "practical" or "theory"; it sets the constants that are not given.
+        preset: "practical", "sound" or "theory"; it sets the constants that are not given.
         budget: theta, or "known" to have the run work it out from the attack.
         scale: c.
         budget_scale: b. Below 1 it gives up the robustness, so it is not tuned.
+        spread: adds the term of that name in `UCBVI`. The sound preset has it in place of c.
         delta: the failure probability.
     """
 
     constants: ClassVar = {
-        "scale": Constant(theory=1, practical=0.016),
+        "scale": Constant(theory=1, practical=0.016, sound=0),
+        "spread": Constant(theory=None, practical=None, sound=0.25),
         "budget_scale": Constant(theory=1, practical=1),
     }
 
@@ -47,6 +49,7 @@ class UCBVIRobust(Presets, Learner):
     budget: Any = 0.0
     scale: Any = None
     budget_scale: Any = None
+    spread: Any = added(was=None)
     delta: float = 0.05
 
     def __post_init__(self) -> None:
@@ -71,7 +74,8 @@ class UCBVIRobust(Presets, Learner):
 
     def act(self, state: RobustState, key: Array) -> tuple[RobustState, Array]:
         budget, counts = self.budget_scale * state.budget, state.tally.counts
-        return state, robust_policy(state.spec, counts, self.scale, self.delta, budget, key)
+        best = robust_plan(state.spec, counts, self.scale, self.spread, self.delta, budget, key)
+        return state, best.policy
 
     def update(self, state: RobustState, trajectory: Trajectory, key: Array) -> RobustState:
         return state.replace(tally=state.tally.add(trajectory))
