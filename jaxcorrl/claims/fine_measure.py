@@ -1,57 +1,103 @@
-"""One budget, spread over ever more episodes."""
+"""One budget spread over ever more episodes, and ever more budget spent on the same episodes."""
 
-import numpy as np
+import pandas as pd
 import xarray as xr
+from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit, ratio
-from jaxcorrl.figures.style import canvas, curve, figure_of, look, power_of_ten
-from jaxcorrl.results.summary import mean_and_band
+from jaxcorrl.figures.style import bands_note, canvas, curve, figure_of, look
 
-CLAIM = "C^r and C^p say more about the harm than the count of corrupted episodes does."
+CLAIM = (
+    "C^r and C^p say more about the harm than the count of corrupted episodes does: at a fixed "
+    "budget the harm does not grow with the count, and at a fixed count it follows the budget."
+)
+# Halfway, on a log scale, between following the budget and ignoring a hundredfold change in it.
+FACTOR = 10
+_AXES = {
+    "budget": ("corrupted_episodes", "Corrupted episodes"),
+    "count": ("corruption", "$C^r + C^p$"),
+}
 
 
 def measure(lab: Lab) -> Finding:
-    found = lab.sweep("fine-measure").isel(learner=0, episode=-1)
-    found = found.rename(adversary_strength="strength")
-    attacked, seeds = found.isel(strength=slice(1, None)), found.sizes["seed"]
-    extra = attacked.regret - found.regret.sel(strength=0, drop=True)
-    extra = extra.assign_coords(corrupted_episodes=attacked.corrupted_episodes.mean("seed"))
-    budget = float(attacked.reward_corruption.max())
-    title = (
-        f"BARBAR-RL under a budget of {power_of_ten(budget)}, from a burst to a drizzle\n"
-        f"RiverSwim, S = 3, H = 4; T = {power_of_ten(found.episode.item())}; {seeds:,} seeds, "
-        "95% bands"
-    )
-    with canvas(title, 2, 2, sharey=True) as panels:
-        panels[0].set_yscale("symlog", linthresh=1e4)
-        panels[0].set_yticks([-1e4, 0, *np.logspace(4, 9, 6)])
-        for axes, name in zip(panels, extra.adversary.values, strict=True):
-            own = extra.sel(adversary=name)
-            counts, band = own.corrupted_episodes.values, mean_and_band(own)
-            curve(axes, counts, band, "barbar-rl", **look("barbar-rl"))
-            by_count = band[0][0].item() * counts / counts[0]
-            axes.plot(counts, by_count, "k:", label="if harm followed the count")
-            axes.set(xscale="log", xlabel="Corrupted episodes", title=name)
-        panels[0].set_ylabel("Mean regret above a clean run's")
+    spread, deepened = (_harm(lab.sweep(name)) for name in ("fine-measure", "fine-measure-count"))
+    tables = [
+        band_table(each, "extra regret").assign(fixed=fixed)
+        for fixed, each in zip(_AXES, (spread, deepened), strict=True)
+    ]
+    data = pd.concat(tables, ignore_index=True)
     return Finding(
-        figure_of(panels),
-        band_table(extra, "extra regret"),
-        [fit_rule(name, extra.sel(adversary=name)) for name in extra.adversary.values],
-        f"RiverSwim with S = 3 and H = 4; a budget of {budget:,.0f}, spent from the first episode "
-        f"at strengths from 1 to {extra.strength.min().item():g}, so on up to "
-        f"{1 / extra.strength.min().item():,.0f} times as many episodes; "
-        f"T = {found.episode.item():.0e}; {seeds:,} seeds.",
+        figure(data),
+        data,
+        [
+            each
+            for name in spread.adversary.values
+            for each in fit_rule(name, spread.sel(adversary=name), deepened.sel(adversary=name))
+        ],
+        f"BARBAR-RL on RiverSwim with S = 3 and H = 4; T = {spread.episode.item():.0e}; "
+        f"{spread.sizes['seed']:,} seeds. Attacks begin with the first episode. At a fixed budget, "
+        f"{spread.corruption.max().item():,.0f} is spent at strengths from 1 to "
+        f"{spread.strength.min().item():g}. At a fixed count, "
+        f"{deepened.corrupted_episodes.max().item():,.0f} episodes are corrupted at strengths from "
+        f"1 to {deepened.strength.min().item():g}. Each measure sets the weaker attacks against "
+        "the one at full strength.",
+        "At a fixed count, the harm per unit of corruption has a ratio of 1 if harm follows "
+        "the budget. It would reach 100 if harm followed the count, and 0 if weak attacks did no "
+        f"harm. The factor of {FACTOR} is halfway to 100 on a log scale. It was fixed before this "
+        "run, though the results at a fixed budget were known. The rules from above are what the "
+        "paper's bound implies. The rule from below asks for more: that the budget predicts the "
+        "harm, and does not only limit it.",
     )
 
 
-def fit_rule(attack: str, extra: xr.DataArray) -> Fit:
-    """`extra` is over seed and strength, from a burst to the thinnest drizzle."""
-    return fit(
-        f"{attack}: the worst drizzle's extra regret over the burst's",
-        extra,
-        lambda means: ratio(
-            means.isel(strength=slice(1, None)).max("strength"), means.isel(strength=0)
-        ),
-        at_most=10,
+def fit_rule(attack: str, spread: xr.DataArray, deepened: xr.DataArray) -> list[Fit]:
+    """Extra regrets over seed and strength, the full one first: at a fixed budget, and count."""
+
+    def weaker_over_full(means: xr.DataArray) -> xr.DataArray:
+        return ratio(means.isel(strength=slice(1, None)), means.isel(strength=0, drop=True))
+
+    def largest(means: xr.DataArray) -> xr.DataArray:
+        return weaker_over_full(means).max("strength", skipna=False)
+
+    def least(means: xr.DataArray) -> xr.DataArray:
+        return weaker_over_full(means).min("strength", skipna=False)
+
+    per_unit, at_count = deepened / deepened.corruption, f"{attack}, fixed count:"
+    return [
+        fit(f"{attack}, fixed budget: largest ratio of harm", spread, largest, at_most=FACTOR),
+        fit(f"{at_count} largest ratio of harm per unit", per_unit, largest, at_most=FACTOR),
+        fit(f"{at_count} least ratio of harm per unit", per_unit, least, at_least=1 / FACTOR),
+    ]
+
+
+def figure(data: pd.DataFrame) -> Figure:
+    with canvas("", 4, 2, (3.25, 2.1), note=bands_note(data.seeds), sharey=True) as panels:
+        groups = data.groupby(["fixed", "adversary"], sort=False)
+        for axes, ((fixed, attack), rows) in zip(panels, groups, strict=True):
+            (x, label), full = _AXES[fixed], rows.loc[rows.strength.idxmax()]
+            curve(
+                axes, rows[x], (rows["mean"], rows.low, rows.high), "BARBAR-RL", **look("barbar-rl")
+            )
+            for column, words, dashes in (
+                ("corruption", "budget", "dashed"),
+                ("corrupted_episodes", "count", "dotted"),
+            ):
+                guide = full["mean"] * rows[column] / full[column]
+                axes.plot(rows[x], guide, c="0.5", ls=dashes, label=f"if harm followed the {words}")
+            axes.set(xscale="log", xlabel=label, title=f"{attack}, fixed {fixed}")
+            axes.set_yscale("symlog", linthresh=1e4)
+        for axes in panels[::2]:
+            axes.set_ylabel("Extra regret")
+    return figure_of(panels)
+
+
+def _harm(results: xr.Dataset) -> xr.DataArray:
+    """The regret above a clean run's, with each cell's mean corruption and count as coordinates."""
+    found = results.isel(learner=0, episode=-1).rename(adversary_strength="strength")
+    attacked = found.drop_sel(strength=0)
+    spent = (attacked.reward_corruption + attacked.transition_corruption).astype(float)
+    extra = attacked.regret - found.regret.sel(strength=0, drop=True)
+    return extra.assign_coords(
+        corrupted_episodes=attacked.corrupted_episodes.mean("seed"), corruption=spent.mean("seed")
     )

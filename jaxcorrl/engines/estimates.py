@@ -95,7 +95,7 @@ def reward_free(
     delta: float = 0.05,
     preset: str = "practical",
     engine: str = "auto",
-    episodes: float | None = None,
+    episodes: ArrayLike | None = None,
 ) -> Estimates:
     """Estimate the same values by ordinary reward-free exploration, which has no defence.
 

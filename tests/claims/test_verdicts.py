@@ -82,10 +82,23 @@ def tolerated(holds):
     return reward_only.fit_rule(noisy(100 + cost * axis("budget", [0, 1000])))
 
 
+STRENGTHS = axis("strength", [1, 0.1, 0.01])
+
+
+def harm_by_strength(at_budget, at_count):
+    deepened = noisy(STRENGTHS**at_count).assign_coords(corruption=5 * STRENGTHS)
+    return fine_measure.fit_rule("", noisy(STRENGTHS**at_budget), deepened)
+
+
 def spread_thin(holds):
-    return [
-        fine_measure.fit_rule("", noisy(axis("strength", [1, 0.1, 0.001]) ** (0 if holds else -1)))
-    ]
+    return harm_by_strength(0 if holds else -1, 1)
+
+
+@pytest.mark.parametrize(("power", "ratios"), [(0, [100, 10]), (1, [1, 1]), (2, [0.1, 0.01])])
+def test_at_a_fixed_count_only_harm_that_follows_the_budget_passes(power, ratios):
+    fits = harm_by_strength(0, power)
+    assert [each.value for each in fits[1:]] == pytest.approx(ratios, rel=0.06)
+    assert overall(fits) == (BORNE_OUT if power == 1 else NOT_BORNE_OUT)
 
 
 def recovered(holds):
@@ -101,9 +114,17 @@ def listed(holds):
 
 
 def estimated(holds):
-    errors = [[[0.05, 0.05, np.nan if holds else 0.5]]]
-    names = {"method": ["ESTALL"], "attack": ["any"], "budget": [0, 100, 1000]}
-    return estall.fit_rule(noisy(xr.DataArray(errors, names)))
+    """At the last two budgets the allowance is 0.1 + 2 * 1000 / 5000 = 0.5, and 0.9."""
+    errors = [[[0.05, 0.05, 0.47 if holds else 0.53, np.nan]]]
+    names = {"method": ["ESTALL"], "attack": ["any"], "budget": [0, 100, 1000, 2000]}
+    found = xr.Dataset({"error": noisy(xr.DataArray(errors, names), 0.01), "episodes": 5000})
+    return estall.fit_rule(found.assign(spent=found.budget))
+
+
+def test_an_error_within_the_allowance_still_counts_as_misleading():
+    *_, over_epsilon, multiple = estimated(holds=True)
+    assert (over_epsilon.value, over_epsilon.verdict) == (pytest.approx(1), "")
+    assert multiple.value == pytest.approx((0.47 - 0.1) * 5, abs=0.005)
 
 
 @pytest.mark.parametrize(
