@@ -75,6 +75,13 @@ def is_unsound(learner: jc.Learner) -> bool:
     return any((each.linear | each.alarmed).any() for each in found)
 
 
+def is_unsound_race(learner: jc.Learner) -> bool:
+    """For COBE and G-COBE, whose base learners get smaller budgets in a shorter run."""
+    arms = jc.mdps.bandit((0.35, 0.62, 0.7, 0.15))
+    short = (clean_runs(arms, learner, 64, 16_000, VETO_ROOT + batch) for batch in range(4))
+    return any(each.alarmed.any() for each in short) or is_unsound(learner)
+
+
 def learner_for(name: str, case: str) -> jc.Learner | None:
     """The learner, or None if it cannot serve the case."""
     entry, policies = look_up("learner", name), CASES[case].policies

@@ -34,7 +34,7 @@ class Cobe(Basic):
     """
 
     constants: ClassVar = {
-        "scale": Constant(theory=1, practical=0.008, sound=0.004),
+        "scale": Constant(theory=1, practical=0.008, sound=0.016),
         "margin": Constant(theory=8, practical=0.75, sound=1),
         "slack": Constant(theory=21, practical=0),
         "regret_scale": Constant(theory=1, practical=0.1, sound=0.03),
