@@ -60,7 +60,7 @@ def measure(lab: Lab) -> Finding:
         "method can tell from clean ones, and whose values differ by up to H/2 times C^p / n. It "
         "was fixed before this run, though errors under these attacks were known from other "
         "seeds. **No Fail does not mean an error under ε**: the rows without a rule say how often "
-        "each attack misleads a method by more than that.",
+        "each attack misleads a method by more than that. " + _beside_the_rival(data),
     )
 
 
@@ -152,6 +152,14 @@ def figure(data: pd.DataFrame) -> Figure:
         panels[0].set_ylabel("Worst error in any\nseed without a Fail")
         panels[2].set_ylabel("Share of seeds that Fail")
     return figure_of(panels)
+
+
+def _beside_the_rival(data: pd.DataFrame) -> str:
+    own, rival = data.groupby("method").worst_error.max()[list(_METHODS)]
+    return (
+        f"The worst error of all is {own:.2f} for ESTALL and {rival:.2f} for the rival. Only "
+        "ESTALL can Fail."
+    )
 
 
 @jax.jit

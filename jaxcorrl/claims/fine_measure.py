@@ -47,7 +47,7 @@ def measure(lab: Lab) -> Finding:
         f"harm. The factor of {FACTOR} is halfway to 100 on a log scale. It was fixed before this "
         "run, though the results at a fixed budget were known. The rules from above are what the "
         "paper's bound implies. The rule from below asks for more: that the budget predicts the "
-        "harm, and does not only limit it.",
+        "harm, and does not only limit it. " + _by_strength(deepened),
     )
 
 
@@ -90,6 +90,15 @@ def figure(data: pd.DataFrame) -> Figure:
         for axes in panels[::2]:
             axes.set_ylabel("Extra regret")
     return figure_of(panels)
+
+
+def _by_strength(deepened: xr.DataArray) -> str:
+    means = deepened.mean("seed")
+    half, tenth = (means.sel(strength=x) / means.sel(strength=1) for x in (0.5, 0.1))
+    return (
+        f"On the same episodes, an attack at half strength does at least {half.min().item():.0%} "
+        f"of the full harm, and one at a tenth at most {tenth.max().item():.1%}."
+    )
 
 
 def _harm(results: xr.Dataset) -> xr.DataArray:
