@@ -1,5 +1,6 @@
 """Every code block of the README and the manual runs, and so do the notebooks."""
 
+import ast
 import json
 import re
 import shlex
@@ -7,8 +8,11 @@ import sys
 import types
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pytest
+
+import jaxcorrl as jc
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(
@@ -57,9 +61,13 @@ def test_the_example_of_a_learner_is_short():
     assert len(example.splitlines()) < 40
 
 
-def run_notebook(name, scope):
+def code_of(name):
     cells = json.loads((ROOT / f"notebooks/{name}.ipynb").read_text("utf-8"))["cells"]
-    exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), scope)
+    return "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+
+
+def run_notebook(name, scope):
+    exec(code_of(name), scope)
 
 
 def test_the_first_experiment_shows_what_it_says(scope):
@@ -70,14 +78,38 @@ def test_the_first_experiment_shows_what_it_says(scope):
 
 def test_the_research_notebook_shows_what_it_says(scope):
     run_notebook("research-code", scope)
-    jc, mdp = scope["jc"], scope["mdp"]
+    mdp = scope["mdp"]
     assert (np.diff(scope["regrets"].mean(1)) > 0).all()
     assert scope["values"][-1] == pytest.approx(float(jc.optimal_value(mdp)), abs=0.01)
     visits = jc.occupancy(mdp, scope["policy"]).sum(0)
     np.testing.assert_allclose(scope["by_reward"], visits, atol=1e-6)
 
 
-def test_the_league_notebook_enters_both_of_its_classes(scope):
-    run_notebook("own-learner-and-attack", scope)
-    assert scope["table"].loc["Forgetful", "Bribe"] > 0
-    assert (scope["league"].reward_corruption.isel(episode=-1) == 500).all()
+@pytest.mark.filterwarnings("ignore:.*at the edge of its grid")
+def test_the_paper_notebook_ends_with_its_figure_and_table(scope):
+    with matplotlib.rc_context():
+        run_notebook("a-paper", scope)
+    last, pdf = scope["results"].isel(episode=-1), Path("figure.pdf").read_bytes()
+    assert scope["tuned"].trials.learner.value_counts().tolist() == [5, 5, 5]
+    assert abs(last.reward_corruption - last.adversary_reward_budget).max() < 0.01
+    assert (last.steps_at_start.mean("seed").diff("adversary_reward_budget") > 0).all()
+    assert [len(axes.lines) for axes in scope["figure"].axes] == [3, 3]
+    assert b"/FontFile2" in pdf
+    assert b"/Type3" not in pdf
+    differences = (last.regret.sel(learner="Forgetful") - last.regret.sel(learner="ucbvi")).values
+    written = re.findall(r"(?m)^\d+ & \$(-?[\d.]+)", Path("table.tex").read_text())
+    np.testing.assert_allclose(np.array(written, float), differences.mean(1), atol=0.5)
+
+
+def test_the_paper_notebook_is_short_and_uses_only_public_names():
+    code = code_of("a-paper")
+    assert len(code.splitlines()) < 60
+    assert re.findall(r".*jaxcorrl(?!\.paper).*", code) == ["import jaxcorrl as jc"]
+    attributes = [node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Attribute)]
+    assert not [node.attr for node in attributes if node.attr.startswith("_")]
+    used = [name.split(".") for name in re.findall(r"\bjc\.([\w.]+)", code)]
+    assert {"tune", "sweep", "plot", "compare", "StepAdversary"} <= {path[0] for path in used}
+    for first, *rest in used:
+        assert first in jc.__all__
+        if isinstance(module := getattr(jc, first), types.ModuleType):
+            assert rest[0] in module.__all__
