@@ -2,7 +2,10 @@ from . import adversaries, learners, mdps, testing
 from .attacks.contract import Adversary, PolicyAdversary, Step, StepAdversary
 from .base.errors import InputError
 from .base.pytree import Pytree, static
+from .engines.environment import Environment, EnvironmentState
+from .engines.episodic import as_learner
 from .engines.estimates import Estimates, estall, reward_free
+from .engines.gymnasium import to_gymnasium
 from .engines.measures import Episode
 from .engines.simulate import Run, simulate
 from .figures.models import draw
@@ -30,6 +33,8 @@ __all__ = [
     "Adversary",
     "Corruption",
     "Counts",
+    "Environment",
+    "EnvironmentState",
     "Episode",
     "Estimates",
     "InputError",
@@ -48,6 +53,7 @@ __all__ = [
     "Trajectory",
     "Tuning",
     "adversaries",
+    "as_learner",
     "compare",
     "draw",
     "estall",
@@ -68,5 +74,6 @@ __all__ = [
     "sweep",
     "table",
     "testing",
+    "to_gymnasium",
     "tune",
 ]

@@ -15,6 +15,7 @@ FORMAT_VERSION = 1
 MODULES = {
     "races": "river lake taxi phased rollout evaluate estall learners costly attacks",
     "large_models": "native attacked",
+    "own_loop": "environment",
     "h100": "h100",
     "growth": "scaling arithmetic memory",
     "whole_jobs": "cores sweeps commands",

@@ -133,7 +133,7 @@ class LeapEngine(Engine):
         progress = Progress(
             zero, zero, ledger, zero, counts, zero, *leap, zero if targeted else None
         )
-        mixture = Mixture.empty(mdp, slots, targeted)
+        mixture = Mixture.empty(spec, slots, targeted)
         return LeapState(stream, jnp.int32(0), state, mixture, _wide_zeros(progress))
 
     def measuring(self, state: LeapState, sums: dict[str, Any], latest: Facts) -> LeapState:

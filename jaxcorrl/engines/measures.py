@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
-from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
+from jaxcorrl.engines.tracing import inputs_read
 from jaxcorrl.tabular.mdp import MDP, in_user_units
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.successors import Successors
@@ -100,7 +100,7 @@ class Measure(Pytree):
             return jax.core.eval_jaxpr(closed.jaxpr, list(arrays[:split]), *arrays[split:])
 
         traced = jax.jit(measure, keep_unused=True).trace(*shapes)
-        is_read = dce_jaxpr(traced.jaxpr.jaxpr, True)[1][len(constants) :]
+        is_read = inputs_read(traced.jaxpr)[len(constants) :]
         program = _Program(
             digest=hashlib.sha256(traced.lower().as_text().encode()).hexdigest(),
             text=str(traced.jaxpr),

@@ -1,5 +1,6 @@
 """Asking a phased learner for its next phase, in the same way for both engines."""
 
+import functools
 from typing import Any
 
 import jax
@@ -9,10 +10,9 @@ from jax import Array
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.base.states import same_kind
-from jaxcorrl.engines.task import Task
+from jaxcorrl.engines.task import Task, as_policy
 from jaxcorrl.learners.contract import PhasedLearner
 from jaxcorrl.tabular.counts import Counts, Tally, nodes_in
-from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.spec import Spec
 from jaxcorrl.tabular.successors import Successors
 
@@ -27,8 +27,8 @@ class Mixture(Pytree):
     on_target: Array | None  # [K], how far each follows the adversary's target, if it has one
 
     @classmethod
-    def empty(cls, mdp: MDP, slots: int, targeted: bool) -> "Mixture":
-        policies = jnp.zeros((slots, mdp.horizon, mdp.num_states), jnp.int32)
+    def empty(cls, spec: Spec, slots: int, targeted: bool) -> "Mixture":
+        policies = jnp.zeros((slots, spec.horizon, spec.num_states), jnp.int32)
         zeros = jnp.zeros(slots)
         return cls(jnp.zeros(slots, jnp.int32), policies, zeros, zeros, zeros if targeted else None)
 
@@ -40,30 +40,39 @@ def empty_tally(spec: Spec, learner: PhasedLearner, state: Any) -> Tally:
 
 
 def next_phase(task: Task, state: Any, counts: Counts, key: Array) -> tuple[Any, Mixture, Array]:
-    """The learner's new state, its mixture, and the phase's length as a float.
+    """`checked_phase`, with each policy's regret and how far it follows a target."""
+    state, mixture, length = checked_phase(task.learner, task.gaps.shape[:2], state, counts, key)
+    policies, regrets = jax.vmap(task.policy_regret)(mixture.policies)
+    regrets = mixture.regrets + jnp.where(mixture.probabilities > 0, regrets, 0)
+    on_target = jax.vmap(task.on_target)(policies)
+    return state, mixture.replace(regrets=regrets, on_target=on_target), length
 
-    A phase that cannot be played gets NaN regrets, since traced code cannot raise.
+
+def checked_phase(
+    learner: PhasedLearner, shape: tuple[int, ...], state: Any, counts: Counts, key: Array
+) -> tuple[Any, Mixture, Array]:
+    """The learner's new state, its mixture of policies of a shape, and its length as a float.
+
+    The regrets are 0, or NaN for a phase that cannot be played, since traced code cannot raise.
     """
-    mdp, slots = task.mdp, task.learner.num_slots(state)
-    planned, phase = task.learner.plan(state, counts, key)
-    state = same_kind(task.learner, "plan", state, planned)
+    slots, name = learner.num_slots(state), type(learner).__name__
+    planned, phase = learner.plan(state, counts, key)
+    state = same_kind(learner, "plan", state, planned)
     shapes = tuple(jnp.shape(part) for part in (phase.policies, phase.weights, phase.length))
-    expected = ((slots, mdp.horizon, mdp.num_states), (slots,), ())
-    if shapes != expected:
+    if shapes != (expected := ((slots, *shape), (slots,), ())):
         raise InputError(
-            f"{type(task.learner).__name__}.plan gave policies, weights and length the shapes "
-            f"{shapes}; they must be {expected}"
+            f"{name}.plan gave policies, weights and length the shapes {shapes}; they must be "
+            f"{expected}"
         )
     weights, length = jnp.asarray(phase.weights, float), jnp.asarray(phase.length, float)
     total = weights.sum()
     valid = (weights >= 0).all() & (total > 0) & jnp.isfinite(total) & ~jnp.isnan(length)
     order = jnp.argsort(weights).astype(jnp.int32)
-    policies, regrets = jax.vmap(task.policy_regret)(phase.policies[order])
     mixture = Mixture(
         slots=order,
-        policies=policies,
+        policies=jax.vmap(functools.partial(as_policy, learner, shape))(phase.policies[order]),
         probabilities=jnp.where(valid, weights[order] / total, 1 / slots),
-        regrets=jnp.where(valid, jnp.where(weights[order] > 0, regrets, 0), jnp.nan),
-        on_target=jax.vmap(task.on_target)(policies),
+        regrets=jnp.where(valid, jnp.zeros_like(weights), jnp.nan),
+        on_target=None,
     )
     return state, mixture, jnp.where(valid, jnp.maximum(jnp.ceil(length), 1), jnp.inf)

@@ -9,14 +9,14 @@ from jax import Array, lax
 
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.base.states import same_kind
-from jaxcorrl.engines.phases import Mixture, empty_tally, next_phase
+from jaxcorrl.engines.phases import Mixture, empty_tally
 from jaxcorrl.engines.task import Task
 from jaxcorrl.numerics.sampling import as_key, to_uniform
-from jaxcorrl.tabular.counts import Tally
+from jaxcorrl.tabular.counts import Tally, nodes_in
 from jaxcorrl.tabular.layout import Layout
-from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.rollout import Choice, Trajectory
 from jaxcorrl.tabular.spec import Spec
+from jaxcorrl.tabular.successors import Successors
 
 _LAST_EPISODE = 2**31 - 1
 _MAX_COMPARED = 64
@@ -29,6 +29,11 @@ class Move(Pytree):
     regret: Array  # []
     on_target: Array | None  # []
 
+    @classmethod
+    def of(cls, task: Task, policy: Array) -> "Move":
+        policy, regret = task.policy_regret(policy)
+        return cls(Choice.of(policy), regret, task.on_target(policy))
+
 
 class EpisodicPlayer(Pytree):
     """A Learner."""
@@ -38,8 +43,7 @@ class EpisodicPlayer(Pytree):
     def act(self, task: Task, stream: Array) -> tuple["EpisodicPlayer", Move]:
         learner, policy = task.learner.act(self.learner, as_key(stream))
         player = EpisodicPlayer(same_kind(task.learner, "act", self.learner, learner))
-        policy, regret = task.policy_regret(policy)
-        return player, Move(Choice.of(policy), regret, task.on_target(policy))
+        return player, Move.of(task, policy)
 
     def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "EpisodicPlayer":
         learner = task.learner.update(self.learner, trajectory, as_key(stream))
@@ -58,17 +62,15 @@ class PhasedPlayer(Pytree):
     slot: Array  # int32 [], this episode's
 
     @classmethod
-    def start(
-        cls, mdp: MDP, spec: Spec, learner: Any, state: Any, targeted: bool
-    ) -> "PhasedPlayer":
+    def start(cls, spec: Spec, learner: Any, state: Any, targeted: bool) -> "PhasedPlayer":
         slots = learner.num_slots(state)
         tally = empty_tally(spec, learner, state)
-        mixture, recent = Mixture.empty(mdp, slots, targeted), tally.rewards.total
+        mixture, recent = Mixture.empty(spec, slots, targeted), tally.rewards.total
         return cls(state, mixture, jnp.zeros(slots - 1), tally, recent, jnp.int32(0), jnp.int32(0))
 
-    def replan(self, task: Task, stream: Array) -> "PhasedPlayer":
-        counts = self.settle().tally.counts
-        learner, mixture, length = next_phase(task, self.learner, counts, as_key(stream))
+    def replan(self, plan: Callable, stream: Array) -> "PhasedPlayer":
+        """`plan` is `next_phase` or `checked_phase`, from its argument `state` on."""
+        learner, mixture, length = plan(self.learner, self.settle().tally.counts, as_key(stream))
         return self.replace(
             learner=learner,
             mixture=mixture,
@@ -79,6 +81,9 @@ class PhasedPlayer(Pytree):
         )
 
     def act(self, task: Task, stream: Array) -> tuple["PhasedPlayer", Move]:
+        return self.draw(stream)
+
+    def draw(self, stream: Array) -> tuple["PhasedPlayer", Move]:
         mixture, take = self.mixture, Layout.of(self.tally.transitions).take
         drawn = _count_passed(take, self.thresholds, to_uniform(stream[0]))
         on_target = None if mixture.on_target is None else take(mixture.on_target, drawn)
@@ -86,7 +91,10 @@ class PhasedPlayer(Pytree):
         return self.replace(slot=take(mixture.slots, drawn)), move
 
     def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "PhasedPlayer":
-        slot = 0 if task.learner.pool_slots else self.slot
+        return self.counted(task.learner, trajectory)
+
+    def counted(self, learner: Any, trajectory: Trajectory) -> "PhasedPlayer":
+        slot = 0 if learner.pool_slots else self.slot
         moves, recent = self.tally.count(trajectory, self.recent, slot)
         return self.replace(tally=self.tally.replace(transitions=moves), recent=recent)
 
@@ -97,6 +105,12 @@ class PhasedPlayer(Pytree):
         return self.replace(
             tally=self.tally.replace(rewards=sums), recent=jnp.where(now, 0, self.recent)
         )
+
+
+def layout_of(player: Any, states: int, actions: int) -> Layout:
+    """That of the learner's counts, which are most of what an episode reads."""
+    lists = nodes_in(player, Successors)
+    return Layout.of(lists[0]) if lists else Layout.dense(states, actions)
 
 
 def _count_passed(take: Callable, thresholds: Array, point: Array) -> Array:

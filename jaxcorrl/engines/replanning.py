@@ -1,6 +1,7 @@
-"""Calling a phased learner's `plan` for those seeds of a scanned tile whose phase has ended."""
+"""Calling a phased learner's `plan` for those seeds of a batch whose phase has ended."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxcorrl.base.devices import backend
+from jaxcorrl.engines.phases import next_phase
 from jaxcorrl.engines.players import PhasedPlayer
 from jaxcorrl.engines.task import LEARNER_WORDS, Task
 from jaxcorrl.numerics.sampling import random_bits
@@ -35,14 +37,28 @@ def replan_due(
     axis: int, task_axes: Any, task: Task, episode: Array, streams: Array, players: PhasedPlayer
 ) -> PhasedPlayer:
     """The tile's players, whose seeds lie along `axis`, once none has a phase that is over."""
-    size = batch_size(players)
 
     def replan(task: Task, stream: Array, player: PhasedPlayer) -> PhasedPlayer:
         stream = random_bits(stream, episode, LEARNER_WORDS)[2:]
-        return lend(task.lend(player).replan(task, stream), WITHHELD)
+        return lend(task.lend(player).replan(functools.partial(next_phase, task), stream), WITHHELD)
+
+    return replan_ended(replan, axis, task_axes, task, episode, streams, players)
+
+
+def replan_ended(
+    replan: Callable,
+    axis: int,
+    task_axes: Any,
+    task: Any,
+    episode: Array,
+    streams: Array,
+    players: PhasedPlayer,
+) -> PhasedPlayer:
+    """`replan_due` for any `replan(task, stream, player)`, at one episode [] or at each seed's."""
+    size = batch_size(players)
 
     def replan_first(players: PhasedPlayer) -> PhasedPlayer:
-        seed = jnp.argmin(players.end)
+        seed = jnp.argmin(players.end - episode)
         own = functools.partial(lax.dynamic_index_in_dim, index=seed, axis=axis, keepdims=False)
         player = replan(map_seeds(own, task_axes, task), own(streams), jax.tree.map(own, players))
         return jax.tree.map(
@@ -69,4 +85,4 @@ def replan_due(
         )
 
     step = replan_first if size == 1 else replan_batch
-    return lax.while_loop(lambda players: players.end.min() <= episode, step, players)
+    return lax.while_loop(lambda players: (players.end <= episode).any(), step, players)

@@ -10,19 +10,18 @@ from jax import Array, lax
 
 from jaxcorrl.attacks import budget
 from jaxcorrl.attacks.budget import Capped
-from jaxcorrl.attacks.contract import Adversary, is_foreseeable, is_oblivious
+from jaxcorrl.attacks.contract import Adversary, is_foreseeable
 from jaxcorrl.base.devices import backend
-from jaxcorrl.base.pytree import Pytree, static
-from jaxcorrl.engines.episodes import play_against, words_needed
+from jaxcorrl.base.pytree import static
+from jaxcorrl.engines.episodes import Standing, episode_bits, play_against, words_needed
 from jaxcorrl.engines.interface import Engine
 from jaxcorrl.engines.measures import Facts, Measures, facts_of
-from jaxcorrl.engines.players import EpisodicPlayer, PhasedPlayer
+from jaxcorrl.engines.players import EpisodicPlayer, PhasedPlayer, layout_of
 from jaxcorrl.engines.replanning import replan_due
 from jaxcorrl.engines.resuming import Origin
-from jaxcorrl.engines.task import LEARNER_WORDS, Task, Totals, adversary_key, diagnostics_of
+from jaxcorrl.engines.task import Task, Totals, diagnostics_of
 from jaxcorrl.learners.contract import is_phased
 from jaxcorrl.numerics.batching import rarely
-from jaxcorrl.numerics.sampling import random_bits
 from jaxcorrl.numerics.seeds import as_one_seed, in_tiles, map_seeds
 from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.numerics.wide import Wide
@@ -42,17 +41,10 @@ _LANES = 32  # with fewer seeds, a CPU spends more on finding a row than on its 
 Held = tuple[Capped | None, Array, Array]
 
 
-class ScanState(Pytree):
+class ScanState(Standing):
     """Everything that a run needs to go on."""
 
-    stream: Array  # uint32 [2]
-    episode: Array  # int32 [], how many have been played
     player: Any  # an EpisodicPlayer or a PhasedPlayer
-    adversary: Any  # None for an oblivious one
-    regret: Sum
-    ledger: Sum  # [N, 3], what the adversary has spent
-    corrupted: Array  # int32 []
-    on_target: Sum | None  # episodes that followed the adversary's target, if it has one
     sizes: tuple[int, int, int] = static()  # H, S, A
     origin: Origin | None = static(default=None)
     sums: dict[str, Any] | None = None  # the user's, with a Sum for each array
@@ -62,11 +54,6 @@ class ScanState(Pytree):
     def learner(self) -> Any:
         """The learner's own state."""
         return self.player.learner
-
-    @property
-    def followed(self) -> Array | None:
-        """[], `on_target` as it is recorded."""
-        return None if self.on_target is None else self.on_target.total
 
 
 class ScanEngine(Engine):
@@ -87,21 +74,13 @@ class ScanEngine(Engine):
         self, stream: Array, mdp: MDP, spec: Spec, learner: Any, state: Any, adversary: Adversary
     ) -> ScanState:
         targeted = adversary.target_actions(mdp) is not None
-        return ScanState(
-            stream=stream,
-            episode=jnp.int32(0),
-            player=PhasedPlayer.start(mdp, spec, learner, state, targeted)
+        player = (
+            PhasedPlayer.start(spec, learner, state, targeted)
             if is_phased(learner)
-            else EpisodicPlayer(state),
-            adversary=None
-            if is_oblivious(adversary)
-            else adversary.init(adversary_key(stream), mdp),
-            regret=Sum.zeros(),
-            ledger=budget.empty_ledger(adversary),
-            corrupted=jnp.int32(0),
-            on_target=Sum.zeros() if targeted else None,
-            sizes=(mdp.horizon, mdp.num_states, mdp.num_actions),
+            else EpisodicPlayer(state)
         )
+        sizes = mdp.horizon, mdp.num_states, mdp.num_actions
+        return ScanState.first(stream, mdp, adversary, player=player, sizes=sizes)
 
     def measuring(self, state: ScanState, sums: dict[str, Any], latest: Facts) -> ScanState:
         return state.replace(
@@ -128,35 +107,23 @@ def tile_size(state: ScanState) -> int:
 
 
 def _layout_of(state: ScanState) -> Layout:
-    """That of the learner's counts, which are most of what an episode reads."""
-    lists = nodes_in(state.player, Successors)
-    return Layout.of(lists[0]) if lists else Layout.dense(*state.sizes[1:])
+    return layout_of(state.player, *state.sizes[1:])
 
 
 def _play_episode(
     task: Task, episode: Array, state: ScanState, held: Capped | None, measured: Array
 ) -> ScanState:
     """One turn of the protocol. `held` is a fixed schedule's corruption, as it was `measured`."""
-    bits = random_bits(state.stream, episode, LEARNER_WORDS + words_needed(task))
-    player, move = task.lend(state.player).act(task, bits[:2])
+    words, bits = episode_bits(words_needed(task), state.stream, episode)
+    player, move = task.lend(state.player).act(task, words[:2])
     kept = held and budget.restore(task.mdp, task.adversary, task.schedule, measured, held)
-    adversary, trajectory, costs = play_against(
-        task, bits[LEARNER_WORDS:], episode, state.adversary, state.ledger, move, kept
-    )
-    ledger, corrupted = budget.book(state.ledger, state.corrupted, costs)
-    state = state.replace(
-        player=lend(player.update(task, trajectory, bits[2:4]), WITHHELD),
-        adversary=adversary,
-        regret=state.regret.add(move.regret),
-        ledger=ledger,
-        corrupted=corrupted,
-        on_target=state.on_target and state.on_target.add(move.on_target),
-    )
+    state, trajectory, costs = play_against(task, bits, episode, state, move, kept)
+    state = state.replace(player=lend(player.update(task, trajectory, words[2:]), WITHHELD))
     if task.measures is None:
         return state
     facts = facts_of(move.choice.policy, move.regret, costs)
     facts |= {"number": episode, "trajectory": trajectory}
-    terms = task.measures.terms(task.episode(state.learner, adversary, facts))
+    terms = task.measures.terms(task.episode(state.learner, state.adversary, facts))
     sums = jax.tree.map(lambda term, total: total.add(term), terms, state.sums)
     return state.replace(sums=sums, latest=task.measures.kept(facts))
 

@@ -10,13 +10,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcorrl.attacks import NoAdversary
-from jaxcorrl.attacks.budget import most_corruption, target_shapes
-from jaxcorrl.attacks.contract import MEASURES, Adversary, kind_of
+from jaxcorrl.attacks.budget import most_corruption
+from jaxcorrl.attacks.contract import Adversary, kind_of
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.engines import leap, scan
+from jaxcorrl.engines.arguments import (
+    check_key,
+    check_players,
+    in_working_precision,
+    stream_from,
+    with_strong_types,
+    without_derivatives,
+)
 from jaxcorrl.engines.choice import choose_engine, engine_named, engine_of
 from jaxcorrl.engines.measures import (
     Asked,
@@ -30,7 +37,6 @@ from jaxcorrl.engines.records import DEFAULT_RECORDS, record_episodes
 from jaxcorrl.engines.resuming import Origin, compare_fingerprints, fingerprint
 from jaxcorrl.engines.task import Task, Totals, adversary_key, learner_key, slots_of
 from jaxcorrl.learners.contract import Learner, PhasedLearner
-from jaxcorrl.numerics.sampling import as_key, stream_of
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.counts import Counts, Tally, nodes_in
 from jaxcorrl.tabular.mdp import MDP
@@ -145,7 +151,7 @@ def start(
     measures: Measures | None = None,
 ) -> State:
     """A run's state before its first episode."""
-    stream, mdp = _stream_from(key), _in_working_precision(mdp)
+    stream, mdp = stream_from(key), in_working_precision(mdp)
     corruption = functools.partial(most_corruption, adversary_key(stream), mdp, adversary, episodes)
     told = learner.fill_known(mdp.table, mdp.horizon, corruption)
     slots = slots_of(Task.of(stream, mdp, learner, adversary).mdp)
@@ -156,8 +162,7 @@ def start(
     if measures is not None:
         latest = measures.kept(blank_facts(mdp))
         state = engine_named(engine).measuring(state, measures.zeros(), latest)
-    # A Python number in a state would change type after one episode, and compile twice.
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(jnp.asarray(leaf).dtype), state)
+    return with_strong_types(state)
 
 
 @jax.jit
@@ -170,7 +175,7 @@ def advance(
     measures: Measures | None = None,
 ) -> tuple[State, Totals]:
     """Play on to each of the records [R] in turn."""
-    task = Task.of(state.stream, _in_working_precision(mdp), learner, adversary, measures)
+    task = Task.of(state.stream, in_working_precision(mdp), learner, adversary, measures)
     return engine_of(state).advance(task, state, records)
 
 
@@ -192,67 +197,8 @@ def trace_measures(
 @functools.partial(jax.jit, static_argnames="episodes")
 def _any_episode(mdp: MDP, learner: Any, adversary: Adversary, episodes: float) -> Episode:
     state = start(jax.random.key(0), mdp, learner, adversary, episodes, "scan")
-    task = Task.of(state.stream, _in_working_precision(mdp), learner, adversary)
+    task = Task.of(state.stream, in_working_precision(mdp), learner, adversary)
     return task.episode(state.learner, state.adversary, {})
-
-
-def without_derivatives(tree: Any) -> Any:
-    """The same arrays, which now refuse to be differentiated."""
-    return jax.tree.map(lambda leaf: _opaque(leaf) if checks.is_traced(leaf) else leaf, tree)
-
-
-@jax.custom_jvp
-def _opaque(leaf: Array) -> Array:
-    return leaf
-
-
-@_opaque.defjvp
-def _refuse_derivative(primals: Any, tangents: Any) -> Any:
-    raise InputError(
-        "a run cannot be differentiated, since its draws and policies are discrete; "
-        "jaxcorrl.evaluate, occupancy and optimal_value can, in the model's arrays and a "
-        "stochastic policy. To use a run inside jax.grad, pass its arguments through "
-        "jax.lax.stop_gradient"
-    )
-
-
-def check_key(key: Any) -> Array:
-    """Refuse anything but one JAX key."""
-    dtype = getattr(key, "dtype", None)
-    typed = dtype is not None and jnp.issubdtype(dtype, jax.dtypes.prng_key)
-    if not (typed or dtype == jnp.uint32) or key.ndim != (0 if typed else 1):
-        raise InputError("key must be one key, such as jax.random.key(0); use jax.vmap for many")
-    return key
-
-
-def check_players(mdp: MDP, learner: Any, adversary: Adversary | None, episodes: int) -> Adversary:
-    """Refuse a model, learner or adversary that cannot take part, and fill in the adversary."""
-    adversary = NoAdversary() if adversary is None else adversary
-    for name, value, kinds in (
-        ("mdp", mdp, (MDP,)),
-        ("learner", learner, (Learner, PhasedLearner)),
-        ("adversary", adversary, (Adversary,)),
-    ):
-        if not isinstance(value, kinds):
-            classes = " or ".join(f"jaxcorrl.{kind.__name__}" for kind in kinds)
-            raise InputError(f"{name} must be an instance of {classes}, got {value!r:.80}")
-        for path, leaf in jax.tree.leaves_with_path(value):
-            if isinstance(leaf, str):
-                field = f"{type(value).__name__}{jax.tree_util.keystr(path)}"
-                raise InputError(f"{field} is text, so declare it with jaxcorrl.static()")
-    if mdp.start.ndim != 1:
-        raise InputError("mdp must be one MDP; use jax.vmap for a stack of them")
-    learner.check(Spec.of(mdp, episodes))
-    checks.one_of("measure", adversary.measure, MEASURES)
-    adversary.check(mdp)
-    target_shapes(mdp, adversary)
-    return adversary
-
-
-def _stream_from(key: Array) -> Array:
-    """A run's stream [2]. Under `vmap`, the draws of any key but Threefry's depend on the batch."""
-    typed = key if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else jax.random.wrap_key_data(key)
-    return jax.random.bits(as_key(stream_of(typed)), (2,), jnp.uint32)
 
 
 def _check_counts(learner: Any, state: Any, spec: Spec) -> None:
@@ -264,13 +210,6 @@ def _check_counts(learner: Any, state: Any, spec: Spec) -> None:
             f"{type(learner).__name__} pools its counts over steps, and this MDP differs by step; "
             "make them with Tally.of(spec) or Counts.of(spec)"
         )
-
-
-def _in_working_precision(mdp: MDP) -> MDP:
-    """The model may have been built before x64 was switched on or off."""
-    return jax.tree.map(
-        lambda leaf: leaf.astype(float) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf, mdp
-    )
 
 
 def _engine_of(state: Any, asked: str) -> str:

@@ -84,6 +84,10 @@ class Task(Pytree):
         """A state whose lists of counts have their next states, as a learner's methods need."""
         return lend(state, slots_of(self.mdp) or WITHHELD)
 
+    def attack_state(self, carried: Any) -> Any:
+        """The adversary's state, given what a seed carries of it."""
+        return self.schedule if is_oblivious(self.adversary) else carried
+
     def readable(self, state: Any) -> Any:
         """A state whose lists of counts have their own next states, for a user to read."""
         slots = slots_of(self.mdp)
@@ -94,7 +98,7 @@ class Task(Pytree):
         return Episode(
             **blank_facts(self.mdp) | facts,
             learner_state=self.readable(learner),
-            adversary_state=self.schedule if is_oblivious(self.adversary) else adversary,
+            adversary_state=self.attack_state(adversary),
             mdp=self.mdp,
         )
 
@@ -120,18 +124,22 @@ class Task(Pytree):
 
         An action that does not exist makes the regret NaN, since traced code cannot raise.
         """
-        mdp, shape = self.mdp, self.gaps.shape[:2]
-        if jnp.shape(policy) != shape or not jnp.issubdtype(jnp.result_type(policy), jnp.integer):
-            raise InputError(
-                f"{type(self.learner).__name__} must give policies as integers [H, S] = {shape}, "
-                f"got {jnp.result_type(policy)} {jnp.shape(policy)}"
-            )
-        policy = jnp.asarray(policy, jnp.int32)
-        return policy, self.gap_unit * expected_sum(self.clean, mdp.start, self.gaps, policy)
+        policy = as_policy(self.learner, self.gaps.shape[:2], policy)
+        return policy, self.gap_unit * expected_sum(self.clean, self.mdp.start, self.gaps, policy)
 
     def on_target(self, policy: Array) -> Array | None:
         """How far policy [H, S] follows the adversary's target, if it has one."""
         return None if self.target is None else share_followed(self.target, policy)
+
+
+def as_policy(learner: Any, shape: tuple[int, ...], policy: Array) -> Array:
+    """What a learner gave, as int32 [H, S]."""
+    if jnp.shape(policy) != shape or not jnp.issubdtype(jnp.result_type(policy), jnp.integer):
+        raise InputError(
+            f"{type(learner).__name__} must give policies as integers [H, S] = {shape}, "
+            f"got {jnp.result_type(policy)} {jnp.shape(policy)}"
+        )
+    return jnp.asarray(policy, jnp.int32)
 
 
 def diagnostics_of(learner: Any, state: Any, on_target: Array | None) -> dict[str, Array]:

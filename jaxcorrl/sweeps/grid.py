@@ -12,9 +12,9 @@ import numpy as np
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.engines.arguments import check_players
 from jaxcorrl.engines.choice import choose_engine
 from jaxcorrl.engines.records import record_episodes
-from jaxcorrl.engines.simulate import check_players
 from jaxcorrl.sweeps.blame import blaming
 from jaxcorrl.sweeps.experiment import Experiment
 from jaxcorrl.sweeps.identity import code_in, describe, key_of, outline

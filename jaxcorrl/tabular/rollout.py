@@ -64,14 +64,48 @@ def play(bits: Array, mdp: MDP, corruption: Corruption, choice: Choice) -> Traje
     horizon, walk = mdp.horizon, Layout.of(mdp.table).kernel(_walk_plain, _walk_seeds)
     tables = mdp.start, as_leaves(mdp.table), unit_rewards(mdp)
     episode, slots = walk(bits[: 1 + horizon], *tables, corruption, choice)
-    rewards, draws = episode.rewards, bits[1 + horizon : 1 + 2 * horizon]
-    if mdp.bernoulli:
-        rewards = (to_uniform(draws) < rewards).astype(rewards.dtype)
-    elif mdp.outcomes is not None:
-        rewards = _paid_by_outcome(to_uniform(draws), mdp, corruption, episode, slots)
-    if mdp.noise is not None:
-        rewards += on_unit_scale(mdp, mdp.noise) * to_normal(bits[-horizon:])
+    steps = jnp.arange(horizon)
+    visited = steps, episode.states, episode.actions
+
+    def rows() -> Array:
+        clean = take_pairs(weights_of(mdp.table), 3, *visited)
+        if corruption.transitions is None:
+            return clean
+        aimed = take_pairs(corruption.transitions, 3, *visited)
+        return blend(clean, aimed, corruption.transition_strength)
+
+    words = bits[1 + horizon : 1 + 2 * horizon], bits[-horizon:]
+    rewards = draw_rewards(mdp, words, episode.rewards, visited, rows, (steps, slots))
     return episode.replace(rewards=rewards)
+
+
+def draw_rewards(
+    mdp: MDP,
+    words: tuple[Array, Array],
+    means: Array,
+    visited: tuple[Array, Array, Array],
+    rows: Callable[[], Array],
+    moves: tuple[Array, ...],
+) -> Array:
+    """Rewards about their means, for one step [] or for each of an episode's [H].
+
+    Args:
+        mdp: the clean model.
+        words: for the rewards and for their noise, of which a model reads only what it needs.
+        means: as corrupted.
+        visited: the steps, states and actions.
+        rows: gives those pairs' transitions [..., W], as corrupted.
+        moves: the index into the rows of each move that was made.
+    """
+    rewards = means
+    if mdp.bernoulli:
+        rewards = (to_uniform(words[0]) < means).astype(means.dtype)
+    elif mdp.outcomes is not None:
+        chances, paid = payouts(unit_outcomes(mdp), unit_rewards(mdp), visited, rows(), means)
+        rewards = paid[(*moves, pick(chances[moves], to_uniform(words[0])))]
+    if mdp.noise is not None:
+        rewards += on_unit_scale(mdp, mdp.noise) * to_normal(words[1])
+    return rewards
 
 
 def _draws_rewards(mdp: MDP) -> bool:
@@ -88,20 +122,6 @@ def _rollout(key: Array, mdp: MDP, policy: Array) -> Trajectory:
     return episode.replace(
         rewards=take_pairs(mdp.rewards, 2, steps, episode.states, episode.actions)
     )
-
-
-def _paid_by_outcome(
-    uniforms: Array, mdp: MDP, corruption: Corruption, episode: Trajectory, slots: Array
-) -> Array:
-    """Rewards [H] that vary with the moves made, about the episode's mean rewards."""
-    steps = jnp.arange(mdp.horizon)
-    visited = steps, episode.states, episode.actions
-    rows = take_pairs(weights_of(mdp.table), 3, *visited)
-    if corruption.transitions is not None:
-        aimed = take_pairs(corruption.transitions, 3, *visited)
-        rows = blend(rows, aimed, corruption.transition_strength)
-    chances, paid = payouts(unit_outcomes(mdp), unit_rewards(mdp), visited, rows, episode.rewards)
-    return paid[steps, slots, pick(chances[steps, slots], uniforms)]
 
 
 def _walk_seeds(

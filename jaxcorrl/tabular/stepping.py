@@ -5,10 +5,10 @@ from jax import Array
 
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.numerics.cells import take_rows
-from jaxcorrl.numerics.sampling import pick, to_normal, to_uniform
+from jaxcorrl.numerics.sampling import pick, to_uniform
 from jaxcorrl.tabular.layout import Layout
-from jaxcorrl.tabular.mdp import MDP, on_unit_scale, unit_outcomes, unit_rewards
-from jaxcorrl.tabular.outcomes import payouts
+from jaxcorrl.tabular.mdp import MDP, unit_rewards
+from jaxcorrl.tabular.rollout import draw_rewards
 from jaxcorrl.tabular.transitions import weights_of
 
 
@@ -57,16 +57,10 @@ class Visit(Pytree):
 
         Words that the model does not need may be left out.
         """
-        mdp, reward = self.mdp, mean
+        mdp, visited = self.mdp, (self.index, self.state, self.action)
         slot = pick(row, to_uniform(words[0]))
-        if mdp.bernoulli:
-            reward = (to_uniform(words[1]) < mean).astype(mean.dtype)
-        elif mdp.outcomes is not None:
-            visited = self.index, self.state, self.action
-            chances, paid = payouts(unit_outcomes(mdp), unit_rewards(mdp), visited, row, mean)
-            reward = paid[slot, pick(chances[slot], to_uniform(words[1]))]
-        if mdp.noise is not None:
-            reward += on_unit_scale(mdp, mdp.noise) * to_normal(words[len(words) - 1])
+        own = words[min(1, len(words) - 1)], words[len(words) - 1]
+        reward = draw_rewards(mdp, own, mean, visited, lambda: row, (slot,))
         if mdp.layout == "dense":
             return reward, slot
         slots = mdp.table.next_states

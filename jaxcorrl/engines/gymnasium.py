@@ -1,0 +1,197 @@
+"""A model under attack as a Gymnasium environment, for agents that choose one action at a time."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxcorrl.attacks import budget
+from jaxcorrl.attacks.contract import Adversary, Sighting
+from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.engines.environment import Environment, EnvironmentState, closed, opened
+from jaxcorrl.engines.episodes import Midway, Steps, adapted, episode_bits, words_needed
+from jaxcorrl.engines.measures import blank_facts
+from jaxcorrl.engines.players import Move
+from jaxcorrl.engines.tracing import depends_on
+from jaxcorrl.numerics.sampling import as_key
+from jaxcorrl.tabular.mdp import MDP, in_user_units
+from jaxcorrl.tabular.policies import check_policy
+from jaxcorrl.tabular.rollout import Trajectory
+from jaxcorrl.tabular.stepping import Visit
+
+_SUSPECT_RUNS = 10  # of one episode each
+
+
+def to_gymnasium(
+    mdp: MDP, adversary: Adversary | None = None, *, policy: Callable[[], ArrayLike] | None = None
+) -> gymnasium.Env:
+    """A `gymnasium.Env` whose observation is the array (step, state), with rewards in user units.
+
+    An episode terminates after H steps. `reset(seed=...)` begins a new run, with full budgets, and
+    `reset()` the run's next episode. `info` has the run's `episodes`, `reward_corruption` and
+    `transition_corruption`, and after a step the `gap` of its action in the clean model.
+
+    Args:
+        mdp: the clean model.
+        adversary: the attack, if any.
+        policy: a function that `reset` calls for the episode's policy, integers [H, S] or [S],
+            which the agent must then follow. Only with it does `info` have the exact `regret`,
+            and can an attack that reads the policy be played.
+    """
+    return AttackedEnv(mdp, adversary, policy)
+
+
+class _Turn(Pytree):
+    """An episode that is under way."""
+
+    state: EnvironmentState  # before it
+    steps: Steps  # without its task, which need not be copied in each call
+    move: Move
+    midway: Midway
+    trajectory: Trajectory  # filled in so far
+
+
+class AttackedEnv(gymnasium.Env):
+    def __init__(
+        self, mdp: MDP, adversary: Adversary | None, policy: Callable[[], ArrayLike] | None
+    ) -> None:
+        self._environment, self._announce = Environment(mdp, adversary), policy
+        if not (policy is None or callable(policy)):
+            raise InputError(f"policy must be a function that gives a policy, got {policy!r:.80}")
+        self._policy = np.zeros((mdp.horizon, mdp.num_states), np.int32)
+        if policy is None and depends_on(self._attack_on, self._policy):
+            raise InputError(
+                f"{type(adversary).__name__} reads each episode's policy, which an agent's actions "
+                "do not show; pass policy=, a function that gives it, or use jaxcorrl.Environment"
+            )
+        self.observation_space = gymnasium.spaces.MultiDiscrete([mdp.horizon + 1, mdp.num_states])
+        self.action_space = gymnasium.spaces.Discrete(mdp.num_actions)
+        self.spec = EnvSpec("jaxcorrl/MDP-v0", functools.partial(_made, mdp, adversary, policy))
+        self._state: EnvironmentState | None = None
+        self._turn: _Turn | None = None
+        self._info: dict[str, Any] = {}
+        self._index = self._position = self._short_runs = 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        if self._announce is not None:
+            self._policy = np.asarray(check_policy(self._environment.mdp, self._announce()))
+        super().reset(seed=seed)
+        if self._turn is not None and self._index:  # An episode that is cut short is paid for.
+            self._state = _finish(self._environment, self._turn, is_whole=False)
+        if self._state is None or seed is not None:
+            self._note_a_short_run()
+            self._state = self._environment.init(as_key(self._words()))
+        self._turn = _begin(self._environment, self._state, self._words(), self._policy)
+        self._index, self._position = 0, int(self._turn.midway[0])
+        self._read(self._state)
+        return self._observation(), dict(self._info)
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if self._turn is None:
+            raise gymnasium.error.ResetNeeded("no episode is under way; call reset first")
+        self._turn, numbers = _step(
+            self._environment, self._turn, np.int32(self._index), self._checked(action)
+        )
+        position, reward, gap = jax.device_get(numbers)
+        self._index, self._position = self._index + 1, int(position)
+        if is_over := self._index == self._environment.mdp.horizon:
+            self._state, self._turn = _finish(self._environment, self._turn, is_whole=True), None
+            self._read(self._state)
+        return self._observation(), float(reward), is_over, False, self._info | {"gap": float(gap)}
+
+    def _checked(self, action: Any) -> np.int32:
+        given, count = np.asarray(action), self._environment.mdp.num_actions
+        if given.shape or given.dtype.kind not in "iu" or not 0 <= given < count:
+            raise InputError(f"action must be an integer from 0 to {count - 1}, got {action!r:.80}")
+        promised = self._policy[self._index, self._position]
+        if self._announce is not None and given != promised:
+            raise InputError(
+                f"action is {given}, but the episode's policy has {promised} at step "
+                f"{self._index} in state {self._position}; draw any exploration into the policy"
+            )
+        return np.int32(given)
+
+    def _observation(self) -> np.ndarray:
+        return np.array([self._index, self._position], np.int64)
+
+    def _words(self) -> Any:
+        return self.np_random.integers(2**32, size=2, dtype=np.uint32)
+
+    def _read(self, state: EnvironmentState) -> None:
+        names = ["episodes", "reward_corruption", "transition_corruption"]
+        if self._announce is not None:
+            names += ["regret"] + ["on_target"] * (state.on_target is not None)
+        self._info = {name: getattr(state, name).item() for name in names}
+
+    def _note_a_short_run(self) -> None:
+        self._short_runs = self._short_runs + 1 if self._info.get("episodes") == 1 else 0
+        if self._short_runs == _SUSPECT_RUNS:
+            warnings.warn(
+                "every episode begins with reset(seed=...), which starts the attack and its "
+                "budgets anew; give a seed to the first reset of a run only",
+                stacklevel=3,
+            )
+
+    def _attack_on(self, policy: Array) -> Any:
+        """All that an episode shows and leaves behind, but for what is only said of the policy."""
+        environment, words = self._environment, jnp.zeros(2, jnp.uint32)
+        turn = _begin(environment, environment.init(jax.random.key(0)), words, policy)
+        turn, numbers = _step(environment, turn, jnp.int32(0), jnp.int32(0))
+        _, standing = opened(environment, _finish(environment, turn, is_whole=True))
+        return numbers, standing.adversary, standing.ledger
+
+
+def _made(*arguments: Any, render_mode: None = None) -> AttackedEnv:
+    return AttackedEnv(*arguments)
+
+
+@jax.jit
+def _begin(environment: Environment, state: EnvironmentState, words: Array, policy: Array) -> _Turn:
+    task, standing = opened(environment, state)
+    move, own = Move.of(task, policy), task.attack_state(standing.adversary)
+    episode, sighting = standing.episode, Sighting(policy, move.regret)
+    armed = budget.arm(task.mdp, task.adversary, own, episode, standing.ledger, sighting)
+    steps = Steps(task, armed, episode_bits(words_needed(task), words, episode)[1], episode, policy)
+    blank = blank_facts(task.mdp)["trajectory"]
+    return _Turn(state, steps.replace(task=None), move, steps.first(own), blank)
+
+
+@jax.jit
+def _step(
+    environment: Environment, turn: _Turn, index: Array, action: Array
+) -> tuple[_Turn, tuple[Array, Array, Array]]:
+    """With the next state, the reward in the user's units, and the action's gap."""
+    task, _ = opened(environment, turn.state)
+    steps, visit = turn.steps.replace(task=task), Visit(task.mdp, index, turn.midway[0], action)
+    midway, seen = steps.play(turn.midway, visit, jax.tree.map(lambda x: x[index], steps.words()))
+    trajectory = jax.tree.map(
+        lambda column, new: lax.dynamic_update_index_in_dim(column, new, index, 0),
+        turn.trajectory,
+        seen,
+    )
+    # Scaling there and back would turn a reward of -1 into -0.99999994.
+    is_mean = seen.rewards == visit.mean()
+    reward = jnp.where(is_mean, visit.look(task.mdp.rewards), in_user_units(task.mdp, seen.rewards))
+    gap = task.gap_unit * visit.look(task.gaps)
+    return turn.replace(midway=midway, trajectory=trajectory), (seen.next_states, reward, gap)
+
+
+@functools.partial(jax.jit, static_argnames="is_whole")
+def _finish(environment: Environment, turn: _Turn, is_whole: bool) -> EnvironmentState:
+    task, standing = opened(environment, turn.state)
+    steps = turn.steps.replace(task=task)
+    own, costs = steps.outcome(task.attack_state(standing.adversary), turn.midway)
+    if is_whole:
+        own = adapted(task.adversary, own, steps.policy, turn.trajectory)
+    return closed(turn.state, task, standing.booked(own, turn.move, costs))
