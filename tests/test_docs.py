@@ -91,6 +91,7 @@ def test_the_paper_notebook_ends_with_its_figure_and_table(scope):
         run_notebook("a-paper", scope)
     last, pdf = scope["results"].isel(episode=-1), Path("figure.pdf").read_bytes()
     assert scope["tuned"].trials.learner.value_counts().tolist() == [5, 5, 5]
+    assert scope["tuned"].best["Forgetful"].memory == 10_000
     assert abs(last.reward_corruption - last.adversary_reward_budget).max() < 0.01
     assert (last.steps_at_start.mean("seed").diff("adversary_reward_budget") > 0).all()
     assert [len(axes.lines) for axes in scope["figure"].axes] == [3, 3]
