@@ -13,6 +13,7 @@ from .figures.plot import plot
 from .learners.contract import Learner, Phase, PhasedLearner
 from .results.reading import compare, table
 from .results.storage import load
+from .sweeps.replay import replay
 from .sweeps.sweep import sweep
 from .tabular.corruption import Corruption
 from .tabular.counts import Counts, Tally
@@ -67,6 +68,7 @@ __all__ = [
     "plot",
     "policy_gaps",
     "policy_set",
+    "replay",
     "reward_free",
     "rollout",
     "simulate",

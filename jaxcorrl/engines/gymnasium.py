@@ -51,13 +51,14 @@ def to_gymnasium(
 
 
 class _Turn(Pytree):
-    """An episode that is under way."""
+    """What is fixed once an episode has begun."""
 
     state: EnvironmentState  # before it
     steps: Steps  # without its task, which need not be copied in each call
     move: Move
-    midway: Midway
-    trajectory: Trajectory  # filled in so far
+
+
+Progress = tuple[Midway, Trajectory]  # the trajectory is filled in so far
 
 
 class AttackedEnv(gymnasium.Env):
@@ -78,6 +79,8 @@ class AttackedEnv(gymnasium.Env):
         self.spec = EnvSpec("jaxcorrl/MDP-v0", functools.partial(_made, mdp, adversary, policy))
         self._state: EnvironmentState | None = None
         self._turn: _Turn | None = None
+        self._progress: Any = None
+        self._fixed: Any = None  # the environment and the turn, flattened once for all steps
         self._info: dict[str, Any] = {}
         self._index = self._position = self._short_runs = 0
 
@@ -88,29 +91,33 @@ class AttackedEnv(gymnasium.Env):
             self._policy = np.asarray(check_policy(self._environment.mdp, self._announce()))
         super().reset(seed=seed)
         if self._turn is not None and self._index:  # An episode that is cut short is paid for.
-            self._state = _finish(self._environment, self._turn, is_whole=False)
+            self._state = _finish(self._environment, self._turn, self._progress, is_whole=False)
+            self._read(self._state)
         if self._state is None or seed is not None:
             self._note_a_short_run()
             self._state = self._environment.init(as_key(self._words()))
-        self._turn = _begin(self._environment, self._state, self._words(), self._policy)
-        self._index, self._position = 0, int(self._turn.midway[0])
-        self._read(self._state)
+            self._read(self._state)
+        self._turn, self._progress = _begin(
+            self._environment, self._state, self._words(), self._policy
+        )
+        self._fixed = jax.tree.flatten((self._environment, self._turn))
+        self._index, self._position = 0, int(self._progress[0][0])
         return self._observation(), dict(self._info)
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if self._turn is None:
             raise gymnasium.error.ResetNeeded("no episode is under way; call reset first")
-        self._turn, numbers = _step(
-            self._environment, self._turn, np.int32(self._index), self._checked(action)
-        )
-        position, reward, gap = jax.device_get(numbers)
+        now = np.array([self._index, self._checked(action)], np.int32)
+        self._progress, numbers = _step(*self._fixed, self._progress, now)
+        position, reward, gap = np.asarray(numbers)
         self._index, self._position = self._index + 1, int(position)
         if is_over := self._index == self._environment.mdp.horizon:
-            self._state, self._turn = _finish(self._environment, self._turn, is_whole=True), None
+            self._state = _finish(self._environment, self._turn, self._progress, is_whole=True)
+            self._turn = None
             self._read(self._state)
         return self._observation(), float(reward), is_over, False, self._info | {"gap": float(gap)}
 
-    def _checked(self, action: Any) -> np.int32:
+    def _checked(self, action: Any) -> int:
         given, count = np.asarray(action), self._environment.mdp.num_actions
         if given.shape or given.dtype.kind not in "iu" or not 0 <= given < count:
             raise InputError(f"action must be an integer from 0 to {count - 1}, got {action!r:.80}")
@@ -120,7 +127,7 @@ class AttackedEnv(gymnasium.Env):
                 f"action is {given}, but the episode's policy has {promised} at step "
                 f"{self._index} in state {self._position}; draw any exploration into the policy"
             )
-        return np.int32(given)
+        return int(given)
 
     def _observation(self) -> np.ndarray:
         return np.array([self._index, self._position], np.int64)
@@ -132,7 +139,7 @@ class AttackedEnv(gymnasium.Env):
         names = ["episodes", "reward_corruption", "transition_corruption"]
         if self._announce is not None:
             names += ["regret"] + ["on_target"] * (state.on_target is not None)
-        self._info = {name: getattr(state, name).item() for name in names}
+        self._info = {name: np.asarray(getattr(state, name)).item() for name in names}
 
     def _note_a_short_run(self) -> None:
         self._short_runs = self._short_runs + 1 if self._info.get("episodes") == 1 else 0
@@ -146,9 +153,10 @@ class AttackedEnv(gymnasium.Env):
     def _attack_on(self, policy: Array) -> Any:
         """All that an episode shows and leaves behind, but for what is only said of the policy."""
         environment, words = self._environment, jnp.zeros(2, jnp.uint32)
-        turn = _begin(environment, environment.init(jax.random.key(0)), words, policy)
-        turn, numbers = _step(environment, turn, jnp.int32(0), jnp.int32(0))
-        _, standing = opened(environment, _finish(environment, turn, is_whole=True))
+        turn, progress = _begin(environment, environment.init(jax.random.key(0)), words, policy)
+        fixed = jax.tree.flatten((environment, turn))
+        progress, numbers = _step(*fixed, progress, jnp.zeros(2, jnp.int32))
+        _, standing = opened(environment, _finish(environment, turn, progress, is_whole=True))
         return numbers, standing.adversary, standing.ledger
 
 
@@ -157,41 +165,50 @@ def _made(*arguments: Any, render_mode: None = None) -> AttackedEnv:
 
 
 @jax.jit
-def _begin(environment: Environment, state: EnvironmentState, words: Array, policy: Array) -> _Turn:
+def _begin(
+    environment: Environment, state: EnvironmentState, words: Array, policy: Array
+) -> tuple[_Turn, Progress]:
     task, standing = opened(environment, state)
     move, own = Move.of(task, policy), task.attack_state(standing.adversary)
     episode, sighting = standing.episode, Sighting(policy, move.regret)
     armed = budget.arm(task.mdp, task.adversary, own, episode, standing.ledger, sighting)
     steps = Steps(task, armed, episode_bits(words_needed(task), words, episode)[1], episode, policy)
     blank = blank_facts(task.mdp)["trajectory"]
-    return _Turn(state, steps.replace(task=None), move, steps.first(own), blank)
+    return _Turn(state, steps.replace(task=None), move), (steps.first(own), blank)
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="structure")
 def _step(
-    environment: Environment, turn: _Turn, index: Array, action: Array
-) -> tuple[_Turn, tuple[Array, Array, Array]]:
-    """With the next state, the reward in the user's units, and the action's gap."""
-    task, _ = opened(environment, turn.state)
-    steps, visit = turn.steps.replace(task=task), Visit(task.mdp, index, turn.midway[0], action)
-    midway, seen = steps.play(turn.midway, visit, jax.tree.map(lambda x: x[index], steps.words()))
+    leaves: list[Array], structure: Any, progress: Progress, now: Array
+) -> tuple[Progress, Array]:
+    """From the step's index and action [2], with the next state, reward and gap [3]."""
+    environment, turn = structure.unflatten(leaves)
+    (task, _), (midway, trajectory), (index, action) = (
+        opened(environment, turn.state),
+        progress,
+        now,
+    )
+    steps, visit = turn.steps.replace(task=task), Visit(task.mdp, index, midway[0], action)
+    midway, seen = steps.play(midway, visit, jax.tree.map(lambda x: x[index], steps.words()))
     trajectory = jax.tree.map(
         lambda column, new: lax.dynamic_update_index_in_dim(column, new, index, 0),
-        turn.trajectory,
+        trajectory,
         seen,
     )
     # Scaling there and back would turn a reward of -1 into -0.99999994.
     is_mean = seen.rewards == visit.mean()
     reward = jnp.where(is_mean, visit.look(task.mdp.rewards), in_user_units(task.mdp, seen.rewards))
     gap = task.gap_unit * visit.look(task.gaps)
-    return turn.replace(midway=midway, trajectory=trajectory), (seen.next_states, reward, gap)
+    return (midway, trajectory), jnp.stack([seen.next_states, reward, gap])
 
 
 @functools.partial(jax.jit, static_argnames="is_whole")
-def _finish(environment: Environment, turn: _Turn, is_whole: bool) -> EnvironmentState:
+def _finish(
+    environment: Environment, turn: _Turn, progress: Progress, is_whole: bool
+) -> EnvironmentState:
     task, standing = opened(environment, turn.state)
     steps = turn.steps.replace(task=task)
-    own, costs = steps.outcome(task.attack_state(standing.adversary), turn.midway)
+    own, costs = steps.outcome(task.attack_state(standing.adversary), progress[0])
     if is_whole:
-        own = adapted(task.adversary, own, steps.policy, turn.trajectory)
+        own = adapted(task.adversary, own, steps.policy, progress[1])
     return closed(turn.state, task, standing.booked(own, turn.move, costs))

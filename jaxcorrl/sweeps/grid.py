@@ -26,7 +26,7 @@ from jaxcorrl.tabular.mdp import MDP
 
 MAX_CELLS = 20_000
 MAX_VALUES = 2**29  # cells times seeds times records
-_ROLES = {"mdp": "MDP", "learner": "learner", "adversary": "adversary"}
+ROLES = {"mdp": "MDP", "learner": "learner", "adversary": "adversary"}
 _SYNONYMS = {"mdps": "mdp", "learners": "learner", "adversaries": "adversary"}
 
 
@@ -50,6 +50,7 @@ class Grid:
     records: np.ndarray  # [R]
     labels: dict[str, Any]  # of the MDPs, learners and adversaries, as in the experiment
     entries: dict[str, list[Entry]]  # by role
+    swept: dict[str, "Swept"]  # by dimension
     own: OwnMeasures
     identity: dict[str, Any]  # all of the experiment but its number of seeds
 
@@ -62,7 +63,7 @@ class Grid:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Swept:
+class Swept:
     role: str
     parameter: str
     values: list[Any]
@@ -80,7 +81,7 @@ class _Player(NamedTuple):
 def make_grid(experiment: Experiment, bases: dict[str, Path], own: OwnMeasures) -> Grid:
     """`bases` says from which folder the files of each role, and of the sweep, are looked for."""
     given = dict(
-        zip(_ROLES, (experiment.mdp, experiment.learners, experiment.adversary), strict=True)
+        zip(ROLES, (experiment.mdp, experiment.learners, experiment.adversary), strict=True)
     )
     listed = {role: each if isinstance(each, list) else [each] for role, each in given.items()}
     records = record_episodes(experiment.records, experiment.episodes)
@@ -88,14 +89,14 @@ def make_grid(experiment: Experiment, bases: dict[str, Path], own: OwnMeasures) 
     _check_size(math.prod(sizes), experiment.seeds, len(records))
 
     entries = {
-        role: [look_up(_ROLES[role], x, bases[role]) for x in each] for role, each in listed.items()
+        role: [look_up(ROLES[role], x, bases[role]) for x in each] for role, each in listed.items()
     }
     if experiment.horizon is not None:
         entries["mdp"] = [_with_horizon(each, experiment) for each in entries["mdp"]]
     swept = dict(
         _swept(key, values, entries, bases["sweep"]) for key, values in experiment.sweep.items()
     )
-    coordinates = {name: _coordinates(name, each.values) for name, each in swept.items()}
+    coordinates = {name: coordinates_of(name, each.values) for name, each in swept.items()}
     common = outline(
         {
             "engine": experiment.engine,
@@ -108,19 +109,19 @@ def make_grid(experiment: Experiment, bases: dict[str, Path], own: OwnMeasures) 
     common |= own.identity
     variants = {
         role: [_variants(role, each, swept, experiment.seed) for each in entries[role]]
-        for role in _ROLES
+        for role in ROLES
     }
     built = {
         role: [[player.description for player in each.values()] for each in variants[role]]
-        for role in _ROLES
+        for role in ROLES
     }
-    labels = {role: _labels(role, entries[role], built[role]) for role in _ROLES}
+    labels = {role: _labels(role, entries[role], built[role]) for role in ROLES}
 
     cells: dict[str, Cell] = {}
     points = []
     for point in itertools.product(*map(range, sizes)):
-        indices = dict(zip(_ROLES, point, strict=False))
-        steps = dict(zip(swept, point[len(_ROLES) :], strict=True))
+        indices = dict(zip(ROLES, point, strict=False))
+        steps = dict(zip(swept, point[len(ROLES) :], strict=True))
         players, settings = [], []
         for role, index in indices.items():
             lines = _lines_for(role, entries[role][index], swept)
@@ -132,14 +133,15 @@ def make_grid(experiment: Experiment, bases: dict[str, Path], own: OwnMeasures) 
             place = f"{learner} against {adversary} on {mdp}{''.join(settings)}"
             cells[key] = _cell(key, learner, place, players, experiment, own)
         points.append(cells[key])
-    axes = {role: labels[role] for role in _ROLES if isinstance(given[role], list)}
+    axes = {role: labels[role] for role in ROLES if isinstance(given[role], list)}
     return Grid(
         experiment=experiment,
         axes=axes | coordinates,
         points=points,
         records=records,
-        labels={role: axes.get(role, labels[role][0]) for role in _ROLES},
+        labels={role: axes.get(role, labels[role][0]) for role in ROLES},
         entries=entries,
+        swept=swept,
         own=own,
         identity={
             "typed": outline(entries),
@@ -151,12 +153,12 @@ def make_grid(experiment: Experiment, bases: dict[str, Path], own: OwnMeasures) 
     )
 
 
-def _lines_for(role: str, entry: Entry, swept: dict[str, _Swept]) -> dict[str, _Swept]:
+def _lines_for(role: str, entry: Entry, swept: dict[str, Swept]) -> dict[str, Swept]:
     return {name: x for name, x in swept.items() if x.role == role and entry.accepts(x.parameter)}
 
 
 def _variants(
-    role: str, entry: Entry, swept: dict[str, _Swept], seed: int
+    role: str, entry: Entry, swept: dict[str, Swept], seed: int
 ) -> dict[tuple[int, ...], _Player]:
     """An entry, built once at each point of the lines of the sweep that bear on it."""
     lines, variants = _lines_for(role, entry, swept).values(), {}
@@ -257,7 +259,7 @@ def _with_horizon(mdp: Entry, experiment: Experiment) -> Entry:
 
 def _swept(
     key: str, values: list[Any], entries: dict[str, list[Entry]], base: Path
-) -> tuple[str, _Swept]:
+) -> tuple[str, Swept]:
     """A line of the sweep, and the name of its dimension."""
     role, _, parameter = ("mdp.horizon" if key == "horizon" else key).partition(".")
     if not parameter:
@@ -265,15 +267,15 @@ def _swept(
             f"sweep: cannot vary {key}; vary horizon, or a parameter such as adversary.blank, "
             "and put other keys above the line [sweep]"
         )
-    role = checks.one_of("sweep prefix", _SYNONYMS.get(role, role), _ROLES)
+    role = checks.one_of("sweep prefix", _SYNONYMS.get(role, role), ROLES)
     if not any(entry.accepts(parameter) for entry in entries[role]):
         known = [name for entry in entries[role] for name in entry.accepted or ()]
         checks.one_of(f"{role} parameter to sweep", parameter, list(dict.fromkeys(known)))
     values = [parse_value(key, x, base) if isinstance(x, str) else x for x in values]
-    return key if key == "horizon" else f"{role}_{parameter}", _Swept(role, parameter, values)
+    return key if key == "horizon" else f"{role}_{parameter}", Swept(role, parameter, values)
 
 
-def _coordinates(name: str, values: list[Any]) -> list[Any]:
+def coordinates_of(name: str, values: list[Any]) -> list[Any]:
     """Numbers stay numbers, and anything else becomes text."""
     coordinates: list[Any]
     if all(isinstance(x, int | float) and not isinstance(x, bool) for x in values):

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
+from jaxcorrl.base import checks
 from jaxcorrl.base.files import write_whole
 from jaxcorrl.engines.measures import Asked, Functions, check_measures
 from jaxcorrl.results import storage
@@ -18,6 +19,8 @@ from jaxcorrl.sweeps.experiment import make_experiment
 from jaxcorrl.sweeps.grid import Grid, make_grid
 from jaxcorrl.sweeps.locking import locked
 from jaxcorrl.sweeps.planning import Planner
+from jaxcorrl.sweeps.progress import is_watched, progress_of
+from jaxcorrl.sweeps.rebuilding import remember
 from jaxcorrl.sweeps.runner import Runner
 from jaxcorrl.sweeps.signatures import OwnMeasures
 from jaxcorrl.sweeps.watching import Watcher
@@ -34,6 +37,7 @@ def sweep(
     client: Any = None,
     sums: Functions | None = None,
     snapshots: Functions | None = None,
+    progress: bool = True,
     **fields: Any,
 ) -> xr.Dataset:
     """Play a grid of MDPs, learners, adversaries and parameters, over many seeds.
@@ -46,6 +50,7 @@ def sweep(
         client: a `distributed.Client`, to play on its workers.
         sums: as in `simulate`. Each gives one array, and becomes a variable of that name.
         snapshots: likewise.
+        progress: show a bar for each learner, if there is a terminal or a notebook to show it in.
         **fields: the keys of an experiment file, which replace the file's: `mdp`, `horizon`,
             `learners`, `adversary`, `episodes`, `seeds`, `seed`, `engine`, `records`, `tile`,
             `memory`, and `sweep`, such as `{"adversary.blank": [0, 100]}`. An MDP, learner or
@@ -54,13 +59,17 @@ def sweep(
     Returns:
         `regret` and the other records, over the grid's dimensions, `seed` and `episode`.
     """
+    shown = checks.switch("progress", progress) and is_watched()
     grid = prepare(None if file is None else Path(file), fields, check_measures(sums, snapshots))
     open_pool: OpenPool = pools.local_pool if client is None else lambda: pools.dask_pool(client)
+    remember(grid)
     if out is None:
-        return play_grid(grid, None, None, open_pool, Watcher())
+        with watcher_for(grid, None, shown) as watcher:
+            return play_grid(grid, None, None, open_pool, watcher)
     with locked(Path(out)):
         earlier = folder.earlier_results(Path(out), grid, overwrite)
-        return complete(Path(out), grid, earlier, open_pool, Watcher())
+        with watcher_for(grid, earlier, shown) as watcher:
+            return complete(Path(out), grid, earlier, open_pool, watcher)
 
 
 def prepare(file: Path | None, fields: dict[str, Any], asked: Asked | None = None) -> Grid:
@@ -77,6 +86,13 @@ def prepare(file: Path | None, fields: dict[str, Any], asked: Asked | None = Non
 
 def is_finished(grid: Grid, earlier: xr.Dataset | None) -> bool:
     return earlier is not None and earlier.sizes["seed"] == grid.experiment.seeds
+
+
+def watcher_for(
+    grid: Grid, earlier: xr.Dataset | None, shown: bool
+) -> AbstractContextManager[Watcher]:
+    """Progress bars, if they are to be shown and there is something to play."""
+    return progress_of(grid) if shown and not is_finished(grid, earlier) else nullcontext(Watcher())
 
 
 def complete(
