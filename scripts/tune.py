@@ -7,8 +7,8 @@ serve, a clean run and two attacked ones, and the run lengths that it can reach:
 and, for a learner that leaps, also 10^8 and 10^12. These are points of one run, except for policy
 elimination, whose margin grows as the square root of the T that it is told. The least score wins.
 The winner of a learner in the stress suite must also pass its hardest cases, COBE's must never
-restart in a clean run, and Thompson sampling's must never settle on a wrong arm in one. No figure
-uses these MDPs or seeds. It prints a Markdown table, whose constants go into each learner's
+restart in a clean run, and Thompson sampling's must never settle on a wrong arm in one. The
+scout's must also recover quickly from a buried arm. No figure uses these MDPs or seeds. It prints a Markdown table, whose constants go into each learner's
 `constants`.
 """
 
@@ -46,7 +46,7 @@ GRIDS = {
     "barbar-rl": grid(scale=powers(-4, 12, 0.5)),
     "barbar-rl-cover": grid(scale=powers(-4, 12, 0.5)),
     "policy-elimination": grid(tolerance=powers(-6, 12)),
-    "scout": grid(noise_effort=(0.75, 1.5, 3), rare_effort=powers(0, 4, 0.5)),
+    "scout": grid(noise_effort=(0.4, 0.8, 1.6), rare_effort=powers(-0.5, 4, 0.5)),
     "ucbvi": grid(scale=powers(-5, 12)),
     "ucbvi-phased": grid(scale=powers(-5, 12)),
     "ucbvi-robust:budget=known": grid(scale=powers(-11, 12)),
@@ -140,11 +140,20 @@ def fails_under_stress(spelling: str, learner: jc.Learner) -> bool:
     return any(stress.failures(stress.stress(case, entry.name, **constants)) for case in VETO_CASES)
 
 
+def recovers_slowly(learner: jc.Learner) -> bool:
+    """Whether the worst of 256 seeds loses over 10 C^r, after the best arm has paid 0 a while."""
+    mdp, keys = tuning_mdps()[0], jax.random.split(jax.random.key(ROOT), 256)
+    buried = jc.adversaries.Scheduled(
+        rewards=np.where(mdp.rewards < mdp.rewards.max(), mdp.rewards, 0), stop=1e4
+    )
+    return bool(stress.regrets(keys, mdp, learner, buried).max() > 10 * 1e4 * mdp.rewards.max())
+
+
 # By a whole spelling, or else by the learner's name.
 VETOES: dict[str, Callable[[jc.Learner], bool]] = {
     "barbar-rl": functools.partial(fails_under_stress, "barbar-rl"),
     "barbar-rl-cover": functools.partial(fails_under_stress, "barbar-rl-cover"),
-    "scout": functools.partial(fails_under_stress, "scout"),
+    "scout": lambda learner: recovers_slowly(learner) or fails_under_stress("scout", learner),
     "cobe": raises_false_alarms,
     "thompson": settles_on_a_wrong_arm,
 }
