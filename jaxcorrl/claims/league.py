@@ -1,4 +1,4 @@
-"""Every learner against every attack."""
+"""Every learner against the same attacks, on three MDPs and at two lengths."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,146 +9,144 @@ import pandas as pd
 import xarray as xr
 
 from jaxcorrl.attacks import Scheduled
-from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.attacks.contract import is_oblivious
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.claims.claim import Finding, Lab, band_table
-from jaxcorrl.claims.league_figure import league_figure
-from jaxcorrl.claims.verdicts import fit
+from jaxcorrl.claims.league_figure import figure, standings
+from jaxcorrl.claims.verdicts import Fit, fit
+from jaxcorrl.learners.contract import is_phased
 from jaxcorrl.results.tables import Table, number
-from jaxcorrl.search.search import search
 from jaxcorrl.sweeps.names import look_up
 from jaxcorrl.sweeps.sweep import prepare
+from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 
-CLAIM = "None. This compares all learners under the same budgets."
-_SEARCH: dict[str, Any] = {"steps": 30, "seeds": 32}
-_HARMLESS = (
-    "Four attacks do nothing useful on the five arms: a bandit has no transitions to corrupt, and "
-    "`observation-free` lures to the first arm, which is the best."
+CLAIM = (
+    "None. All learners meet the same attacks. The winner is the one with the least mean regret "
+    "under its worst attack. A learner that has a `sound` preset plays with and without it, and "
+    "is shown with whichever is better by that rule."
 )
-_FIXED_TARGETS = ("none", "flip", "teach", "swap-actions", "hide", "action-poisoning")
+Fields = dict[str, Any]
+_LONG_RUN, _LONG_ATTACKS = 10**4, 100  # how many times longer they are in the second round
+_TIMES = ("start", "stop", "period", "pulse")
+# To keep it within an hour, a learner that plays each episode gets this share of the seeds.
+_SHARE_OF_SEEDS, _SHARE_FOR_FTRL = 1 / 4, 1 / 8
 
 
 def measure(lab: Lab) -> Finding:
-    asked, regrets = lab.fields("league"), dict[str, xr.DataArray]()
-    groups = [asked] if lab.quick else [asked, asked | lab.fields("league-gymnasium")]
-    for fields in (group | {"mdp": mdp} for group in groups for mdp in group["mdp"]):
-        part = f"mdp-{len(regrets) + 1}"
-        regret = _against_hand_written(lab, part, fields)
-        if not regrets and not lab.quick:
-            trained = list(_against_trained(lab, part, fields, regret.learner.values))
-            regret = xr.concat([regret, xr.concat(trained, "learner")], "adversary")
-        regrets[fields["mdp"]["label"]] = regret
-    table = pd.concat(summarise(x, asked["learners"]).assign(mdp=m) for m, x in regrets.items())
-    worst = {mdp: regret.mean("seed").max("adversary") for mdp, regret in regrets.items()}
-    sizes = "; ".join(
-        f"{mdp}: T = {regret.episode.item():,.0f} and {regret.sizes['seed']} seeds"
-        for mdp, regret in regrets.items()
-    )
+    asked = lab.fields("league")
+    models = [asked]
+    if not lab.quick:
+        models = [asked | lab.fields("league-arms"), asked, asked | lab.fields("league-garnet")]
+    tables, fits = [], []
+    for fields in (*models, *map(_lengthened, models)):
+        results = dict(_play(lab, fields))
+        rows = pd.concat(summarise(found).assign(learner=name) for name, found in results.items())
+        tables.append(rows.assign(mdp=fields["mdp"]["label"]))
+        fits.append(_winner(tables[-1], results))
+    table = pd.concat(tables, ignore_index=True)
     budget = asked["sweep"]["adversary"]["reward_budget"][0]
-    title = f"Regret of each learner under each attack, with budgets $C^r$ = $C^p$ = {budget:g}"
     return Finding(
-        league_figure(table, title),
+        figure(table),
         table,
-        [
-            fit(
-                f"{mdp}: regret under its worst attack of the best learner, {best}",
-                regrets[mdp].sel(learner=best),
-                lambda means: means.max("adversary"),
-            )
-            for mdp, best in ((mdp, each.idxmin().item()) for mdp, each in worst.items())
-        ],
-        f"Each attack may spend {budget:g} of C^r and as much of C^p, from the first episode. "
-        f"{sizes}. The trained attack, where there is one, is searched for against each "
-        f"learner, in {_SEARCH['steps']} steps of {_SEARCH['seeds']} other seeds.",
-        _prices(table) if lab.quick else f"{_prices(table)}\n\n{_HARMLESS}",
+        fits,
+        f"In T = {asked['episodes']:,.0f} episodes each attack may spend {budget:,.0f} of C^r or "
+        "of C^p. It starts at once (early), after a tenth of the run (late), or acts in 200 of "
+        "every 2,000 episodes (pulsed); `demote` adapts to the learner. Learners that leap also "
+        f"play {_LONG_RUN:,} times as long, against the fixed schedules with budgets and times "
+        f"{_LONG_ATTACKS} times as large. A learner's *loss* is its mean regret above the clean "
+        "run's, over the C^r + C^p spent, under the attack that makes that largest. "
+        "`crane`, `psrl` and the FTRL learners do not play the Garnet, where each would take "
+        "hours.",
+        "\n\n".join(_standings_as_text(table)),
     )
 
 
-def summarise(regret: xr.DataArray, learners: list[str]) -> pd.DataFrame:
-    """A row for each learner and attack, from regrets over those and the seeds."""
-    tail = -(-regret.sizes["seed"] // 20)
-    worst = regret.reduce(
-        lambda x, axis: -np.sort(-x, axis).take(range(tail), axis).mean(axis), "seed"
-    )
-    clean = regret.sel(adversary="none", drop=True).mean("seed")
-    regret = regret.reindex(learner=learners)
-    more = xr.Dataset(
-        {
-            "worst_5_percent": worst.reindex(learner=learners),
-            "price_of_robustness": (clean / clean.min()).reindex(learner=learners),
-            "serves": regret.learner.isin(clean.learner),
-        }
-    )
-    return band_table(regret, "regret").merge(more.to_dataframe().reset_index())
+def summarise(results: xr.Dataset) -> pd.DataFrame:
+    """A row for each attack, from one learner's final regret and corruption over the seeds."""
+    regret = results.regret
+    spent = (results.reward_corruption + results.transition_corruption).mean("seed")
+    extra = regret.mean("seed") - regret.sel(adversary="none", drop=True).mean("seed")
+    more = {"worst_seed_regret": regret.max("seed"), "spent": spent}
+    more["extra_per_unit"] = extra / spent.where(spent > 0)
+    return band_table(regret, "regret").merge(xr.Dataset(more).to_dataframe().reset_index())
 
 
-def _against_hand_written(lab: Lab, part: str, fields: dict[str, Any]) -> xr.DataArray:
+def _play(lab: Lab, fields: Fields) -> Iterator[tuple[str, xr.Dataset]]:
+    """Each learner's final records. Each has its own sweep, since their seeds differ in number."""
     mdp = look_up("MDP", fields["mdp"]).build()
-    attacks = [look_up("adversary", each) for each in fields["adversary"]]
-    changes = {
-        "learners": [name for name in fields["learners"] if _accepts(name, fields)],
-        "adversary": [
-            {"name": _as_tables(each.build(), mdp), "label": each.label}
-            if each.name in _FIXED_TARGETS
-            else given
-            for each, given in zip(attacks, fields["adversary"], strict=True)
-        ],
+    attacks = [_in_one_form(each, mdp) for each in fields["adversary"]]
+    budgets = ("adversary_reward_budget", "adversary_transition_budget", "learner")
+    for name in fields["learners"]:
+        share = _SHARE_FOR_FTRL if name.startswith("ftrl") else _SHARE_OF_SEEDS
+        seeds = fields["seeds"] if _leaps(name) else max(int(share * fields["seeds"]), 4)
+        own = fields | {"learners": [name], "adversary": attacks, "seeds": seeds}
+        if _is_accepted(own | {"adversary": "none"}):
+            part = f"{fields['mdp']['name']}-{fields['episodes']:.0f}-{name.replace(':', '-')}"
+            found = lab.sweep("league", part, **own)
+            yield name, found.isel(episode=-1).squeeze(budgets, drop=True)
+
+
+def _lengthened(fields: Fields) -> Fields:
+    """The round for the learners that leap, and the attacks that let them."""
+
+    def slower(attack: Any) -> Any:
+        if isinstance(attack, str):
+            return attack
+        return attack | {key: _LONG_ATTACKS * attack[key] for key in _TIMES if key in attack}
+
+    fixed = [x for x in fields["adversary"] if is_oblivious(look_up("adversary", x).build())]
+    budgets = {key: [_LONG_ATTACKS * x[0]] for key, x in fields["sweep"]["adversary"].items()}
+    return fields | {
+        "learners": list(filter(_leaps, fields["learners"])),
+        "adversary": list(map(slower, fixed)),
+        "episodes": _LONG_RUN * fields["episodes"],
+        "sweep": {"adversary": budgets},
     }
-    return _final(lab.sweep("league", part, **fields | changes))
 
 
-def _against_trained(
-    lab: Lab, part: str, fields: dict[str, Any], learners: np.ndarray
-) -> Iterator[xr.DataArray]:
-    mdp = look_up("MDP", fields["mdp"]).build()
-    budgets = {name: values[0] for name, values in fields["sweep"]["adversary"].items()}
-    for name in learners:
-        own = f"{part}-trained-{name.partition(':')[0]}"
-        if not (file := lab.folder / "league" / f"{own}.npz").exists():
-            learner, key = look_up("learner", name).build(), jax.random.key(1)
-            search(key, mdp, learner, episodes=fields["episodes"], **budgets, **_SEARCH).save(file)
-        changes = {"learners": [name], "adversary": [{"name": file, "label": "trained"}]}
-        yield _final(lab.sweep("league", own, **fields | changes))
+def _leaps(learner: str) -> bool:
+    return is_phased(look_up("learner", learner).build())
 
 
-def _final(found: xr.Dataset) -> xr.DataArray:
-    budgets = ("adversary_reward_budget", "adversary_transition_budget")
-    return found.regret.isel(episode=-1).squeeze(budgets, drop=True)
-
-
-def _accepts(learner: str, fields: dict[str, Any]) -> bool:
+def _is_accepted(fields: Fields) -> bool:
     try:
-        prepare(None, fields | {"learners": [learner], "adversary": "none"})
+        prepare(None, fields)
     except InputError:
         return False
     return True
 
 
-def _as_tables(attack: Adversary, mdp: MDP) -> Scheduled:
-    """The same attack in one form for all, so that they share each learner's compilation."""
-    target = attack.corrupt(attack.init(jax.random.key(0), mdp), np.int32(0))  # type: ignore[arg-type]
-    rewards, moves = (
-        np.broadcast_to(clean if table is None else table, (mdp.horizon, *clean.shape))
-        for clean, table in (
-            (unit_rewards(mdp), target.rewards),
-            (mdp.transitions, target.transitions),
-        )
+def _in_one_form(given: Any, mdp: MDP) -> Any:
+    """An attack with one fixed target as a `Scheduled`, so that all share a compilation."""
+    entry = look_up("adversary", given)
+    attack, target, times = entry.build(), Corruption(), Fields()
+    if not is_oblivious(attack):
+        return given
+    if entry.name != "none":
+        target = attack.target_at(attack.init(jax.random.key(0), mdp), np.int32(0))
+        times = {key: float(getattr(attack, key)) for key in _TIMES}
+    rewards = unit_rewards(mdp) if target.rewards is None else target.rewards
+    scheduled = Scheduled(
+        rewards=np.broadcast_to(rewards, (mdp.horizon, *mdp.rewards.shape)).clip(0, 1),
+        transitions=mdp.table if target.transitions is None else target.transitions,
+        **times,
     )
-    return Scheduled(rewards=rewards.clip(0, 1), transitions=moves)
+    return {"name": scheduled, "label": entry.label}
 
 
-def _prices(table: pd.DataFrame) -> str:
-    prices = (
-        table.groupby(["learner", "mdp"], sort=False)
-        .price_of_robustness.first()
-        .unstack(sort=False)
+def _winner(rows: pd.DataFrame, results: dict[str, xr.Dataset]) -> Fit:
+    best = standings(rows).iloc[0]
+    return fit(
+        f"{best.mdp}, T = {best.episode:,.0f}: the winner's worst regret, {best.learner}",
+        results[best.learner].regret,
+        lambda means: means.max("adversary"),
     )
-    rows = [
-        [name, *("cannot serve" if np.isnan(price) else number(price) for price in row)]
-        for name, row in prices.iterrows()
-    ]
-    return (
-        "The price of robustness is a learner's mean regret in a clean run, over the best "
-        f"learner's.\n\n{Table(['Learner', *prices.columns], rows, words=1).markdown()}"
-    )
+
+
+def _standings_as_text(table: pd.DataFrame) -> Iterator[str]:
+    header = ("Learner", "Worst attack", "Seeds", "Clean", "Under it", "Worst seed", "Loss")
+    for (mdp, length), rows in standings(table).groupby(["mdp", "episode"], sort=False):
+        numbers = rows[["clean", "attacked", "worst_seed_regret", "loss"]].map(number)
+        cells = rows[["learner", "attack", "seeds"]].astype(str).join(numbers).to_numpy().tolist()
+        yield f"**{mdp}, T = {length:,.0f}.**\n\n{Table(header, cells, words=2).markdown()}"

@@ -1,42 +1,62 @@
-"""The league as coloured tables."""
+"""The league's standings, and their figure."""
 
-import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from jaxcorrl.figures.style import canvas, figure_of
+from jaxcorrl.figures.style import (
+    PAGE,
+    Style,
+    canvas,
+    figure_of,
+    line_styles,
+    log_scale,
+    plain,
+    power_of_ten,
+)
 
-_MEASURES = {"mean": "mean", "worst_5_percent": "mean of the worst 5% of seeds"}
+_LEAST_LOSS = 0.01  # the axis is linear below it
+_FILLED = 8  # markers are hollow after so many, when the colours repeat
 
 
-def league_figure(table: pd.DataFrame, title: str) -> Figure:
-    """A row of panels for each MDP."""
-    by_mdp = table.groupby("mdp", sort=False)
-    size = (5.2, 1.5 + 0.17 * table.learner.nunique())
-    with canvas(title, 2 * len(by_mdp), 2, size, sharey="row") as panels:
-        for (mdp, rows), *pair in zip(by_mdp, panels[::2], panels[1::2], strict=True):
-            scale = LogNorm(
-                max(rows["mean"].min(), 1), max(rows.worst_5_percent.max(), 2), clip=True
-            )
-            for axes, (column, meaning) in zip(pair, _MEASURES.items(), strict=True):
-                cells = rows.pivot(index="learner", columns="adversary", values=column)
-                _draw(axes, cells.loc[rows.learner.unique(), rows.adversary.unique()], scale)
-                length, seeds = rows.episode.iloc[0], rows.seeds.iloc[0]
-                axes.set_title(f"{mdp}, T = {length:,.0f}, {seeds} seeds\n{meaning}")
-            figure_of(panels).colorbar(pair[1].images[0], label="Regret")
+def standings(table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each MDP, length and learner, from the winner down, with its better preset."""
+
+    def standing(rows: pd.DataFrame) -> dict[str, object]:
+        worst = rows.loc[rows["mean"].idxmax()]
+        return worst[["mdp", "episode", "learner", "seeds"]].to_dict() | {
+            "name": worst.learner.partition(":")[0],
+            "clean": rows["mean"][rows.adversary == "none"].item(),
+            "attack": worst.adversary,
+            "attacked": worst["mean"],
+            "worst_seed_regret": rows.worst_seed_regret.max(),
+            "loss": rows.extra_per_unit.max(),
+        }
+
+    return pd.concat(
+        pd.DataFrame(standing(own) for _, own in rows.groupby("learner", sort=False))
+        .sort_values("attacked", kind="stable")
+        .drop_duplicates("name")
+        for _, rows in table.reset_index(drop=True).groupby(["mdp", "episode"], sort=False)
+    )
+
+
+def figure(table: pd.DataFrame) -> Figure:
+    """A row of panels for each length, and a column for each MDP."""
+    rounds = standings(table).groupby(["mdp", "episode"], sort=False)
+    styles, columns = line_styles(table.learner.str.partition(":")[0]), table.mdp.nunique()
+    note = "Means over seeds. Down and to the left is better."
+    with canvas("", len(rounds), columns, (PAGE / 3, 2.3), note=note) as panels:
+        for axes, ((mdp, length), rows) in zip(panels, rounds, strict=True):
+            for index, (name, style) in enumerate(styles.items()):
+                if len(own := rows[rows.name == name]):
+                    fill = "full" if index < _FILLED else "none"
+                    dot: Style = style | {"linestyle": "", "fillstyle": fill, "markersize": 5}
+                    axes.plot(own.clean, own.loss, label=plain(name), **dot)
+            log_scale(axes, "x", rows.clean)
+            axes.set_yscale("symlog", linthresh=_LEAST_LOSS, linscale=0.5)
+            axes.margins(0.1)
+            axes.set_ylim(bottom=min(0, rows.loss.min()) - _LEAST_LOSS / 2)
+            axes.set(title=f"{plain(mdp)}, T = {power_of_ten(length)}", xlabel="Clean regret")
+        for axes in panels[::columns]:
+            axes.set_ylabel("Worst extra regret per unit of C")
     return figure_of(panels)
-
-
-def _draw(axes: Axes, cells: pd.DataFrame, scale: LogNorm) -> None:
-    axes.imshow(cells, cmap="cividis_r", norm=scale, aspect="auto")
-    for (row, column), value in np.ndenumerate(cells.to_numpy()):
-        if not np.isnan(value):
-            ink = "white" if scale(max(value, 1)) > 0.45 else "black"
-            text = f"{value:.0f}" if value >= 10 else f"{value:.1f}"
-            axes.text(column, row, text, color=ink, fontsize=7, ha="center", va="center")
-    for row in np.flatnonzero(cells.isna().all(axis=1)).tolist():
-        axes.text(0, row, "cannot serve this MDP", color="0.3", fontsize=7, va="center")
-    axes.set_yticks(range(len(cells)), cells.index, fontsize=8)
-    axes.set_xticks(range(cells.shape[1]), cells.columns, fontsize=8, rotation=30, ha="right")

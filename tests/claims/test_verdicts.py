@@ -1,6 +1,7 @@
 """The fits and the verdicts, on made-up data whose exponents are known."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from scipy import stats
@@ -135,10 +136,23 @@ def test_each_claim_can_go_either_way(judged):
     assert overall(judged(holds=False)) == NOT_BORNE_OUT
 
 
-def test_the_league_has_the_tail_the_price_and_the_learners_that_cannot_serve():
-    scales = xr.DataArray([[1, 2], [3, 5]], {"learner": ["a", "b"], "adversary": ["none", "flip"]})
-    table = league.summarise(scales * xr.DataArray(np.arange(40.0), dims="seed"), ["b", "c", "a"])
-    rows = table.set_index(["learner", "adversary"])
-    expected = {"mean": 5 * 19.5, "worst_5_percent": 5 * 38.5, "price_of_robustness": 3}
-    assert rows.loc[("b", "flip"), list(expected)].to_dict() == expected
-    assert table.serves.tolist() == [True, True, False, False, True, True]
+def test_the_league_ranks_by_the_worst_attack_and_shows_the_better_preset():
+    """Two seeds lie 1 either side of each mean. `flip` spends 10, and `hide` 60 + 40."""
+
+    def rows(learner, *means):
+        attacks = {"adversary": ["none", "flip", "hide"]}
+        results = xr.Dataset(
+            {
+                "regret": xr.DataArray(list(means), attacks) + xr.DataArray([-1, 1], dims="seed"),
+                "reward_corruption": (("adversary", "seed"), [[0, 0], [5, 15], [60, 60]]),
+                "transition_corruption": (("adversary", "seed"), [[0, 0], [0, 0], [40, 40]]),
+            }
+        )
+        return league.summarise(results).assign(learner=learner, mdp="m", episode=9)
+
+    table = pd.concat([rows("a", 2, 92, 9), rows("a:preset=sound", 5, 25, 55), rows("b", 7, 8, 40)])
+    columns = ["learner", "clean", "attack", "attacked", "worst_seed_regret", "loss"]
+    assert league.standings(table)[columns].to_numpy().tolist() == [
+        ["b", 7, "hide", 40, 41, 0.33],
+        ["a:preset=sound", 5, "hide", 55, 56, 2],
+    ]
