@@ -123,11 +123,10 @@ def bury(pays: float, **schedule: float) -> jc.Adversary:
     return Scheduled(rewards=ARMS.rewards.at[0, 0].set(pays), **schedule)
 
 
-def decoy() -> jc.Adversary:
+def decoy(*lengths: int) -> jc.Adversary:
     """The better room pays 0 for 10^4 episodes, and then in short pulses that send everyone there.
 
-    Those samples outvote the scouts'. Their share may halve as the run grows tenfold, since their
-    credit is the square of that share.
+    Those samples outvote the scouts'. Each tenfold stretch of the run has 90 pulses of one length.
     """
     barren = np.stack([ROOMS.rewards, ROOMS.rewards.at[1].set(0)])
     detour = np.stack([ROOMS.transitions.at[0, 1].set(ROOMS.transitions[0, 0]), ROOMS.transitions])
@@ -138,9 +137,9 @@ def decoy() -> jc.Adversary:
             start=start,
             stop=10 * start,
             period=start / 10,
-            pulse=round(share * start / 10),
+            pulse=length,
         )
-        for start, share in ((1e4, 0.1), (1e5, 0.05), (1e6, 0.025), (1e7, 0.0125))
+        for start, length in zip((1e4, 1e5, 1e6, 1e7), lengths, strict=True)
     ]
     return Together([Scheduled(rewards=barren, stop=1e4), *pulses])
 
@@ -161,7 +160,7 @@ def ablation(seeds: int) -> Iterator[str]:
         "credit": Ablated(credits=False),
         "restarts": Ablated(surprise=1.0),
     }
-    cases = {name: AIMED[name] for name in ("bury", "sink", "decoy")}
+    cases = {name: AIMED[name] for name in ("bury", "sink", "short decoys")}
     cases["RiverSwim, early swap"] = RIVER, attack(RIVER, "swap", "early")
     yield head("Without", "Three arms, clean", *cases)
     for name, learner in variants.items():
@@ -182,7 +181,8 @@ def grid(seeds: int) -> Iterator[str]:
 AIMED = {
     "bury": (ARMS, bury(0, stop=1e4)),
     "sink": (ARMS, bury(0.47, start=1e5, stop=5e5)),
-    "decoy": (ROOMS, decoy()),
+    "short decoys": (ROOMS, decoy(30, 30, 30, 30)),
+    "growing decoys": (ROOMS, decoy(100, 500, 2500, 12_500)),
 }
 
 

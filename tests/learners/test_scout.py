@@ -8,6 +8,7 @@ from support import river, run_seeds
 import jaxcorrl as jc
 from jaxcorrl.learners import Scout
 from jaxcorrl.learners.evidence import Belief
+from jaxcorrl.learners.routes import Outlook
 
 KEY = jax.random.key(0)
 
@@ -43,17 +44,28 @@ def test_samples_count_in_full_only_where_their_policy_was_expected():
 
 def test_a_pair_that_seems_to_lead_to_itself_still_gets_a_whole_episode():
     need, evidence, reach = jnp.array([2.0, 80, 80]), jnp.zeros(3), jnp.array([20.0, 20, 0])
-    assert Scout()._episodes(need, evidence, 0.1, 0, reach).tolist() == [1, 2, 0]
+    assert Scout()._episodes(need, evidence, 0.1, 0, reach).tolist() == [1, 4, 0]
+
+
+@pytest.mark.parametrize(("evidence", "best"), [(1e9, 0.8), (3, 0.85), (0, 1)])
+def test_the_upside_of_a_pair_counts_on_what_a_little_known_state_might_pay(evidence, best):
+    """In two steps, state 0 is worth 0.4 at the last and state 1, with this evidence, 0.8."""
+    moves = jnp.array([[[1.0, 0], [0.5, 0.5]], [[0, 1], [0, 1]]])
+    rewards = jnp.array([[0.4, 0.1], [0.8, 0.3]])
+    belief = Belief(moves, rewards, jnp.array([[1e9, 1e9], [1e9, evidence]]))
+    outlook = Outlook.of(jc.Spec.of(jc.MDP.from_arrays(moves, rewards, 2), 1), belief, KEY)
+    np.testing.assert_allclose(outlook.upside[0], [0.6 + best - 0.4, 0.9 + best - 0.6], rtol=1e-5)
+    np.testing.assert_allclose(outlook.variance[0], [0.24, 0.09 + 0.2**2], rtol=1e-5)
 
 
 @pytest.mark.optimised
 def test_it_is_cheap_when_clean_and_loses_less_than_an_attack_spends():
-    """Clean, it must stay under 300, where `barbar-rl-cover` loses over 10,000."""
+    """Clean, it must stay under 100, where `barbar-rl-cover` loses over 10,000."""
     for kind in ("none", "flip", "swap", "hide"):
         run = run_seeds(
             river(), Scout(), stress.attack(river(), kind, stop=1e4), 16, (10**10,), "leap"
         )
-        assert (run.regret < 300 + run.reward_corruption + run.transition_corruption).all()
+        assert (run.regret < 100 + run.reward_corruption + run.transition_corruption).all()
 
 
 def test_a_model_with_too_many_pairs_is_refused():
