@@ -10,14 +10,12 @@ import xarray as xr
 
 from jaxcorrl.attacks import Scheduled
 from jaxcorrl.attacks.contract import is_oblivious
-from jaxcorrl.base.errors import InputError
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.league_figure import figure, standings
 from jaxcorrl.claims.verdicts import Fit, fit
 from jaxcorrl.learners.contract import is_phased
 from jaxcorrl.results.tables import Table, number
 from jaxcorrl.sweeps.names import look_up
-from jaxcorrl.sweeps.sweep import prepare
 from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 
@@ -56,8 +54,8 @@ def measure(lab: Lab) -> Finding:
         f"play {_LONG_RUN:,} times as long, against the fixed schedules with budgets and times "
         f"{_LONG_ATTACKS} times as large. A learner's *loss* is its mean regret above the clean "
         "run's, over the C^r + C^p spent, under the attack that makes that largest. "
-        "`crane`, `psrl` and the FTRL learners do not play the Garnet, where each would take "
-        "hours.",
+        "For their cost, `ftrl-unknown` plays only the arms, and `crane`, `psrl` and `ftrl-known` "
+        "do not play the Garnet.",
         "\n\n".join(_standings_as_text(table)),
     )
 
@@ -81,10 +79,8 @@ def _play(lab: Lab, fields: Fields) -> Iterator[tuple[str, xr.Dataset]]:
         share = _SHARE_FOR_FTRL if name.startswith("ftrl") else _SHARE_OF_SEEDS
         seeds = fields["seeds"] if _leaps(name) else max(int(share * fields["seeds"]), 4)
         own = fields | {"learners": [name], "adversary": attacks, "seeds": seeds}
-        if _is_accepted(own | {"adversary": "none"}):
-            part = f"{fields['mdp']['name']}-{fields['episodes']:.0f}-{name.replace(':', '-')}"
-            found = lab.sweep("league", part, **own)
-            yield name, found.isel(episode=-1).squeeze(budgets, drop=True)
+        part = f"{fields['mdp']['name']}-{fields['episodes']:.0f}-{name.replace(':', '-')}"
+        yield name, lab.sweep("league", part, **own).isel(episode=-1).squeeze(budgets, drop=True)
 
 
 def _lengthened(fields: Fields) -> Fields:
@@ -107,14 +103,6 @@ def _lengthened(fields: Fields) -> Fields:
 
 def _leaps(learner: str) -> bool:
     return is_phased(look_up("learner", learner).build())
-
-
-def _is_accepted(fields: Fields) -> bool:
-    try:
-        prepare(None, fields)
-    except InputError:
-        return False
-    return True
 
 
 def _in_one_form(given: Any, mdp: MDP) -> Any:
