@@ -48,8 +48,8 @@ class Scout(Presets, PhasedLearner):
     """
 
     constants: ClassVar = {
-        "noise_effort": Constant(theory=1, practical=0.6),
-        "rare_effort": Constant(theory=1, practical=1.25),
+        "noise_effort": Constant(theory=1, practical=0.8),
+        "rare_effort": Constant(theory=1, practical=1),
         "growth": Constant(theory=0.125, practical=0.125, low=1e-3, high=10),
         "trust": Constant(theory=4, practical=4),
         "surprise": Constant(theory=0.15, practical=0.15),
