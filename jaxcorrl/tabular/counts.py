@@ -49,13 +49,19 @@ class Counts(Pytree):
     @property
     def mean_transitions(self) -> Transitions:
         """The empirical model [..., S, A, S], with a row of zeros for each unseen pair."""
-        shares = weights_of(self.transitions) / jnp.maximum(self.visits, 1)[..., None]
+        shares = weights_of(self.transitions) / self._divisor[..., None]
         return with_weights(self.transitions, shares)
 
     @property
     def mean_rewards(self) -> Array:
         """The empirical means [..., S, A], 0 for unseen pairs."""
-        return self.rewards / jnp.maximum(self.visits, 1)
+        return self.rewards / self._divisor
+
+    @property
+    def _divisor(self) -> Array:
+        """Weighted or faded counts may lie between 0 and 1."""
+        visits = self.visits
+        return jnp.where(visits > 0, visits, 1)
 
 
 class Tally(Pytree):

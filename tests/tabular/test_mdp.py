@@ -116,3 +116,9 @@ def test_replace_keeps_a_stated_range_and_checks_what_it_is_given():
     ):
         with pytest.raises(ValueError, match=message):
             mdp.replace(**change)
+
+
+def test_counts_that_have_faded_below_one_keep_their_means():
+    counts = jc.Counts(np.array([[[0.1, 0.3], [0, 0]]] * 2), np.array([[0.2, 0]] * 2))
+    np.testing.assert_allclose(counts.mean_transitions[0], [[0.25, 0.75], [0, 0]], rtol=1e-6)
+    np.testing.assert_allclose(counts.mean_rewards[0], [0.5, 0], rtol=1e-6)
