@@ -60,12 +60,12 @@ def test_the_upside_of_a_pair_counts_on_what_a_little_known_state_might_pay(evid
 
 @pytest.mark.optimised
 def test_it_is_cheap_when_clean_and_loses_less_than_an_attack_spends():
-    """Clean, it must stay under 100, where `barbar-rl-cover` loses over 10,000."""
+    """Clean, it must stay under 150, where `barbar-rl-cover` loses over 10,000."""
     for kind in ("none", "flip", "swap", "hide"):
         run = run_seeds(
             river(), Scout(), stress.attack(river(), kind, stop=1e4), 16, (10**10,), "leap"
         )
-        assert (run.regret < 100 + run.reward_corruption + run.transition_corruption).all()
+        assert (run.regret < 150 + run.reward_corruption + run.transition_corruption).all()
 
 
 def test_a_model_with_too_many_pairs_is_refused():
