@@ -1,6 +1,7 @@
 import gc
 import os
 import sys
+from pathlib import Path
 
 import jax
 import pytest
@@ -44,6 +45,15 @@ def release_compiled_programs():
     """A process may map only so many pieces of memory, and every compiled kernel takes some."""
     yield
     jax.clear_caches()
+
+
+@pytest.fixture(autouse=True)
+def release_them_sooner_if_needed():
+    """Linux allows 65,530, and one file's programs may come near that."""
+    yield
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
+        jax.clear_caches()
 
 
 @pytest.fixture
