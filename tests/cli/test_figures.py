@@ -64,7 +64,7 @@ def test_a_published_value_stands_beside_ours_in_a_report_of_its_own(
     assert (tmp_path / "report.md").read_text() == "mine"
 
 
-@pytest.mark.parametrize("name", [n for n, x in catalogue.FIGURES.items() if hasattr(x, "figure")])
+@pytest.mark.parametrize("name", catalogue.FIGURES)
 def test_each_figure_of_the_manual_can_be_drawn_from_its_data(name):
     figure = catalogue.FIGURES[name].figure(pd.read_csv(DOCS / f"{name}.csv"))
     assert not figure.get_suptitle()
