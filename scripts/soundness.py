@@ -76,7 +76,7 @@ def is_unsound(learner: jc.Learner) -> bool:
 
 
 def is_unsound_race(learner: jc.Learner) -> bool:
-    """For COBE and G-COBE, whose base learners get smaller budgets in a shorter run."""
+    """For COBE, whose base learners get smaller budgets in a shorter run."""
     arms = jc.mdps.bandit((0.35, 0.62, 0.7, 0.15))
     short = (clean_runs(arms, learner, 64, 16_000, VETO_ROOT + batch) for batch in range(4))
     return any(each.alarmed.any() for each in short) or is_unsound(learner)

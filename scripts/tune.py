@@ -22,6 +22,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import soundness
 import stress
 
 import jaxcorrl as jc
@@ -63,6 +64,17 @@ GRIDS = {
     "ucb": grid(scale=powers(-3, 12, 0.5)),
     "tsallis-inf": grid(learning_rate=powers(-1, 12, 0.5)),
     "thompson": grid(prior=powers(-5, 12)),
+    # Its other constants are sound COBE's. With less effort it would skip straight to COBE here.
+    "g-cobe": grid(effort=powers(-8, 4), caution=(0.01, 0.03, 0.1)),
+    "ucbvi:preset=sound": grid(spread=powers(-6, 12, 0.5)),
+    "ucbvi-phased:preset=sound": grid(spread=powers(-6, 12, 0.5)),
+    "ucbvi-robust:budget=known,preset=sound": grid(spread=powers(-6, 12, 0.5)),
+    "cobe:preset=sound": grid(
+        scale=(0.004, 0.008, 0.016), margin=(1, 1.25), regret_scale=(0.03, 0.1)
+    ),
+    "crane:preset=sound": grid(scale=powers(-6, 4, 0.5), budget_scale=powers(-3, 3)),
+    "q-learning:preset=sound": grid(scale=powers(-5, 4, 0.5), reward_scale=(0.25, 0.35, 0.5)),
+    "epsilon-greedy:preset=sound": grid(scale=powers(5, 12, 0.5)),
 }
 
 
@@ -157,6 +169,9 @@ VETOES: dict[str, Callable[[jc.Learner], bool]] = {
     "scout": lambda learner: recovers_slowly(learner) or fails_under_stress("scout", learner),
     "cobe": raises_false_alarms,
     "thompson": settles_on_a_wrong_arm,
+    "g-cobe": raises_false_alarms,
+    **{spelling: soundness.is_unsound for spelling in GRIDS if "preset=sound" in spelling},
+    "cobe:preset=sound": soundness.is_unsound_race,
 }
 
 

@@ -9,6 +9,7 @@ from jaxcorrl.learners.crane import Crane
 from jaxcorrl.learners.epsilon_greedy import EpsilonGreedy
 from jaxcorrl.learners.ftrl_known import FTRLKnown
 from jaxcorrl.learners.ftrl_unknown import FTRLUnknown
+from jaxcorrl.learners.g_cobe import GCobe
 from jaxcorrl.learners.policy_elimination import PolicyElimination
 from jaxcorrl.learners.psrl import PSRL
 from jaxcorrl.learners.q_learning import QLearning
@@ -34,6 +35,7 @@ __all__ = [
     "EpsilonGreedy",
     "FTRLKnown",
     "FTRLUnknown",
+    "GCobe",
     "PolicyElimination",
     "QLearning",
     "Scout",

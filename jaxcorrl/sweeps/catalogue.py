@@ -23,6 +23,7 @@ LEARNERS: dict[str, Callable] = {
     "ucbvi-phased": learners.UCBVIPhased,
     "ucbvi-robust": learners.UCBVIRobust,
     "cobe": learners.Cobe,
+    "g-cobe": learners.GCobe,
     "crane": learners.Crane,
     "ftrl-known": learners.FTRLKnown,
     "ftrl-unknown": learners.FTRLUnknown,
