@@ -122,10 +122,13 @@ def simulate(
     state = state.replace(origin=origin)
     # Not a leaf, which checkpoints would store, so it lasts until JAX rebuilds the state.
     state._set(fingerprint=numbers)
+    regret, summed = totals.regret, totals.sums
+    if fits is not True:
+        regret, summed = jax.tree.map(lambda x: jnp.where(fits, x, jnp.nan), (regret, summed))
     whole = jnp.int32 if episodes < 2**31 else mdp.rewards.dtype
     return Run(
         episodes=totals.episodes.to(whole),
-        regret=totals.regret if fits is True else jnp.where(fits, totals.regret, jnp.nan),
+        regret=regret,
         reward_corruption=totals.reward_corruption,
         transition_corruption=totals.transition_corruption,
         corrupted_episodes=totals.corrupted_episodes.to(whole),
@@ -135,7 +138,7 @@ def simulate(
         fingerprint=numbers,
         adversary_kind=kind_of(adversary),
         measure=adversary.measure,
-        sums=totals.sums,
+        sums=summed,
         snapshots=totals.snapshots,
     )
 

@@ -15,12 +15,11 @@ from jaxcorrl.engines.choice import engine_named
 from jaxcorrl.engines.measures import Functions
 from jaxcorrl.engines.records import record_episodes
 from jaxcorrl.engines.simulate import Run, simulate
-from jaxcorrl.results.storage import load
+from jaxcorrl.results import selection
 from jaxcorrl.sweeps.grid import ROLES
 from jaxcorrl.sweeps.names import look_up
 from jaxcorrl.sweeps.rebuilding import Recipe
 from jaxcorrl.sweeps.signatures import seed_key
-from jaxcorrl.sweeps.syntax import key_spelling
 
 _ROUNDING = 1e-4
 
@@ -49,15 +48,15 @@ def replay(
             adversary_blank=100`. `mdp`, `learner` and `adversary` may also be what the sweep was
             given. That is needed for a model object or your own code, if another process played it.
     """
-    results = load(results) if isinstance(results, str | os.PathLike) else results
-    if not (
-        isinstance(results, xr.Dataset) and "identity" in results.attrs and "regret" in results
-    ):
-        raise InputError(f"results must be a sweep's dataset or folder, got {results!r:.80}")
-    recipe = Recipe.of(results.attrs)
+    found = selection.opened(results)
+    if not (isinstance(found, xr.Dataset) and "identity" in found.attrs and "regret" in found):
+        raise InputError("results must be a sweep's whole dataset, with its attributes and regret")
+    recipe = Recipe.of(found.attrs)
     with jax.enable_x64(recipe.identity["x64"]):
-        point, players = _chosen(results, recipe, cell)
-        own = results.sel({axis: value for axis, value in point.items() if axis in results.dims})
+        point, players = _chosen(found, recipe, cell)
+        own = found.sel({axis: value for axis, value in point.items() if axis in found.dims})
+        if "seed" not in own.coords or "episode" not in own.coords:
+            raise InputError("results must keep their seeds and episodes; replay the whole dataset")
         stored = own.regret.expand_dims([x for x in ("seed", "episode") if x not in own.dims])
         stored = stored.sel(seed=_chosen_seed(stored, seed))
         engine, episodes = str(own.engine.item()), recipe.identity["episodes"]
@@ -72,10 +71,8 @@ def replay(
 def _chosen(results: xr.Dataset, recipe: Recipe, cell: dict[str, Any]) -> tuple[dict, list[Any]]:
     """The cell's coordinates, and its model, learner and adversary."""
     axes = recipe.axes
-    asked = {
-        checks.one_of("axis", key_spelling(name).replace(".", "_"), axes): value
-        for name, value in cell.items()
-    }
+    whole = xr.Dataset(coords=axes)
+    asked = {selection.axis_named(whole, name): value for name, value in cell.items()}
     for name in axes.keys() & results.coords:
         axes[name] = [x for x in np.atleast_1d(results[name]).tolist() if x in axes[name]]
     point = {name: _one_of(name, asked.get(name), axes[name]) for name in recipe.swept}
@@ -103,14 +100,12 @@ def _chosen(results: xr.Dataset, recipe: Recipe, cell: dict[str, Any]) -> tuple[
 
 
 def _one_of(axis: str, value: Any, values: list[Any]) -> Any:
-    if value is None and len(values) == 1:
-        return values[0]
     if value is not None:
-        for each in values:
-            if str(each) == str(value) or (np.ndim(value) == 0 and each == value):
-                return each
-    wrong = "choose a cell" if value is None else f"{axis} has no {value!r:.80}"
-    raise InputError(f"{wrong}: pass {axis}= one of {', '.join(map(repr, values)):.400}")
+        return values[selection.place_of(xr.DataArray(values, name=axis), value)]
+    if len(values) != 1:
+        listed = ", ".join(map(repr, values))
+        raise InputError(f"choose a cell: pass {axis}= one of {listed:.400}")
+    return values[0]
 
 
 def _chosen_seed(regret: xr.DataArray, seed: int | None) -> int:

@@ -6,6 +6,7 @@ import time
 import jax
 import numpy as np
 
+from jaxcorrl.engines.choice import engine_named
 from jaxcorrl.engines.task import Totals
 from jaxcorrl.sweeps import shelf
 from jaxcorrl.sweeps.programs import Program, Shape, program_for
@@ -115,7 +116,7 @@ def _by_tile(arrays: Arrays, count: int) -> list[Arrays]:
 
 def _next_stops(job: Job, reached: int, limit: float) -> np.ndarray:
     """The next records [stops], held back at `limit`. Their number is fixed, to compile once."""
-    if job.signature.engine == "leap":
+    if not engine_named(job.signature.engine).stops_keep_draws:
         return job.records[reached : reached + 1]
     following = job.records.take(reached + np.arange(job.signature.stops), mode="clip")
     return np.minimum(following, limit)

@@ -11,6 +11,7 @@ from rich.filesize import decimal
 
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.engines import scan
+from jaxcorrl.engines.choice import engine_named
 from jaxcorrl.sweeps import gathering, memory
 from jaxcorrl.sweeps.blame import blaming
 from jaxcorrl.sweeps.grid import Cell, Grid
@@ -155,7 +156,7 @@ def _size_for_cpu(grid: Grid, signature: Signature, seeds: int) -> int:
     """
     if grid.experiment.tile is not None:
         return min(grid.experiment.tile, seeds)
-    leaping = signature.engine == "leap"
+    leaping = not engine_named(signature.engine).plays_each_episode
     with signature.settings():
         cached = _CPU_LEAP_TILE if leaping else scan.tile_size(signature.template)
     largest = min(cached, _CPU_TILE_BYTES // memory.state_bytes(signature))

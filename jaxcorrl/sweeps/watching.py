@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jaxcorrl.engines.choice import engine_named
 from jaxcorrl.sweeps.grid import Cell, Grid
 from jaxcorrl.sweeps.tiles import Tile
 
@@ -17,6 +18,6 @@ class Watcher:
 
 def seeds_worth(tile: Tile, cell: Cell, grid: Grid) -> float:
     """The work that a tile has behind it."""
-    if cell.signature.engine == "leap":
+    if not engine_named(cell.signature.engine).plays_each_episode:
         return tile.count * float(np.mean(grid.records <= tile.played))
     return tile.count * tile.played / grid.records[-1]

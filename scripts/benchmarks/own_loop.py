@@ -16,7 +16,7 @@ _BARE = "without as_learner"
 
 def environment(environments: Path | None) -> list[Row]:
     """A loop over `Environment` under `jit` and `vmap`, in episodes a second of processor time"""
-    ucbvi, attacks = jc.learners.UCBVI(), jc.adversaries
+    ucbvi, cover, attacks = jc.learners.UCBVI(), jc.learners.BarbarRLCover(), jc.adversaries
     lake = jc.mdps.from_gymnasium("FrozenLake-v1", 20)
     tasks = {
         "ucbvi, RiverSwim": (RIVER, ucbvi, None, 256, 2000),
@@ -25,10 +25,11 @@ def environment(environments: Path | None) -> list[Row]:
         "against ambush": (RIVER, ucbvi, attacks.Ambush(reward_budget=5000), 256, 2000),
         "against push-down": (RIVER, ucbvi, attacks.PushDown(), 256, 2000),
         "ucbvi, FrozenLake 4x4": (lake, ucbvi, None, 256, 500),
+        "barbar-rl-cover, RiverSwim": (RIVER, cover, attacks.ObservationFree(), 256, 4000),
         "ucbvi, S = 3, H = 4": (SMALL_RIVER, ucbvi, None, 256, 10_000),
         "barbar-rl-cover, S = 3, H = 4": (
             SMALL_RIVER,
-            jc.learners.BarbarRLCover(),
+            cover,
             attacks.ObservationFree(),
             256,
             10_000,

@@ -115,9 +115,11 @@ def test_a_cell_that_is_not_there_is_refused(folder, cell, message):
         jc.replay(folder, **cell)
 
 
-def test_only_a_sweeps_results_can_be_replayed():
-    with pytest.raises(jc.InputError, match="results must be"):
-        jc.replay(xr.Dataset())
+def test_only_a_sweeps_seeds_can_be_replayed(folder):
+    cell = jc.load(folder).isel(adversary_reward_budget=0)
+    for results in (xr.Dataset(), cell.regret, cell.mean("seed", keep_attrs=True)):
+        with pytest.raises(jc.InputError, match="results must"):
+            jc.replay(results)
 
 
 def test_progress_shows_in_a_terminal_and_a_notebook_and_nowhere_else(monkeypatch, capsys):
