@@ -50,12 +50,12 @@ def measure(lab: Lab) -> Finding:
         fits,
         f"In T = {asked['episodes']:,.0f} episodes each attack may spend {budget:,.0f} of C^r or "
         "of C^p. It starts at once (early), after a tenth of the run (late), or acts in 200 of "
-        "every 2,000 episodes (pulsed); `demote` adapts to the learner. Learners that leap also "
+        "every 2,000 episodes (pulsed); `demote`, on the arms, adapts. Learners that leap also "
         f"play {_LONG_RUN:,} times as long, against the fixed schedules with budgets and times "
         f"{_LONG_ATTACKS} times as large. A learner's *loss* is its mean regret above the clean "
         "run's, over the C^r + C^p spent, under the attack that makes that largest. "
-        "For their cost, `ftrl-unknown` plays only the arms, and `crane`, `psrl` and `ftrl-known` "
-        "do not play the Garnet.",
+        "For their cost, `crane` and the FTRL learners play only the five arms, and `psrl` does "
+        "not play the Garnet.",
         "\n\n".join(_standings_as_text(table)),
     )
 
