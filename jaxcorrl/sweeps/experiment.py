@@ -14,7 +14,7 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.engines import leap
 from jaxcorrl.engines.choice import ENGINES
 from jaxcorrl.engines.records import DEFAULT_RECORDS
-from jaxcorrl.sweeps.syntax import key_spelling, parse_value
+from jaxcorrl.sweeps.syntax import key_spelling, parse_value, toml_advice
 from jaxcorrl.tabular.mdp import MAX_HORIZON
 
 FORMAT_VERSION = 1
@@ -123,8 +123,7 @@ def make_experiment(file: Path | None, changes: Mapping[str, Any]) -> Experiment
     try:
         written = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        advice = 'write key = value, with text in "quotes", 0.5 for a half, and # before a title'
-        raise InputError(f"{file}: {error}; {advice}") from error
+        raise InputError(f"{file}: {error}; {toml_advice(text, str(error))}") from error
     fields: dict[str, Any] = {}
     for source in (written, changes):
         seen = set()

@@ -3,6 +3,7 @@
 import ast
 import math
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,16 @@ _MAP_FILE = re.compile(r"(?i)@(?!.*\.npy$).+|.+\.(txt|map)")
 
 def key_spelling(text: str) -> str:
     return text.strip().lower().replace("-", "_")
+
+
+def toml_advice(text: str, error: str) -> str:
+    """What to mend in a file. A word processor's spaces, quotes and dashes look like plain ones."""
+    if place := re.search(r"line (\d+), column (\d+)", error):
+        mark = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not mark.isascii():
+            name = unicodedata.name(mark, "character").lower()
+            return f"that is a {name} (U+{ord(mark):04X}); retype it in a plain-text editor"
+    return 'write key = value, with text in "quotes", 0.5 for a half, and # before a title'
 
 
 def parse_parameters(text: str, base: Path) -> dict[str, Any]:
