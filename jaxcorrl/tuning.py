@@ -17,9 +17,9 @@ from jaxcorrl.sweeps import pools
 from jaxcorrl.sweeps.grid import MAX_CELLS, Grid
 from jaxcorrl.sweeps.identity import describe, key_of, outline
 from jaxcorrl.sweeps.names import Entry, look_up
-from jaxcorrl.sweeps.sweep import play_grid, prepare
+from jaxcorrl.sweeps.progress import is_watched
+from jaxcorrl.sweeps.sweep import play_grid, prepare, watcher_for
 from jaxcorrl.sweeps.syntax import key_spelling, parse_value
-from jaxcorrl.sweeps.watching import Watcher
 
 Values = Mapping[str, Any]  # for each parameter, a list of the values to try
 Veto = Callable[[Any], bool]
@@ -65,6 +65,7 @@ def tune(
     tasks: Sequence[Mapping[str, Any]] | None = None,
     veto: Veto | None = None,
     client: Any = None,
+    progress: bool = True,
     **fields: Any,
 ) -> Tuning:
     """Give each learner the same number of trials, and keep the best of each.
@@ -86,6 +87,7 @@ def tune(
         veto: a function of a learner, true if it must not win. It is asked from the best trial
             down, until one passes.
         client: a `distributed.Client`, to play on its workers.
+        progress: show a bar for each trial, if there is a terminal or a notebook to show it in.
         **fields: the keys of `sweep` apart from `learners`, such as `mdp`, `adversary`, `episodes`
             and `seeds`. `records` are the episodes that are scored, by default only the last.
     """
@@ -93,13 +95,13 @@ def tune(
         raise InputError(f"veto must be a function of a learner, got {veto!r:.80}")
     given_seed = 0 if fields.get("seed") is None else fields["seed"]
     seed = checks.whole("seed", given_seed, 0, 2**31 - 1)
-    searches = _searches(grids)
+    shown, searches = checks.switch("progress", progress) and is_watched(), _searches(grids)
     count = _equal_effort({entry.label: _size(values) for entry, values in searches}, trials)
     by_learner = [_trials(entry, values, count, seed) for entry, values in searches]
     every = [trial for own in by_learner for trial in own]
     experiments = [_grid(every, fields | task) for task in _listed_tasks(tasks)]
 
-    regrets = np.concatenate([_mean_regrets(grid, client) for grid in experiments], axis=1)
+    regrets = np.concatenate([_mean_regrets(grid, client, shown) for grid in experiments], axis=1)
     scores = np.exp(np.log1p(regrets).mean(1)).reshape(len(by_learner), count)
     outcomes = [_outcomes(own, found, veto) for own, found in zip(by_learner, scores, strict=True)]
     table = pd.DataFrame(
@@ -230,10 +232,11 @@ def _grid(trials: list[_Trial], fields: dict[str, Any]) -> Grid:
     return dataclasses.replace(grid, experiment=apart)
 
 
-def _mean_regrets(grid: Grid, client: Any) -> np.ndarray:
+def _mean_regrets(grid: Grid, client: Any, shown: bool) -> np.ndarray:
     """[trials, all else that is scored]. One seed's NaN makes its mean NaN."""
     open_pool = pools.local_pool if client is None else lambda: pools.dask_pool(client)
-    regret = play_grid(grid, None, None, open_pool, Watcher()).regret
+    with watcher_for(grid, None, shown) as watcher:
+        regret = play_grid(grid, None, None, open_pool, watcher).regret
     means = regret.astype(float).mean("seed", skipna=False).transpose("learner", ...)
     return means.values.reshape(regret.sizes["learner"], -1)
 

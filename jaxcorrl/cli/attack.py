@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from jaxcorrl.cli.run import Overwrite
-from jaxcorrl.cli.terminal import on_interrupt, option, print_table, progress_bars, say
+from jaxcorrl.cli.terminal import on_interrupt, option, print_table, say
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,6 +42,7 @@ def attack(
     from jaxcorrl.sweeps import folder
     from jaxcorrl.sweeps.experiment import DEMONSTRATION
     from jaxcorrl.sweeps.locking import locked
+    from jaxcorrl.sweeps.progress import progress_bars
     from jaxcorrl.sweeps.sweep import prepare
     from jaxcorrl.sweeps.syntax import parse_value
 

@@ -1,4 +1,4 @@
-"""What the subcommands share: options, messages, tables and progress bars."""
+"""What the subcommands share: options, messages and tables."""
 
 import contextlib
 import sys
@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import typer
-from rich import progress
 from rich.console import Console
 
 # Without markup, so that a user's [0.9,0.8] is printed as typed.
@@ -30,18 +29,6 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], words: i
     from jaxcorrl.results.tables import Table
 
     say(f"\n{Table(headings, list(rows), words).text(console.width)}\n")
-
-
-def progress_bars() -> progress.Progress:
-    return progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TimeElapsedColumn(),
-        progress.TextColumn("left"),
-        progress.TimeRemainingColumn(),
-        console=Console(stderr=True),
-    )
 
 
 @contextlib.contextmanager

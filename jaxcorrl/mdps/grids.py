@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.files import read_text
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.storage import array_module, check_slots
 
@@ -91,14 +92,7 @@ def _lines(map: object) -> list[str]:
 
 
 def _read(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_MAP_BYTES:
-            raise InputError(f"the map {path} is over the limit of 32 MB")
-        return path.read_text("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read the map {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"the map {path} is not UTF-8 text; save it as that") from error
+    return read_text(path, f"the map {path}", MAX_MAP_BYTES, "the limit of 32 MB")
 
 
 def _cells(lines: list[str]) -> np.ndarray:

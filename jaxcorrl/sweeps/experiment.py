@@ -11,6 +11,7 @@ import pydantic
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.files import read_text
 from jaxcorrl.engines import leap
 from jaxcorrl.engines.choice import ENGINES
 from jaxcorrl.engines.records import DEFAULT_RECORDS
@@ -145,11 +146,4 @@ def make_experiment(file: Path | None, changes: Mapping[str, Any]) -> Experiment
 
 
 def _read(file: Path) -> str:
-    try:
-        if file.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{file} is over 64 MB; give large arrays as @file.npy")
-        return file.read_text("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {file}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{file} is not UTF-8 text; save it as that") from error
+    return read_text(file, str(file), MAX_FILE_BYTES, "64 MB; give large arrays as @file.npy")

@@ -22,11 +22,9 @@ def is_watched() -> bool:
     return console.is_terminal or console.is_jupyter
 
 
-@contextlib.contextmanager
-def progress_of(grid: Grid) -> Iterator[Watcher]:
-    """A bar for each learner."""
+def progress_bars() -> progress.Progress:
     console = Console(stderr=True)
-    bars = progress.Progress(
+    return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.TaskProgressColumn(),
@@ -36,7 +34,13 @@ def progress_of(grid: Grid) -> Iterator[Watcher]:
         console=console,
         disable=console.is_jupyter,
     )
-    with _in_notebook(bars) if console.is_jupyter else _in_terminal(bars) as show:
+
+
+@contextlib.contextmanager
+def progress_of(grid: Grid) -> Iterator[Watcher]:
+    """A bar for each learner."""
+    bars = progress_bars()
+    with _in_notebook(bars) if bars.console.is_jupyter else _in_terminal(bars) as show:
         watcher = _Bars(bars, grid, show)
         show()
         yield watcher
