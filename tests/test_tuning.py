@@ -154,7 +154,7 @@ def test_the_script_has_a_valid_grid_for_every_learner(monkeypatch, capsys):
     monkeypatch.setattr(script, "tasks", lambda learner: None)
     monkeypatch.setattr(script, "VETOES", {})
     monkeypatch.setattr(tuning, "_grid", lambda trials, fields: len(trials))
-    monkeypatch.setattr(tuning, "_mean_regrets", lambda count, _: np.arange(count)[::-1, None])
+    monkeypatch.setattr(tuning, "_mean_regrets", lambda count, *_: np.arange(count)[::-1, None])
     script.main()
     rows = capsys.readouterr().out.splitlines()[2:]
     assert len(rows) == len(script.GRIDS)
