@@ -9,8 +9,7 @@ elimination, whose margin grows as the square root of the T that it is told. The
 The winner of a learner in the stress suite must also pass its hardest cases, COBE's must never
 restart in a clean run, and Thompson sampling's must never settle on a wrong arm in one. The
 scout's must also recover quickly from a buried arm. No figure uses these MDPs or seeds.
-It prints a Markdown table, whose constants go into each learner's
-`constants`.
+It prints a Markdown table, whose constants go into each learner's `constants`.
 """
 
 import argparse

@@ -70,7 +70,7 @@ class GCobe(Basic):
         "slack": Constant(theory=21, practical=0),
         "regret_scale": Constant(theory=1, practical=0.03),
         "effort": Constant(theory=1e4, practical=0.0039, low=1e-9),
-        "caution": Constant(theory=1, practical=0.1),
+        "caution": Constant(theory=1, practical=0.01),
     }
 
     _: KW_ONLY
