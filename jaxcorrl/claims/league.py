@@ -27,7 +27,7 @@ CLAIM = (
 Fields = dict[str, Any]
 _LONG_RUN, _LONG_ATTACKS = 10**4, 100  # how many times longer they are in the second round
 _TIMES = ("start", "stop", "period", "pulse")
-# To keep it within an hour, a learner that plays each episode gets this share of the seeds.
+# For its cost, a learner that plays each episode gets this share of the seeds.
 _SHARE_OF_SEEDS, _SHARE_FOR_FTRL = 1 / 4, 1 / 8
 
 
@@ -54,8 +54,8 @@ def measure(lab: Lab) -> Finding:
         f"play {_LONG_RUN:,} times as long, against the fixed schedules with budgets and times "
         f"{_LONG_ATTACKS} times as large. A learner's *loss* is its mean regret above the clean "
         "run's, over the C^r + C^p spent, under the attack that makes that largest. "
-        "For their cost, `crane` and the FTRL learners play only the five arms, and `psrl` does "
-        "not play the Garnet.",
+        "For their cost, `crane` and the FTRL learners play only the five arms, and `psrl` and "
+        "`g-cobe` do not play the Garnet.",
         "\n\n".join(_standings_as_text(table)),
     )
 
