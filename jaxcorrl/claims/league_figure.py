@@ -14,7 +14,6 @@ from jaxcorrl.figures.style import (
     power_of_ten,
 )
 
-_LEAST_LOSS = 0.01  # the axis is linear below it
 _FILLED = 8  # markers are hollow after so many, when the colours repeat
 
 
@@ -53,9 +52,8 @@ def figure(table: pd.DataFrame) -> Figure:
                     dot: Style = style | {"linestyle": "", "fillstyle": fill, "markersize": 5}
                     axes.plot(own.clean, own.loss, label=plain(name), **dot)
             log_scale(axes, "x", rows.clean)
-            axes.set_yscale("symlog", linthresh=_LEAST_LOSS, linscale=0.5)
+            log_scale(axes, "y", rows.loss)
             axes.margins(0.1)
-            axes.set_ylim(bottom=min(0, rows.loss.min()) - _LEAST_LOSS / 2)
             axes.set(title=f"{plain(mdp)}, T = {power_of_ten(length)}", xlabel="Clean regret")
         for axes in panels[::columns]:
             axes.set_ylabel("Worst extra regret per unit of C")

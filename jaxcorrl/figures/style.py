@@ -14,6 +14,7 @@ import matplotlib
 import matplotlib.style
 import numpy as np
 import pandas as pd
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -29,7 +30,7 @@ FORMATS = ("png", "pdf", "svg")
 ATTACK_SHADE = "0.9"
 # From the palettes of Okabe and Ito and of Paul Tol, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#882255", "#888888")
-_MARKERS = "so^DvPX*<>phd"
+_MARKERS = "so^DvPX*<>phd+x12"
 _DASHES = ("-", "--", "-.", ":", (0, (7, 1.5)), (0, (4, 1, 1, 1, 1, 1)), (0, (2, 2.5)))
 # These keep a colour and a marker from figure to figure, in the order of the colours.
 _REGULARS = ("barbar-rl", "ucbvi", "cobe", "barbar", "crane", "ucbvi-phased", "scout", "uniform")
@@ -178,6 +179,13 @@ def log_scale(axes: Axes, which: str, values: Any) -> None:
         return
     if (values > 0).all():
         set_scale("log")
+        if which == "x" and 10 <= values.max() / values.min() < 100:
+            # With one power of ten in view Matplotlib labels 2, 3, 4 and 6 too, and they overlap.
+            axes.xaxis.set(
+                major_locator=ticker.LogLocator(subs=(1, 3)),
+                major_formatter=ticker.LogFormatterSciNotation(minor_thresholds=(math.inf,) * 2),
+                minor_formatter=ticker.NullFormatter(),
+            )
         return
     sizes = np.abs(values[values != 0])
     least = sizes.min() if which == "x" else max(sizes.min(), sizes.max() / 1e6)

@@ -66,6 +66,18 @@ def test_odd_labels_stay_text(tmp_path):
     assert figure.axes[0].get_ylabel().startswith(r"\$cost_1\$ & 5%")
 
 
+def test_the_labels_of_a_short_logarithmic_axis_do_not_overlap():
+    results = made_up().assign_coords(adversary_reward_budget=[2000, 9000, 60_000])
+    axes = Figure((2.5, 2)).subplots()
+    jc.plot(results, BUDGET, log="x", where={"mdp": "lake"}, ax=axes).draw_without_rendering()
+    low, high = axes.get_xlim()
+    labels = axes.get_xticklabels(which="both")
+    shown = [x for x in labels if x.get_text() and low <= x.get_position()[0] <= high]
+    boxes = [label.get_window_extent() for label in shown]
+    assert len(boxes) >= 2
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
 def test_a_logarithmic_axis_keeps_zero_and_says_so():
     axes = jc.plot(made_up(), BUDGET, log=True, where={"mdp": "lake"}).axes[0]
     assert (axes.get_xscale(), axes.get_yscale()) == ("symlog", "log")
