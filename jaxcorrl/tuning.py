@@ -13,12 +13,11 @@ import pandas as pd
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.learners.contract import Learner, PhasedLearner
-from jaxcorrl.sweeps import pools
 from jaxcorrl.sweeps.grid import MAX_CELLS, Grid
 from jaxcorrl.sweeps.identity import describe, key_of, outline
 from jaxcorrl.sweeps.names import Entry, look_up
 from jaxcorrl.sweeps.progress import is_watched
-from jaxcorrl.sweeps.sweep import play_grid, prepare, watcher_for
+from jaxcorrl.sweeps.sweep import opener_for, play_grid, prepare, watcher_for
 from jaxcorrl.sweeps.syntax import key_spelling, parse_value
 
 Values = Mapping[str, Any]  # for each parameter, a list of the values to try
@@ -234,9 +233,8 @@ def _grid(trials: list[_Trial], fields: dict[str, Any]) -> Grid:
 
 def _mean_regrets(grid: Grid, client: Any, shown: bool) -> np.ndarray:
     """[trials, all else that is scored]. One seed's NaN makes its mean NaN."""
-    open_pool = pools.local_pool if client is None else lambda: pools.dask_pool(client)
     with watcher_for(grid, None, shown) as watcher:
-        regret = play_grid(grid, None, None, open_pool, watcher).regret
+        regret = play_grid(grid, None, None, opener_for(client), watcher).regret
     means = regret.astype(float).mean("seed", skipna=False).transpose("learner", ...)
     return means.values.reshape(regret.sizes["learner"], -1)
 

@@ -61,7 +61,7 @@ def sweep(
     """
     shown = checks.switch("progress", progress) and is_watched()
     grid = prepare(None if file is None else Path(file), fields, check_measures(sums, snapshots))
-    open_pool: OpenPool = pools.local_pool if client is None else lambda: pools.dask_pool(client)
+    open_pool = opener_for(client)
     remember(grid)
     if out is None:
         with watcher_for(grid, None, shown) as watcher:
@@ -86,6 +86,11 @@ def prepare(file: Path | None, fields: dict[str, Any], asked: Asked | None = Non
 
 def is_finished(grid: Grid, earlier: xr.Dataset | None) -> bool:
     return earlier is not None and earlier.sizes["seed"] == grid.experiment.seeds
+
+
+def opener_for(client: Any) -> OpenPool:
+    """A Dask client's workers, or this process if there is none."""
+    return pools.local_pool if client is None else lambda: pools.dask_pool(client)
 
 
 def watcher_for(
