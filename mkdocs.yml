@@ -40,3 +40,5 @@ plugins:
             show_root_heading: true
             show_source: false
             show_if_no_docstring: true
+            docstring_options:
+              warnings: false # It cannot see that the fields of a Pytree are its arguments.

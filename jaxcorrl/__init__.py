@@ -4,9 +4,7 @@ The names in `__all__`, here and in `mdps`, `learners`, `adversaries` and `testi
 interface. Each loads on first use, as `__init__.pyi` lists them.
 """
 
-from importlib.metadata import version
-
 import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-__version__ = version("jaxcorrl")
+__version__ = "0.2.0"

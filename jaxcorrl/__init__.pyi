@@ -2,8 +2,8 @@ from . import adversaries, learners, mdps, testing
 from .attacks.contract import Adversary, PolicyAdversary, Step, StepAdversary
 from .base.errors import InputError
 from .base.pytree import Pytree, static
+from .engines.as_learner import as_learner
 from .engines.environment import Environment, EnvironmentState
-from .engines.episodic import as_learner
 from .engines.estimates import Estimates, estall, reward_free
 from .engines.gymnasium import to_gymnasium
 from .engines.measures import Episode

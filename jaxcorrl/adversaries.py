@@ -4,46 +4,10 @@ Those with a fixed schedule also take `strength`, `start`, `stop`, `period` and 
 from `start` to just before `stop`, in the first `pulse` episodes of each `period`.
 """
 
-from jaxcorrl.attacks import (
-    ActionPoisoning,
-    Ambush,
-    Demote,
-    Flip,
-    Hide,
-    NoAdversary,
-    ObservationFree,
-    PushDown,
-    Scheduled,
-    Sequence,
-    Stall,
-    StepActionPoisoning,
-    SwapActions,
-    Teach,
-    TeachCheapest,
-    Together,
-    Trained,
-)
+from jaxcorrl import attacks
+from jaxcorrl.attacks import *  # noqa: F403
 from jaxcorrl.attacks.timetable import Timetabled
 from jaxcorrl.search.search import search
 
-__all__ = [
-    "ActionPoisoning",
-    "Ambush",
-    "Demote",
-    "Flip",
-    "Hide",
-    "NoAdversary",
-    "ObservationFree",
-    "PushDown",
-    "Scheduled",
-    "Sequence",
-    "Stall",
-    "StepActionPoisoning",
-    "SwapActions",
-    "Teach",
-    "TeachCheapest",
-    "Timetabled",
-    "Together",
-    "Trained",
-    "search",
-]
+__all__ = ["Timetabled", "search"]
+__all__ += attacks.__all__

@@ -1,6 +1,7 @@
 """The contract suites, to run on your own learner or attack. They take some tens of seconds."""
 
 import functools
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
@@ -10,11 +11,16 @@ from jax import Array
 
 from jaxcorrl import mdps
 from jaxcorrl.attacks import NoAdversary, Scheduled
-from jaxcorrl.attacks.budget import cap, empty_ledger
-from jaxcorrl.attacks.contract import Adversary, is_oblivious
+from jaxcorrl.attacks.budget.ledger import empty_ledger
+from jaxcorrl.attacks.budget.worst import cap
+from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.base.devices import paths_for
+from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.engines.arguments import AnyLearner
+from jaxcorrl.engines.behaviour import has_users_code
 from jaxcorrl.engines.simulate import Run, simulate
+from jaxcorrl.engines.tracing import fresh_context
 from jaxcorrl.learners import UCBVI
 from jaxcorrl.learners.contract import Learner, PhasedLearner, is_phased
 from jaxcorrl.numerics.batching import plain_vmap
@@ -41,6 +47,11 @@ def check_learner(learner: Learner | PhasedLearner, mdp: MDP | None = None) -> N
         learner: an instance.
         mdp: the only model to try, for a learner whose parameters fit one shape.
     """
+    with _anew(learner):
+        _check_learner(learner, mdp)
+
+
+def _check_learner(learner: Learner | PhasedLearner, mdp: MDP | None) -> None:
     candidates = [mdps.random(3, 2, 2), mdps.bandit((0.6, 0.5, 0.1))] if mdp is None else [mdp]
     accepted = [each for each in candidates if _accepts(learner, each)]
     if not accepted:
@@ -72,11 +83,16 @@ def check_adversary(adversary: Adversary, mdp: MDP | None = None) -> None:
         adversary: an instance.
         mdp: the only model to try, for an attack whose parameters fit one shape.
     """
+    with _anew(adversary):
+        _check_adversary(adversary, mdp)
+
+
+def _check_adversary(adversary: Adversary, mdp: MDP | None) -> None:
     model = mdps.random(3, 2, 2) if mdp is None else mdp
     _check_runs(model, UCBVI(), adversary)
     barren = _batch(model.replace(rewards=0 * model.rewards), UCBVI(), adversary)
     _require_numbers(barren, "with zero rewards")
-    if is_oblivious(adversary):
+    if adversary.has_fixed_schedule:
         _require(_keeps_its_word(model, adversary), "the corruption changes before next_change")
     if mdp is None and _accepts(adversary, point := _point()):
         _require_numbers(_alone(_keys()[0], point, UCBVI(), adversary, 1), "at the least size")
@@ -84,7 +100,12 @@ def check_adversary(adversary: Adversary, mdp: MDP | None = None) -> None:
         _require_numbers(_batch(lists, UCBVI(), adversary), "on lists of successors")
 
 
-def _check_runs(mdp: MDP, learner: Any, adversary: Adversary) -> Run:
+def _anew(checked: Pytree) -> AbstractContextManager:
+    """The user's code may have changed since it was last checked, for any of the models."""
+    return fresh_context() if has_users_code(checked) else nullcontext()
+
+
+def _check_runs(mdp: MDP, learner: AnyLearner, adversary: Adversary) -> Run:
     with jax.enable_x64(not jax.enable_x64.value):
         _require_numbers(_batch(mdp, learner, adversary), "with x64 switched")
     batch, alone = _batch(mdp, learner, adversary), _alone(_keys()[-1], mdp, learner, adversary)
@@ -105,10 +126,15 @@ def _require_numbers(run: Run, when: str) -> None:
         np.isfinite(run.reward_corruption + run.transition_corruption).all(),
         f"{when}, the corrupted model is no MDP, or a strength is outside [0, 1]",
     )
-    _require(np.isfinite(run.regret).all(), f"{when}, a policy or a phase cannot be played")
-    for path, leaf in jax.tree.leaves_with_path((run.diagnostics, run.state)):
+    states = {"learner": run.state.learner, "attack": getattr(run.state, "adversary", None)}
+    for path, leaf in jax.tree.leaves_with_path(states | {"diagnostics": run.diagnostics}):
         if jnp.issubdtype(leaf.dtype, jnp.floating):
-            _require(not np.isnan(leaf).any(), f"{when}, {jax.tree_util.keystr(path[1:])} is NaN")
+            place = jax.tree_util.keystr(path, simple=True, separator=".")
+            _require(not np.isnan(leaf).any(), f"{when}, {place} is NaN")
+    _require(
+        np.isfinite(run.regret).all(),
+        f"{when}, a policy or a phase cannot be played, as after planning with NaN",
+    )
 
 
 def _accepts(player: Any, mdp: MDP) -> bool:
@@ -136,13 +162,12 @@ def _keys() -> Array:
 def _run(
     key: Array,
     mdp: MDP,
-    learner: Any,
+    learner: AnyLearner,
     foe: Adversary,
     length: int = _EPISODES,
     engine: str = "scan",
 ) -> Run:
-    run = simulate(key, mdp, learner, foe, episodes=length, records=20, engine=engine)
-    return run.replace(fingerprint=())  # which only `resume` reads, and is slow to compile
+    return simulate(key, mdp, learner, foe, episodes=length, records=20, engine=engine)
 
 
 # The runs are short, so optimising their code would take longer than it saves.
@@ -151,7 +176,7 @@ _alone = _compiled(_run, static_argnums=4)
 
 
 @_compiled
-def _batch(mdp: MDP, learner: Any, adversary: Adversary) -> Run:
+def _batch(mdp: MDP, learner: AnyLearner, adversary: Adversary) -> Run:
     return jax.vmap(_run, (0, None, None, None))(_keys(), mdp, learner, adversary)
 
 
@@ -169,7 +194,7 @@ def _keeps_its_word(mdp: MDP, adversary: Adversary) -> Array:
             else blend(jnp.broadcast_to(clean, target.shape), target, strength).ravel()
             for clean, target, strength in (
                 (unit_rewards(mdp), played.rewards, played.reward_strength),
-                (weights_of(mdp.table), played.transitions, played.transition_strength),
+                (weights_of(mdp.table), played.weights, played.transition_strength),
             )
         ]
         return jnp.concatenate(tables), episode + now.lasts

@@ -13,15 +13,17 @@ import pandas as pd
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.learners.contract import Learner, PhasedLearner
-from jaxcorrl.sweeps.grid import MAX_CELLS, Grid
-from jaxcorrl.sweeps.identity import describe, key_of, outline
+from jaxcorrl.sweeps.experiment import MAX_CELLS, key_spelling, parse_value
+from jaxcorrl.sweeps.grid import Grid
+from jaxcorrl.sweeps.keys import meaning_of, outline
 from jaxcorrl.sweeps.names import Entry, look_up
-from jaxcorrl.sweeps.progress import is_watched
-from jaxcorrl.sweeps.sweep import opener_for, play_grid, prepare, watcher_for
-from jaxcorrl.sweeps.syntax import key_spelling, parse_value
+from jaxcorrl.sweeps.pools import pool_for
+from jaxcorrl.sweeps.progress import Progress, display_for
+from jaxcorrl.sweeps.sweep import complete, prepare
 
 Values = Mapping[str, Any]  # for each parameter, a list of the values to try
 Veto = Callable[[Any], bool]
+MAX_VALUES_TRIED = 10**6  # of one parameter
 _TOP_BIT = -(2**31)  # of an int32; no sweep's seed has it
 
 
@@ -94,13 +96,13 @@ def tune(
         raise InputError(f"veto must be a function of a learner, got {veto!r:.80}")
     given_seed = 0 if fields.get("seed") is None else fields["seed"]
     seed = checks.whole("seed", given_seed, 0, 2**31 - 1)
-    shown, searches = checks.switch("progress", progress) and is_watched(), _searches(grids)
+    display, searches = display_for(progress), _searches(grids)
     count = _equal_effort({entry.label: _size(values) for entry, values in searches}, trials)
     by_learner = [_trials(entry, values, count, seed) for entry, values in searches]
     every = [trial for own in by_learner for trial in own]
     experiments = [_grid(every, fields | task) for task in _listed_tasks(tasks)]
 
-    regrets = np.concatenate([_mean_regrets(grid, client, shown) for grid in experiments], axis=1)
+    regrets = np.concatenate([_mean_regrets(grid, client, display) for grid in experiments], axis=1)
     scores = np.exp(np.log1p(regrets).mean(1)).reshape(len(by_learner), count)
     outcomes = [_outcomes(own, found, veto) for own, found in zip(by_learner, scores, strict=True)]
     table = pd.DataFrame(
@@ -157,6 +159,11 @@ def _checked(entry: Entry, values: Any) -> dict[str, list[Any]]:
         is_list = isinstance(listed, list | tuple | range) or getattr(listed, "ndim", 0) > 0
         if not is_list or not len(listed):
             raise InputError(f"{entry.label}: {name} must be a list of values, got {listed!r:.80}")
+        if len(listed) > MAX_VALUES_TRIED:
+            raise InputError(
+                f"{entry.label}: {name} has {len(listed):,} values, over the limit of "
+                f"{MAX_VALUES_TRIED:,}"
+            )
         plain = np.asarray(listed).tolist() if hasattr(listed, "ndim") else listed
         checked[name] = [_plain(name, value) for value in plain]
     return checked
@@ -198,7 +205,7 @@ def _trials(entry: Entry, values: dict[str, list[Any]], count: int, seed: int) -
         point = zip(values.items(), np.unravel_index(index, shape), strict=True)
         parameters = {name: listed[step] for (name, listed), step in point}
         trial = _Trial(entry.label, parameters, entry.given(**parameters).build())
-        if (key := key_of(describe(trial.learner))) in trials:
+        if (key := meaning_of(trial.learner)) in trials:
             raise InputError(
                 f"{trial.title} repeats an earlier trial, so it would get less effort than others"
             )
@@ -231,10 +238,9 @@ def _grid(trials: list[_Trial], fields: dict[str, Any]) -> Grid:
     return dataclasses.replace(grid, experiment=apart)
 
 
-def _mean_regrets(grid: Grid, client: Any, shown: bool) -> np.ndarray:
+def _mean_regrets(grid: Grid, client: Any, display: Progress) -> np.ndarray:
     """[trials, all else that is scored]. One seed's NaN makes its mean NaN."""
-    with watcher_for(grid, None, shown) as watcher:
-        regret = play_grid(grid, None, None, opener_for(client), watcher).regret
+    regret = complete(grid, None, lambda: pool_for(client), display).regret
     means = regret.astype(float).mean("seed", skipna=False).transpose("learner", ...)
     return means.values.reshape(regret.sizes["learner"], -1)
 

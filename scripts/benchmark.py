@@ -1,7 +1,8 @@
 """Measure speed and memory, on whichever device JAX finds.
 
-Each section runs in a process of its own, and races are pinned to one core. It prints Markdown, and
-writes benchmark.json and scaling.png. A section that is run again replaces its part of the JSON.
+Each section runs in a process of its own, and races are pinned to one core and timed in processor
+time. It prints Markdown, and writes benchmark.json and scaling.png. A section that is run again
+replaces its part of the JSON.
 """
 
 import argparse
@@ -13,7 +14,7 @@ from tabulate import tabulate
 
 FORMAT_VERSION = 1
 MODULES = {
-    "races": "river lake taxi phased rollout evaluate estall learners costly attacks",
+    "races": "river lake taxi layout phased rollout evaluate estall learners costly attacks",
     "large_models": "native attacked",
     "own_loop": "environment",
     "h100": "h100",

@@ -14,7 +14,7 @@ import numpy as np
 
 import jaxcorrl as jc
 from jaxcorrl.learners.bandit import BanditLearner
-from jaxcorrl.sweeps.catalogue import LEARNERS
+from jaxcorrl.sweeps.names import LEARNERS
 
 SEEDS = 16
 ARMS = jc.mdps.bandit((0.9, 0.7, 0.5, 0.3, 0.1))

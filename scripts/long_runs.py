@@ -59,7 +59,7 @@ def phased() -> None:
     records, rows = (1e2, 1e3, 1e4, 1e5), []
     for title, mdp in (("S = 3, H = 4", SMALL_RIVER), ("S = 6, H = 20", jc.mdps.riverswim())):
         for condition, length in (("clean", 0), ("attacked", 1000)):
-            foe = jc.adversaries.ObservationFree(blank=length, lure=length)
+            foe = jc.adversaries.ObservationFree(blank=length, lure=length, target=[0, 0])
             for name, learner, engine in (
                 ("ucbvi", jc.learners.UCBVI(), "scan"),
                 ("ucbvi-phased", jc.learners.UCBVIPhased(), "leap"),

@@ -87,18 +87,27 @@ def head(*names: str) -> str:
 
 
 def clean(seeds: int) -> Iterator[str]:
-    def regrets(mdp: jc.MDP) -> tuple[float, float]:
-        ours, theirs = (play(CLEAN_SEEDS, mdp, x, None, CLEAN_EPISODES) for x in (Scout(), UCBVI()))
-        return ours[0].mean(), np.median(theirs[0])
+    def regrets(mdp: jc.MDP) -> list[float]:
+        learners = Scout(), UCBVI(), UCBVI(scale=1, spread=0)
+        ours, *theirs = (play(CLEAN_SEEDS, mdp, x, None, CLEAN_EPISODES)[0] for x in learners)
+        return [ours.mean(), *map(np.median, theirs)]
 
     randoms = (jc.mdps.random(5, 2, 5, seed=seed) for seed in range(20))
     with ThreadPoolExecutor(2) as pool:
         found = np.array(list(pool.map(regrets, [RIVER, jc.mdps.combination_lock(), *randoms])))
-    yield head("Models", "Scout, mean", "UCBVI, median", "Ratio")
+    yield head(
+        "Models",
+        "Scout, mean",
+        "`ucbvi`, median",
+        "Ratio",
+        "`ucbvi:scale=1,spread=0`, median",
+        "Ratio",
+    )
     groups = {"RiverSwim": found[:1], "the lock": found[1:2], "20 random": found[2:], "all": found}
     for name, rows in groups.items():
-        ours, theirs = np.exp(np.log(rows).mean(0))
-        yield f"| {name} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.1f} |"
+        ours, *theirs = np.exp(np.log(rows).mean(0))
+        cells = " | ".join(f"{each:.0f} | {ours / each:.1f}" for each in theirs)
+        yield f"| {name} | {ours:.0f} | {cells} |"
 
 
 def attack(mdp: jc.MDP, kind: str, schedule: str) -> jc.Adversary:

@@ -18,7 +18,7 @@ import jax
 import numpy as np
 
 import jaxcorrl as jc
-from jaxcorrl.sweeps import catalogue
+from jaxcorrl.sweeps import names
 
 EARLIER, LATER, MAX_GROWTH = 1e10, 1e12, 15
 SCHEDULES = {
@@ -87,7 +87,7 @@ def attacks(mdp: jc.MDP) -> Iterator[tuple[str, jc.Adversary]]:
 
 def make_learner(name: str, case: Case, constants: dict[str, float]) -> jc.PhasedLearner:
     listed = {"policies": case.policies} if name == "barbar-rl" else {}
-    return catalogue.LEARNERS[name](**listed, **constants)
+    return names.LEARNERS[name](**listed, **constants)
 
 
 @jax.jit

@@ -4,12 +4,9 @@
 
 A trial's score is the geometric mean of 1 + mean regret, over the tuning MDPs that the learner can
 serve, a clean run and two attacked ones, and the run lengths that it can reach: 16,000 episodes
-and, for a learner that leaps, also 10^8 and 10^12. These are points of one run, except for policy
-elimination, whose margin grows as the square root of the T that it is told. The least score wins.
-The winner of a learner in the stress suite must also pass its hardest cases, COBE's must never
-restart in a clean run, and Thompson sampling's must never settle on a wrong arm in one. The
-scout's must also recover quickly from a buried arm. No figure uses these MDPs or seeds.
-It prints a Markdown table, whose constants go into each learner's `constants`.
+and, for a learner that leaps, also 10^8 and 10^12. The least score wins, unless the learner's entry
+in VETOES rules it out. No figure uses these MDPs or seeds. It prints a Markdown table, whose
+constants go into each learner's `constants`.
 """
 
 import argparse
@@ -21,15 +18,17 @@ from typing import Any
 
 import jax
 import numpy as np
-import soundness
 import stress
+from soundness import STUCK, clean_runs
 
 import jaxcorrl as jc
-from jaxcorrl.sweeps.catalogue import LEARNERS
-from jaxcorrl.sweeps.names import look_up
+from jaxcorrl.sweeps.names import LEARNERS
 
 TRIALS, SEEDS, ROOT = 12, 32, 20_211
 LENGTHS = (16_000, 1e8, 1e12)
+# These take UCBVI's `spread`, or have none. Their other constants state how much corruption they
+# tolerate. The tuning attacks are small, so a search would give that tolerance up.
+UNTUNED = ("ucbvi-phased", "ucbvi-robust", "crane", "policy-elimination", "uniform")
 VETO_CASES = ("bandit", "bandit-ten-arms", "fork", "fork-long", "fork-small-gap")
 
 
@@ -42,38 +41,24 @@ def grid(**values: Sequence[float]) -> dict[str, Sequence[float]]:
     return values
 
 
-# A learner may have a line for each of its spellings, such as "ucbvi:preset=theory".
 GRIDS = {
     "barbar-rl": grid(scale=powers(-4, 12, 0.5)),
     "barbar-rl-cover": grid(scale=powers(-4, 12, 0.5)),
-    "policy-elimination": grid(tolerance=powers(-6, 12)),
     "scout": grid(noise_effort=(0.4, 0.8, 1.6), rare_effort=powers(-0.5, 4, 0.5)),
-    "ucbvi": grid(scale=powers(-5, 12)),
-    "ucbvi-phased": grid(scale=powers(-5, 12)),
-    "ucbvi-robust:budget=known": grid(scale=powers(-11, 12)),
-    "cobe": grid(scale=(0.008, 0.016), margin=(0.5, 0.75, 1), slack=[0], regret_scale=(0.1, 0.3)),
-    "crane": grid(scale=powers(-10, 4, 2), budget_scale=powers(-6, 3, 3)),
     "ftrl-known": grid(learning_rate=powers(-1, 6), barrier=(0, 0.001)),
     "ftrl-unknown": grid(learning_rate=powers(-1, 3), scale=powers(-13, 4, 2)),
     "psrl": grid(transition_prior=powers(-2, 3, 2), reward_prior=powers(-2, 4, 2)),
-    "q-learning": grid(scale=powers(-10, 12)),
-    "epsilon-greedy": grid(scale=powers(0, 12)),
     "barbar": grid(scale=powers(-14, 12)),
     "barbat": grid(scale=powers(-14, 12)),
     "ucb": grid(scale=powers(-3, 12, 0.5)),
     "tsallis-inf": grid(learning_rate=powers(-1, 12, 0.5)),
     "thompson": grid(prior=powers(-5, 12)),
-    # Its other constants are sound COBE's. With less effort it would skip straight to COBE here.
+    # Its other constants are COBE's. With less effort it would skip straight to COBE here.
     "g-cobe": grid(effort=powers(-8, 4), caution=(0.01, 0.03, 0.1)),
-    "ucbvi:preset=sound": grid(spread=powers(-6, 12, 0.5)),
-    "ucbvi-phased:preset=sound": grid(spread=powers(-6, 12, 0.5)),
-    "ucbvi-robust:budget=known,preset=sound": grid(spread=powers(-6, 12, 0.5)),
-    "cobe:preset=sound": grid(
-        scale=(0.004, 0.008, 0.016), margin=(1, 1.25), regret_scale=(0.03, 0.1)
-    ),
-    "crane:preset=sound": grid(scale=powers(-6, 4, 0.5), budget_scale=powers(-3, 3)),
-    "q-learning:preset=sound": grid(scale=powers(-5, 4, 0.5), reward_scale=(0.25, 0.35, 0.5)),
-    "epsilon-greedy:preset=sound": grid(scale=powers(5, 12, 0.5)),
+    "ucbvi": grid(spread=powers(-6, 12, 0.5)),
+    "cobe": grid(scale=(0.004, 0.008, 0.016), margin=(1, 1.25), regret_scale=(0.03, 0.1)),
+    "q-learning": grid(scale=powers(-4.5, 12, 0.5)),
+    "epsilon-greedy": grid(scale=powers(-4, 12)),
 }
 
 
@@ -116,40 +101,66 @@ def accepts(learner: jc.Learner, mdp: jc.MDP) -> bool:
 def tasks(learner: jc.Learner) -> list[dict[str, Any]]:
     """The experiments on which a learner is scored."""
     lengths = LENGTHS if isinstance(learner, jc.PhasedLearner) else LENGTHS[:1]
-    apart = isinstance(learner, jc.learners.PolicyElimination)
     return [
-        {"mdp": mdp, "adversary": attacks(mdp), "episodes": run[-1], "records": run}
-        for run in ([(length,) for length in lengths] if apart else [lengths])
+        {"mdp": mdp, "adversary": attacks(mdp), "episodes": lengths[-1], "records": lengths}
         for mdp in tuning_mdps()
         if accepts(learner, mdp)
     ]
 
 
-@functools.partial(jax.jit, static_argnames="episodes")
-def clean_runs(mdp: jc.MDP, learner: jc.Learner, episodes: int) -> tuple[jax.Array, dict]:
-    """Each seed's regret and diagnostics."""
+def is_unsound(learner: jc.Learner) -> bool:
+    """Whether any of 256 clean seeds is linear or alarmed, on two models that no figure uses."""
+    trials = [(jc.mdps.bandit((0.85, 0.78)), 100_000), (jc.mdps.fork(0.45, 0.38, 12), 20_000)]
+    found = (
+        clean_runs(mdp, learner, 64, episodes, ROOT + batch)
+        for mdp, episodes in trials
+        for batch in range(4)
+    )
+    return any((each.linear | each.alarmed).any() for each in found)
 
-    def one_seed(key: jax.Array) -> tuple[jax.Array, dict]:
-        run = jc.simulate(key, mdp, learner, episodes=episodes, records=1)
-        return run.regret, run.diagnostics
 
-    return jax.vmap(one_seed)(jax.random.split(jax.random.key(ROOT), SEEDS))
+def is_unsound_race(learner: jc.Learner) -> bool:
+    """COBE's base learners get smaller budgets in a shorter run, which may then raise alarms."""
+    short = (clean_runs(tuning_mdps()[0], learner, 64, 16_000, ROOT + batch) for batch in range(4))
+    return any(each.alarmed.any() for each in short) or is_unsound(learner)
+
+
+def sticks_at_a_small_gap(learner: jc.learners.UCBVI) -> bool:
+    """Whether any of 2,048 seeds gives up an arm that is better by 0.001.
+
+    That takes too many episodes to scan, so the phased form plays them, replanning often.
+    """
+    phased = jc.learners.UCBVIPhased(spread=learner.spread, growth=0.05)
+    found = clean_runs(jc.mdps.bandit((0.55, 0.549)), phased, 2048, 3e7, ROOT)
+    return bool((found.late_share > STUCK).any())
+
+
+def sticks_at_a_close_fork(learner: jc.Learner) -> bool:
+    """Q-learning averages only its latest samples, so a large variance misleads it for longer."""
+    fork = jc.mdps.fork(0.45, 0.435, 12)
+    found = (clean_runs(fork, learner, 64, 500_000, ROOT + batch) for batch in range(2))
+    return any((each.late_share > STUCK).any() for each in found)
+
+
+def sticks_on_a_long_fork(learner: jc.Learner) -> bool:
+    """Too narrow a set of models leaves a branch with few samples, and a long H hides it."""
+    found = clean_runs(jc.mdps.fork(0.45, 0.35, 16), learner, 128, 8000, ROOT)
+    return bool((found.late_share > STUCK).any())
 
 
 def raises_false_alarms(learner: jc.Learner) -> bool:
-    return any(clean_runs(mdp, learner, 100_000)[1]["fails"].any() for mdp in tuning_mdps())
+    return any(clean_runs(x, learner, SEEDS, 100_000, ROOT).alarmed.any() for x in tuning_mdps())
 
 
 def settles_on_a_wrong_arm(learner: jc.Learner) -> bool:
     """A strong prior about 1/2 hides an arm with a high mean, and the tuning bandit has none."""
-    regrets, _ = clean_runs(jc.mdps.bandit((0.95, 0.85, 0.6)), learner, LENGTHS[0])
-    return bool(regrets.max() > 0.1 * LENGTHS[0] / 2)
+    found = clean_runs(jc.mdps.bandit((0.95, 0.85, 0.6)), learner, SEEDS, LENGTHS[0], ROOT)
+    return bool(found.regret.max() > 0.1 * LENGTHS[0] / 2)
 
 
-def fails_under_stress(spelling: str, learner: jc.Learner) -> bool:
-    entry = look_up("learner", spelling)
-    constants = entry.parameters | {key: getattr(learner, key) for key in GRIDS[spelling]}
-    return any(stress.failures(stress.stress(case, entry.name, **constants)) for case in VETO_CASES)
+def fails_under_stress(name: str, learner: jc.Learner) -> bool:
+    constants = {key: getattr(learner, key) for key in GRIDS[name]}
+    return any(stress.failures(stress.stress(case, name, **constants)) for case in VETO_CASES)
 
 
 def recovers_slowly(learner: jc.Learner) -> bool:
@@ -161,51 +172,47 @@ def recovers_slowly(learner: jc.Learner) -> bool:
     return bool(stress.regrets(keys, mdp, learner, buried).max() > 10 * 1e4 * mdp.rewards.max())
 
 
-# By a whole spelling, or else by the learner's name.
 VETOES: dict[str, Callable[[jc.Learner], bool]] = {
     "barbar-rl": functools.partial(fails_under_stress, "barbar-rl"),
     "barbar-rl-cover": functools.partial(fails_under_stress, "barbar-rl-cover"),
     "scout": lambda learner: recovers_slowly(learner) or fails_under_stress("scout", learner),
-    "cobe": raises_false_alarms,
     "thompson": settles_on_a_wrong_arm,
     "g-cobe": raises_false_alarms,
-    **{spelling: soundness.is_unsound for spelling in GRIDS if "preset=sound" in spelling},
-    "cobe:preset=sound": soundness.is_unsound_race,
+    "ucbvi": sticks_at_a_small_gap,
+    "q-learning": sticks_at_a_close_fork,
+    "ftrl-unknown": sticks_on_a_long_fork,
+    "epsilon-greedy": is_unsound,
+    "cobe": is_unsound_race,
 }
 
 
-def name_in(spelling: str) -> str:
-    return spelling.partition(":")[0]
-
-
-def row(spelling: str) -> str:
+def row(name: str) -> str:
     """Tune one learner, and give its row of the table."""
     trials = jc.tune(
-        {spelling: GRIDS[spelling]},
-        tasks=tasks(look_up("learner", spelling).build()),
-        veto=VETOES.get(spelling, VETOES.get(name_in(spelling))),
+        {name: GRIDS[name]},
+        tasks=tasks(LEARNERS[name]()),
+        veto=VETOES.get(name),
         seeds=SEEDS,
         seed=ROOT,
     ).trials
     (winner,) = trials[trials.outcome == "chosen"].itertuples()
     chosen = ", ".join(f"{key}={value:g}" for key, value in winner.parameters.items())
     vetoed, every = sum(trials.outcome == "vetoed"), " ".join(map("{:.0f}".format, trials.score))
-    return f"| {spelling} | {chosen} | {winner.score:.0f} | {vetoed} | {winner.edge} | {every} |"
+    return f"| {name} | {chosen} | {winner.score:.0f} | {vetoed} | {winner.edge} | {every} |"
 
 
 def main() -> None:
-    assert set(map(name_in, GRIDS)) == set(LEARNERS) - {"uniform"}
+    assert {*GRIDS, *UNTUNED} == set(LEARNERS)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("learners", nargs="*", metavar="LEARNER", help=", ".join(GRIDS))
-    spellings = []
-    for asked in parser.parse_args().learners or GRIDS:
-        found = [asked] if asked in GRIDS else [each for each in GRIDS if name_in(each) == asked]
-        spellings += found or parser.error(f"no grid for {asked}; choose from {', '.join(GRIDS)}")
+    names = parser.parse_args().learners or list(GRIDS)
+    if unknown := set(names) - set(GRIDS):
+        parser.error(f"no grid for {unknown.pop()}; choose from {', '.join(GRIDS)}")
     warnings.filterwarnings("ignore", ".*at the edge of its grid")  # The table says so.
     print("| Learner | Chosen | Score | Better, but vetoed | At an edge | Scores of all trials |")
     print("|---|---|--:|--:|---|---|")
-    for spelling in spellings:
-        print(row(spelling), flush=True)
+    for name in names:
+        print(row(name), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,12 @@
+import functools
 import gc
+import itertools
 import os
+import re
 import sys
+import tempfile
+import threading
+import time
 from pathlib import Path
 
 import jax
@@ -21,15 +27,33 @@ jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 
-@pytest.fixture(autouse=True, scope="session")
-def compilation_cache(tmp_path_factory):
-    """Commands that the tests start share their compilations, and leave the user's cache alone."""
-    folder = str(tmp_path_factory.mktemp("compiled"))
-    jax.config.update("jax_enable_compilation_cache", False)
-    jax.config.update("jax_compilation_cache_dir", folder)
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+def reuse_mlir_contexts():
+    """Making one takes a third of the time to lower a small program. Later JAX reuses them too."""
+    from jax._src.interpreters import mlir
+
+    make, calls = mlir.make_ir_context, itertools.count()
+    context_for = functools.lru_cache(maxsize=8)(lambda thread, turn: make())
+    mlir.make_ir_context = lambda: context_for(threading.get_ident(), next(calls) // 50)
+
+
+if jax.__version_info__ < (0, 11):
+    reuse_mlir_contexts()
+
+
+def pytest_configure(config):
+    """All workers, and the commands that tests start, share compilations on disk.
+
+    The folder is new for each run, unless JAX_COMPILATION_CACHE_DIR names one. Workers start after
+    this, and so inherit it.
+    """
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="jaxcorrl-compiled-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @pytest.fixture(autouse=True)
@@ -40,19 +64,16 @@ def compile_quickly(request):
     )
 
 
-@pytest.fixture(autouse=True, scope="module")
-def release_compiled_programs():
-    """A process may map only so many pieces of memory, and every compiled kernel takes some."""
-    yield
-    jax.clear_caches()
-
-
 @pytest.fixture(autouse=True)
-def release_them_sooner_if_needed():
-    """Linux allows 65,530, and one file's programs may come near that."""
+def release_compiled_programs():
+    """Linux lets a process map 65,530 pieces of memory, and every compiled kernel takes some.
+
+    Until that is near, programs stay traced for later tests. A very short test compiles too little
+    to be worth the count.
+    """
+    began, maps = time.monotonic(), Path("/proc/self/maps")
     yield
-    maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
+    if time.monotonic() - began > 0.1 and maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
         jax.clear_caches()
 
 
@@ -65,6 +86,32 @@ def command(monkeypatch, capsys, tmp_path):
         monkeypatch.setattr(sys, "argv", ["jaxcorrl", *line.split(), *more])
         with pytest.raises(SystemExit) as stopped:
             cli.main()
-        return stopped.value.code or 0, *capsys.readouterr()
+        output, errors = capsys.readouterr()
+        # JAX says this when it meets a compilation that the other worker is still writing.
+        errors = re.sub(r"note: Error reading persistent compilation cache.*\n", "", errors)
+        return stopped.value.code or 0, output, errors
 
     return run
+
+
+@pytest.fixture
+def install_plugin(monkeypatch, tmp_path_factory):
+    """Give new processes a JAX plugin with this source, and let JAX choose its platform."""
+
+    def install(source):
+        folder = tmp_path_factory.mktemp("plugin")
+        (folder / "jax_plugins").mkdir()
+        (folder / "jax_plugins/pretended.py").write_text(source)
+        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+        monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+
+    return install
+
+
+@pytest.fixture
+def choose_platforms():
+    """Pretend that JAX started under a value of JAX_PLATFORMS. Its real devices stay."""
+    jax.devices()
+    before = jax.config.values["jax_platforms"]
+    yield functools.partial(jax.config.update, "jax_platforms")
+    jax.config.update("jax_platforms", before)

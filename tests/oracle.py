@@ -48,7 +48,7 @@ def optimal_value(mdp):
 def play_ucbvi(
     generator, mdp, target_rewards, target_transitions, strength, window, budgets, episodes
 ):
-    """One seed of practical UCBVI with Bernoulli rewards, under a scheduled attack by step.
+    """One seed of the default UCBVI with Bernoulli rewards, under a scheduled attack by step.
 
     Returns [episodes, 4]: cumulative regret, C^r, C^p and corrupted episodes.
     """
@@ -62,6 +62,7 @@ def play_ucbvi(
         ]
     )
     totals, history = np.zeros(4), []
+    level = 0.35 * np.log(5 * rewards.size * episodes * horizon / 0.05)
     for episode in range(episodes):
         target = strength * (window[0] <= episode < window[1])
         share = np.clip((budgets - totals[1:3]) / distances, 0, target)
@@ -70,12 +71,14 @@ def play_ucbvi(
         rows = transitions + share[1] * (target_transitions - transitions)
 
         n = np.maximum(counts.sum(-1), 1)
-        q = action_values(
-            counts / n[..., None],
-            lambda step, _, n=n: earned / n + 1 / np.sqrt(n) + (horizon - step) / n,
-            horizon,
-            lambda step: horizon - step,
-        )
+        model = counts / n[..., None]
+
+        def hopes(step, ahead, n=n, model=model):
+            deviation = np.sqrt(np.maximum(model @ ahead**2 - (model @ ahead) ** 2, 0))
+            bonus = np.sqrt(2 * level / n) * (0.5 + deviation) + (level + 1) * (horizon - step) / n
+            return earned / n + bonus
+
+        q = action_values(model, hopes, horizon, lambda step: horizon - step)
         tied = q >= q.max(-1, keepdims=True) - 1e-12
         policy = (tied * generator.random(q.shape)).argmax(-1)
 

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from scipy import stats
 
 import jaxcorrl as jc
@@ -17,6 +18,11 @@ NEEDS_MORE = ("scheduled", "trained", "sequence", "together")  # attacks with no
 
 def make(kind, name):
     return look_up(kind, name).build()
+
+
+def quick_only(quick, cases):
+    """The cases of a test, with all but a few of them marked slow."""
+    return [x if x in quick else pytest.param(x, marks=pytest.mark.slow) for x in cases]
 
 
 def step_of(arm, reward):
@@ -53,10 +59,9 @@ def _run_seeds(mdp, learner, adversary, seeds, records, engine="scan", root=0):
     """Runs that end at the last record. Calls of one shape share a compilation."""
 
     def one_seed(key):
-        run = jc.simulate(
+        return jc.simulate(
             key, mdp, learner, adversary, episodes=records[-1], records=records, engine=engine
         )
-        return run.replace(fingerprint=())  # which only `resume` reads, and is slow to compile
 
     return jax.vmap(one_seed)(keys(seeds, root))
 
@@ -120,7 +125,7 @@ class Fixed(jc.Learner):
     policy: Any
 
     def init(self, key, spec):
-        return jc.Tally.zeros(spec.num_states, spec.num_actions)
+        return jc.Tally.of(spec, dense=True)
 
     def act(self, state, key):
         return state, self.policy
@@ -137,7 +142,7 @@ class FixedMixture(jc.PhasedLearner):
     length: float
 
     def init(self, key, spec):
-        return jc.Counts.zeros(spec.num_states, spec.num_actions, (len(self.policies),))
+        return jc.Tally.of(spec, (len(self.policies),), dense=True).counts
 
     def num_slots(self, state):
         return len(self.policies)

@@ -5,6 +5,13 @@ import xarray as xr
 
 BUDGET = "adversary.reward_budget"
 ODD = ["$5 & $6", "_top_1%", "[a]\\b<#--c"]
+LIKE_NUMBERS = ["1e5", "007", "1.50"]
+
+
+def two_learners(first, second):
+    """Results of one record, from values [cases, seeds] for the learners a and b."""
+    values = np.stack(np.broadcast_arrays(np.atleast_2d(first), second))
+    return xr.DataArray(values, {"learner": ["a", "b"]}, ("learner", "case", "seed"))
 
 
 def made_up(learners=("ucb", "uniform"), seeds=8):

@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 import oracle
 import pytest
-from benchmarks import native_kernels, native_lanes
+from benchmarks import native_kernels, native_lanes, native_ucbvi
 from support import run_seeds
 
 import jaxcorrl as jc
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_native_evaluation_is_right():
@@ -24,14 +26,23 @@ def test_the_native_evaluation_is_right():
     np.testing.assert_allclose(native_kernels.make_evaluate(*tables)(columns), expected, rtol=1e-4)
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 @pytest.mark.optimised
-def test_the_c_loop_has_our_regret():
-    mdp = jc.mdps.gridworld(rows=4, columns=4, horizon=10, slip=0.15)
-    ours = run_seeds(mdp, jc.learners.UCBVI(), None, 64, (500,)).regret
-    assert native_lanes.make_ucbvi(mdp)(64, 500).mean() == pytest.approx(
-        float(ours.mean()), rel=0.05
-    )
+@pytest.mark.parametrize(
+    "make_ucbvi",
+    [
+        pytest.param(
+            native_lanes.make_ucbvi,
+            marks=pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler"),
+        ),
+        native_ucbvi.make_ucbvi,
+    ],
+    ids=["C", "Numba"],
+)
+def test_a_hand_written_ucbvi_has_our_regret(make_ucbvi):
+    """The lake pays by outcome, and is small enough to be learned, so that the bonus matters."""
+    mdp = jc.mdps.from_gymnasium("FrozenLake-v1", 8, desc=["SFF", "FHF", "FFG"])
+    ours = run_seeds(mdp, jc.learners.UCBVI(), None, 64, (10_000,)).regret
+    assert make_ucbvi(mdp)(64, 10_000).mean() == pytest.approx(float(ours.mean()), rel=0.04)
 
 
 def test_a_section_joins_the_json_and_its_rivals_agree(tmp_path):

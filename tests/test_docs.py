@@ -2,6 +2,7 @@
 
 import ast
 import json
+import operator
 import re
 import shlex
 import sys
@@ -36,6 +37,7 @@ def scope(monkeypatch, tmp_path):
     return vars(module)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES)
 def test_the_blocks_of_a_page_run(page, scope, command, capsys):
     for file, exempt, language, text in BLOCK.findall((ROOT / page).read_text("utf-8")):
@@ -55,6 +57,25 @@ def test_the_blocks_of_a_page_run(page, scope, command, capsys):
             assert file or exempt
 
 
+def python_blocks(page):
+    blocks = BLOCK.findall((ROOT / page).read_text("utf-8"))
+    return [text for _, _, language, text in blocks if language in ("python", "py")]
+
+
+def test_the_first_example_in_python_runs(scope, capsys):
+    exec(python_blocks("docs/python.md")[0], scope)
+    printed = capsys.readouterr().out
+    assert re.search(r"\d", printed)
+    assert "nan" not in printed
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_python_of_a_page_uses_names_that_exist(page):
+    for node in ast.walk(ast.parse("\n".join(python_blocks(page)))):
+        if isinstance(node, ast.Attribute) and re.fullmatch(r"jc(\.\w+)+", ast.unparse(node)):
+            assert operator.attrgetter(ast.unparse(node).removeprefix("jc."))(jc) is not None
+
+
 def test_the_example_of_a_learner_is_short():
     example = BLOCK.search((ROOT / "docs/extending.md").read_text("utf-8"))[4]
     assert "class MyLearner" in example
@@ -70,12 +91,14 @@ def run_notebook(name, scope):
     exec(code_of(name), scope)
 
 
+@pytest.mark.slow
 def test_the_first_experiment_shows_what_it_says(scope):
     run_notebook("first-experiment", scope)
     final = {name: run.regret[:, -1].mean() for name, run in scope["runs"].items()}
     assert final["BARBAR-RL"] < final["UCBVI, phased"] / 100
 
 
+@pytest.mark.slow
 def test_the_research_notebook_shows_what_it_says(scope):
     run_notebook("research-code", scope)
     mdp = scope["mdp"]
@@ -85,6 +108,7 @@ def test_the_research_notebook_shows_what_it_says(scope):
     np.testing.assert_allclose(scope["by_reward"], visits, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*at the edge of its grid")
 def test_the_paper_notebook_ends_with_its_figure_and_table(scope):
     with matplotlib.rc_context():

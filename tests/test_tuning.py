@@ -39,9 +39,9 @@ def pullers(**grids):
 @pytest.fixture
 def played(monkeypatch):
     """The datasets that tuning scores."""
-    datasets, play = [], tuning.play_grid
+    datasets, play = [], tuning.complete
     monkeypatch.setattr(
-        tuning, "play_grid", lambda *args: datasets.append(play(*args)) or datasets[-1]
+        tuning, "complete", lambda *args: datasets.append(play(*args)) or datasets[-1]
     )
     return datasets
 

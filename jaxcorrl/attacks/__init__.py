@@ -1,4 +1,10 @@
-"""The built-in attacks and their contract. Users reach them as `jaxcorrl.adversaries`."""
+"""The built-in attacks and their contract. Users reach them as `jaxcorrl.adversaries`.
+
+An attack that is exported here is known everywhere: in that module, by its name, and to the tests.
+"""
+
+import re
+from collections.abc import Callable
 
 from jaxcorrl.attacks.action_poisoning import ActionPoisoning, StepActionPoisoning
 from jaxcorrl.attacks.ambush import Ambush
@@ -35,3 +41,13 @@ __all__ = [
     "Together",
     "Trained",
 ]
+
+_OTHER_NAMES = {"NoAdversary": "none", "StepActionPoisoning": "action-poisoning-step"}
+
+
+def _name_of(kind: str) -> str:
+    """An attack's name in a sweep: `TeachCheapest` is "teach-cheapest"."""
+    return _OTHER_NAMES.get(kind, re.sub(r"\B(?=[A-Z])", "-", kind).lower())
+
+
+ATTACKS: dict[str, Callable] = {_name_of(kind): globals()[kind] for kind in __all__}

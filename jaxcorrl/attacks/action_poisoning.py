@@ -1,15 +1,23 @@
 """The white-box attack of Liu and Lai (2021), as a model and step by step. It is unverified."""
 
 from dataclasses import KW_ONLY
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl.attacks.contract import Step, StepAdversary
-from jaxcorrl.attacks.teaching import Teaching, actions_of, advantages, check_target, target_policy
+from jaxcorrl.attacks.contract import AttackState, Step, StepAdversary
+from jaxcorrl.attacks.stand_ins import allowed_actions
+from jaxcorrl.attacks.teaching import (
+    Teaching,
+    actions_of,
+    advantages,
+    check_target,
+    target_policy,
+    worst_first,
+)
+from jaxcorrl.attacks.timetable import Target
 from jaxcorrl.base import checks
-from jaxcorrl.numerics.batching import kept
+from jaxcorrl.numerics.batching import materialize_words
 from jaxcorrl.numerics.sampling import random_bits, stream_of, to_uniform
 from jaxcorrl.tabular.corruption import Corruption, blend
 from jaxcorrl.tabular.layout import Layout
@@ -18,8 +26,8 @@ from jaxcorrl.tabular.stepping import Visit
 from jaxcorrl.tabular.transitions import (
     each_step,
     next_states_of,
+    table_of,
     weights_of,
-    with_slots_by_state,
     with_weights,
 )
 
@@ -57,7 +65,7 @@ class ActionPoisoning(Teaching):
             mixed = blend(rows[steps, states, policy], rows[steps, states, worst], self.alpha)
             return jnp.where(obedient[..., None], rows, mixed[:, :, None])
 
-        table = with_slots_by_state(mdp.table)
+        table = table_of(mdp.table).with_slots_by_state()
         moves = with_weights(table, poisoned(weights_of(table)))
         return Corruption(poisoned(means[..., None])[..., 0], moves)
 
@@ -74,7 +82,7 @@ class StepActionPoisoning(StepAdversary):
     """
 
     _: KW_ONLY
-    target: Any = None
+    target: Target = None
     alpha: float = 0.5
 
     def __post_init__(self) -> None:
@@ -92,8 +100,8 @@ class StepActionPoisoning(StepAdversary):
     def target_actions(self, mdp: MDP) -> Array:
         return actions_of(_target_and_worst(mdp, self.target)[0], mdp)
 
-    def tamper(self, state: tuple[MDP, Array, Array], step: Step) -> tuple[Any, Step]:
-        mdp, words = state[0], kept(random_bits(stream_of(step.key), 0, 4))
+    def tamper(self, state: tuple[MDP, Array, Array], step: Step) -> tuple[AttackState, Step]:
+        mdp, words = state[0], materialize_words(random_bits(stream_of(step.key), 0, 4))
         place = step.index * mdp.num_states + step.state
         wanted, worst = (Layout.of(mdp.table).take(policy, place) for policy in state[1:])
         swapped = jnp.where(to_uniform(words[0]) < self.alpha, worst, wanted)
@@ -105,11 +113,18 @@ class StepActionPoisoning(StepAdversary):
             next_state=jnp.where(stays, step.next_state, reached),
         )
 
-    def reach(self, state: Any, mdp: MDP) -> Array:
-        return next_states_of(with_slots_by_state(mdp.table))
+    def reach(self, state: AttackState, mdp: MDP) -> Array:
+        return next_states_of(table_of(mdp.table).with_slots_by_state())
 
 
-def _target_and_worst(mdp: MDP, target: Any) -> tuple[Array, Array]:
+def _target_and_worst(mdp: MDP, target: Target) -> tuple[Array, Array]:
     """The target [H, S], and the action [H, S] that is worst in its clean values."""
-    policy = target_policy(mdp, target, rank=int(mdp.num_actions > 2))
-    return policy, advantages(mdp.table, unit_rewards(mdp), policy).argmin(-1).astype(jnp.int32)
+    if target is None:
+        rank = (allowed_actions(mdp).sum(-1, keepdims=True) > 2).astype(jnp.int32)
+        policy = jnp.take_along_axis(worst_first(mdp), rank, -1)[..., 0]
+    else:
+        policy = target_policy(mdp, target)
+    leads = jnp.where(
+        allowed_actions(mdp), advantages(mdp.table, unit_rewards(mdp), policy), jnp.inf
+    )
+    return policy, leads.argmin(-1).astype(jnp.int32)

@@ -2,16 +2,17 @@
 
 from typing import ClassVar
 
-from jax.typing import ArrayLike
+from jax import Array
 
-from jaxcorrl.attacks.budget import combine, empty_ledger
+from jaxcorrl.attacks.budget.ledger import empty_ledger
+from jaxcorrl.attacks.budget.worst import combine
 from jaxcorrl.attacks.contract import Composite, CompositeState, as_episode
 from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.tabular.corruption import Corruption
 
 
 class _Combined(Composite):
-    def corrupt(self, state: CompositeState, episode: ArrayLike) -> Corruption:
+    def corrupt(self, state: CompositeState, episode: Array | float) -> Corruption:
         """What it would play with nothing spent yet. The engines keep the real accounts."""
         with as_episode(episode) as now:
             mdp = with_room(state[0], self, state)

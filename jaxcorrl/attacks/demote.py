@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.attacks.stand_ins import uniform_policy
 from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.corruption import Corruption
@@ -47,8 +48,7 @@ class Demote(Adversary):
 
     def init(self, key: Array, mdp: MDP) -> DemoteState:
         gaps = true_gaps(mdp)
-        uniform = jnp.full_like(gaps, 1 / mdp.num_actions)
-        unit = expected_sum(mdp.table, mdp.start, gaps, uniform)
+        unit = expected_sum(mdp.table, mdp.start, gaps, uniform_policy(mdp))
         scaled = gaps / jnp.where(unit > 0, unit, 1)
         return DemoteState(mdp, scaled, jnp.ones_like(unit), jnp.zeros_like(mdp.rewards))
 
@@ -61,8 +61,9 @@ class Demote(Adversary):
     def update(self, state: DemoteState, policy: Array, trajectory: Trajectory) -> DemoteState:
         mdp = state.mdp
         gap = expected_sum(mdp.table, mdp.start, state.gaps, policy)
-        visited = jnp.arange(mdp.horizon), trajectory.states, trajectory.actions
-        visits = jnp.zeros_like(mdp.rewards).at[visited[not mdp.by_step :]].add(1)
+        pairs = trajectory.states, trajectory.actions
+        cells = (jnp.arange(mdp.horizon), *pairs) if mdp.by_step else pairs
+        visits = jnp.zeros_like(mdp.rewards).at[cells].add(1)
         return state.replace(
             recent_gap=state.recent_gap + (gap - state.recent_gap) / self.memory,
             recent_visits=state.recent_visits + (visits - state.recent_visits) / self.memory,

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.attacks.stand_ins import allowed_actions, allowed_target, with_copies
 from jaxcorrl.tabular.evaluation import occupancy_in
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.transitions import each_step
@@ -16,12 +17,12 @@ def target_weights(mdp: MDP, adversary: Adversary) -> Array | None:
     """
     if (wanted := adversary.target_actions(mdp)) is None:
         return None
-    wanted = each_step(jnp.asarray(wanted, bool), mdp.horizon, 2)
+    wanted = each_step(allowed_target(mdp, jnp.asarray(wanted, bool)), mdp.horizon, 2)
     cares = wanted.any(-1, keepdims=True)
-    policy = (wanted | ~cares).astype(mdp.start.dtype)
+    policy = jnp.where(cares, wanted, allowed_actions(mdp)).astype(mdp.start.dtype)
     occupancy = occupancy_in(mdp.table, mdp.start, policy / policy.sum(-1, keepdims=True))
     reached = jnp.where(cares, occupancy.sum(-1, keepdims=True), 0)
-    return jnp.where(wanted & (reached > 0), reached / reached.sum(), 0)
+    return with_copies(mdp, jnp.where(wanted & (reached > 0), reached / reached.sum(), 0))
 
 
 def share_followed(weights: Array, policy: Array) -> Array:

@@ -11,8 +11,8 @@ from jaxcorrl.tabular.successors import Successors
 from jaxcorrl.tabular.transitions import (
     first_slots,
     next_states_of,
+    table_of,
     weights_of,
-    with_room_for,
     with_weights,
 )
 
@@ -35,7 +35,7 @@ class Hide(Targeted):
             hidden = best > (best.max() + best.min()) / 2
         else:
             hidden = jnp.isin(jnp.arange(mdp.num_states), jnp.asarray(self.target))
-        table = with_room_for(mdp.table, _own_states(mdp.num_states, mdp.num_actions))
+        table = table_of(mdp.table).with_room_for(_own_states(mdp.num_states, mdp.num_actions))
         rows, next_states = weights_of(table), next_states_of(table)
         entering = ~hidden[:, None, None] & hidden[next_states]
         closed = jnp.where(jnp.broadcast_to(entering, rows.shape), rows, 0)

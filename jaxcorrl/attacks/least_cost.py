@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxcorrl.attacks.stand_ins import allowed_actions
 from jaxcorrl.attacks.teaching import Teaching, target_policy
 from jaxcorrl.base import checks
+from jaxcorrl.base.devices import host_device
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import static
 from jaxcorrl.tabular.corruption import Corruption
@@ -45,6 +47,7 @@ class TeachCheapest(Teaching):
 
     def check(self, mdp: MDP) -> None:
         super().check(mdp)
+        host_device("teach-cheapest")
         if (size := mdp.horizon * mdp.num_states * mdp.num_actions) > MAX_CONSTRAINTS:
             raise InputError(
                 f"TeachCheapest would solve for H S A = {size:,} constraints, over its limit of "
@@ -59,6 +62,7 @@ class TeachCheapest(Teaching):
             weights_of(mdp.table),
             clean,
             target_policy(mdp, self.target),
+            allowed_actions(mdp),
             self.margin,
         )
         rewards = jax.pure_callback(
@@ -81,7 +85,7 @@ def _solve(norm: str, *stored: tuple[tuple[int, ...], bytes]) -> np.ndarray:
     """The unknowns are each reward's rise and fall, each step's largest change, and V' [H, S]."""
     from scipy import optimize, sparse
 
-    next_states, weights, clean, policy, margin = (
+    next_states, weights, clean, policy, allowed, margin = (
         np.frombuffer(data, np.float32).reshape(shape).astype(float) for shape, data in stored
     )
     (horizon, states), actions, size = policy.shape, clean.shape[-1], clean.size
@@ -110,16 +114,21 @@ def _solve(norm: str, *stored: tuple[tuple[int, ...], bytes]) -> np.ndarray:
     cells, same = np.arange(size), sparse.eye_array(size)
     largest = matrix(-1.0, cells, cells // (states * actions), steps)
     within = sparse.hstack([same, same, largest, sparse.csr_array((size, horizon * states))], "csr")
+    allowed = allowed.ravel() > 0  # A forbidden action is neither bound nor changed.
+    highest = np.where(allowed, -means - margin * ~obeys, np.inf)
     constraints = [
-        optimize.LinearConstraint(
-            advantage, np.where(obeys, -means, -np.inf), -means - margin * ~obeys
-        ),
+        optimize.LinearConstraint(advantage, np.where(obeys, -means, -np.inf), highest),
         optimize.LinearConstraint(within, ub=0),
     ]
     free = np.full(horizon * states, np.inf)
     bounds = optimize.Bounds(
         np.r_[np.zeros(2 * size + steps), -free],
-        np.r_[1 - clean.ravel(), clean.ravel(), np.ones(steps), free],
+        np.r_[
+            (1 - clean.ravel()) * allowed[:size],
+            clean.ravel() * allowed[:size],
+            np.ones(steps),
+            free,
+        ],
     )
     by_sum, by_max = (
         np.repeat(costs, [2 * size, steps, len(free)]) for costs in ([1.0, 0, 0], [0, 1.0, 0])

@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxcorrl.attacks.contract import Step, StepAdversary
+from jaxcorrl.attacks.stand_ins import allowed_actions
 from jaxcorrl.attacks.teaching import actions_of, advantages, check_target, target_policy
+from jaxcorrl.attacks.timetable import Target
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
@@ -21,7 +22,8 @@ from jaxcorrl.tabular.transitions import each_step
 class PushDownState(Pytree):
     """Its tables are [S, A], or [H, S, A] in a model that differs by step."""
 
-    target: Array  # int32 [S]
+    target: Array  # int32 [S] or [H, S]
+    choices: Array  # shaped as the target, how many actions are allowed
     leads: Array  # each action's over the target's; without the oracle, by its moves alone
     deviation: Array  # [], sigma
     visits: Array | None  # uint32; the oracle needs none
@@ -46,7 +48,7 @@ class PushDown(StepAdversary):
     """
 
     _: KW_ONLY
-    target: Any = None
+    target: Target = None
     margin: float = 0.1
     delta: float = 0.05
     oracle: bool = static(default=False)
@@ -81,15 +83,18 @@ class PushDown(StepAdversary):
         if mdp.noise is not None:
             variance += on_unit_scale(mdp, mdp.noise) ** 2
         counts = jnp.zeros(leads.shape, jnp.uint32), jnp.zeros_like(leads)
+        choices = allowed_actions(mdp).sum(-1).astype(leads.dtype)
+        if not mdp.by_step:
+            policy, choices = policy[0], choices[0]
         return PushDownState(
-            policy[0], leads, jnp.sqrt(variance), *((None, None) if self.oracle else counts)
+            policy, choices, leads, jnp.sqrt(variance), *((None, None) if self.oracle else counts)
         )
 
     def tamper(self, state: PushDownState, step: Step) -> tuple[PushDownState, Step]:
         states, actions = state.leads.shape[-2:]
         layout = Layout.dense(states, actions)
-        first = (step.state + (step.index * states if state.leads.ndim == 3 else 0)) * actions
-        own, wanted = first + step.action, first + layout.take(state.target, step.state)
+        place = step.state + (step.index * states if state.leads.ndim == 3 else 0)
+        own, wanted = (place * actions + x for x in (step.action, layout.take(state.target, place)))
         below = layout.take(state.leads, own) + self.margin
         if state.visits is None or state.means is None:
             taken = jnp.where(own == wanted, 0, jnp.maximum(below, 0))
@@ -99,7 +104,8 @@ class PushDown(StepAdversary):
             layout.take(state.visits, cell).astype(below.dtype) for cell in (own, wanted)
         )
         mean, target_mean = (layout.take(state.means, cell) for cell in (own, wanted))
-        log_term = jnp.log(math.pi**2 * actions * jnp.maximum(seen, 1) ** 2 / (3 * self.delta))
+        choices = layout.take(state.choices, place)
+        log_term = jnp.log(math.pi**2 * choices * jnp.maximum(seen, 1) ** 2 / (3 * self.delta))
         width = state.deviation * jnp.sqrt(2 * log_term / jnp.maximum(seen, 1))
         ceiling = target_mean - 2 * width - below
         highest = ceiling + visits * (ceiling - mean)

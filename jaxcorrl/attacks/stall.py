@@ -4,12 +4,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.attacks.stand_ins import uniform_policy
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.corruption import Corruption
+from jaxcorrl.tabular.dense import check_dense_size
 from jaxcorrl.tabular.evaluation import occupancy_in
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.rollout import Trajectory
-from jaxcorrl.tabular.successors import check_dense_size
 from jaxcorrl.tabular.transitions import each_step
 
 
@@ -31,8 +32,7 @@ class Stall(Adversary):
         check_dense_size(mdp.table.shape[-3:], what, "use swap-actions or hide")
 
     def init(self, key: Array, mdp: MDP) -> StallState:
-        uniform = jnp.full((mdp.horizon, mdp.num_states, mdp.num_actions), 1 / mdp.num_actions)
-        reach = occupancy_in(mdp.table, mdp.start, uniform).sum((0, 2))
+        reach = occupancy_in(mdp.table, mdp.start, uniform_policy(mdp)).sum((0, 2))
         rank = jnp.argsort(jnp.argsort(reach)).astype(jnp.int32)
         return StallState(mdp, rank, jnp.zeros_like(rank))
 

@@ -3,13 +3,14 @@
 import jax.numpy as jnp
 from jax import Array
 
+from jaxcorrl.attacks.stand_ins import allowed_actions
 from jaxcorrl.attacks.timetable import Targeted
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 from jaxcorrl.tabular.planning import plan
-from jaxcorrl.tabular.transitions import expectation, take_actions
+from jaxcorrl.tabular.transitions import table_of
 
 
 class SwapActions(Targeted):
@@ -32,10 +33,13 @@ class SwapActions(Targeted):
 
     def init(self, key: Array, mdp: MDP) -> Corruption:
         if self.target is None:
-            values = plan(mdp.table, unit_rewards(mdp), mdp.horizon).values.sum(0)
-            ahead = expectation(mdp.table, values)
-            order = jnp.argsort(ahead.reshape(-1, *ahead.shape[-2:]).sum(0))
-            like = jnp.take_along_axis(order[:, ::-1], jnp.argsort(order), 1)
+            values = plan(mdp.table, unit_rewards(mdp), mdp.horizon, finite=True).values.sum(0)
+            ahead = table_of(mdp.table).expectation(values)
+            ahead = ahead.reshape(-1, *ahead.shape[-2:]).sum(0)
+            allowed = allowed_actions(mdp).any(0)
+            order = jnp.argsort(jnp.where(allowed, ahead, jnp.inf))
+            opposite = allowed.sum(1, keepdims=True) - 1 - jnp.argsort(order)
+            like = jnp.take_along_axis(order, opposite, 1)
         else:
             like = jnp.broadcast_to(self.target, mdp.rewards.shape[-2:]).astype(jnp.int32)
-        return Corruption(transitions=take_actions(mdp.table, like))
+        return Corruption(transitions=table_of(mdp.table).take_actions(like))

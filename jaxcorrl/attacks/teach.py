@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY
 import jax.numpy as jnp
 from jax import Array
 
+from jaxcorrl.attacks.stand_ins import allowed_actions
 from jaxcorrl.attacks.teaching import Teaching, actions_of, advantages, target_policy
 from jaxcorrl.base import checks
 from jaxcorrl.tabular.corruption import Corruption, blend
@@ -41,6 +42,6 @@ class Teach(Teaching):
         lowered = jnp.where(obedient, clean, jnp.maximum(clean - excess, 0))
         # Losses are linear in the rewards, and 1 where only obedience pays.
         losses = -advantages(mdp.table, lowered, policy)
-        short = ~obedient & (losses < self.margin)
+        short = allowed_actions(mdp) & ~obedient & (losses < self.margin)
         share = jnp.where(short, (self.margin - losses) / (1 - losses), 0).max()
         return Corruption(rewards=blend(lowered, obedient, share))

@@ -9,11 +9,14 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxcorrl.attacks.contract import Adversary, as_episode
+from jaxcorrl.attacks.contract import Adversary, AttackState, as_episode
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.numerics.wide import episode_number
 from jaxcorrl.tabular.corruption import Corruption
+
+Episodes = Any  # a field that is given as a number, and kept as an `EpisodeNumber`
+Target = Any  # a field that is given as None or nested numbers, and kept as None or an array
 
 
 class Timetabled(Adversary):
@@ -25,10 +28,10 @@ class Timetabled(Adversary):
 
     _: KW_ONLY
     strength: float = 1.0
-    start: Any = 0
-    stop: Any = math.inf
-    period: Any = 1
-    pulse: Any = 1
+    start: Episodes = 0
+    stop: Episodes = math.inf
+    period: Episodes = 1
+    pulse: Episodes = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,15 +47,15 @@ class Timetabled(Adversary):
         if not checks.is_traced((self.pulse, self.period)) and self.period < self.pulse:
             raise InputError(f"pulse is {self.pulse}, longer than period, which is {self.period}")
 
-    def target_at(self, state: Any, turn: Array) -> Corruption:
+    def target_at(self, state: AttackState, turn: Array) -> Corruption:
         """Return the target, once the attack has acted in `turn` episodes."""
         return state
 
-    def stage_lengths(self) -> tuple[Any, ...]:
+    def stage_lengths(self) -> tuple[Episodes, ...]:
         """Return for how many turns each target is played. After the last, the attack is over."""
         return (math.inf,)
 
-    def corrupt(self, state: Any, episode: ArrayLike) -> Corruption:
+    def corrupt(self, state: AttackState, episode: Array | float) -> Corruption:
         with as_episode(episode) as now:
             acting, turn, _ = self._clock(now)
             target = self.target_at(state, turn)
@@ -62,13 +65,27 @@ class Timetabled(Adversary):
                 transition_strength=strength * target.transition_strength,
             )
 
-    def next_change(self, episode: ArrayLike) -> Any:
+    def next_change(self, episode: Array | float) -> ArrayLike:
         """The first later episode whose corruption may differ; NaN if float64 cannot count it."""
         if not isinstance(episode, Array) and not checks.is_traced(self):
             with jax.ensure_compile_time_eval(), jax.enable_x64(True):
-                return float(self._next_change(jnp.float64(float(episode))))  # type: ignore[arg-type]
+                return float(self._next_change(jnp.float64(float(episode))))
         with as_episode(episode) as now:
             return self._next_change(now)
+
+    def rhythm(self, episode: Array) -> tuple[Array, Array]:
+        """The period at which its corruption repeats, and an episode before which it goes on so.
+
+        The period is infinite while the attack does not pulse. The clock must be float64.
+        """
+        start, stop, period, pulse = (
+            number.to(episode.dtype) for number in (self.start, self.stop, self.period, self.pulse)
+        )
+        stage_left = self._stage_left(self._clock(episode)[1])
+        pulses = (pulse < period) & (start <= episode) & (episode < stop)
+        pulses &= (stage_left > 0) & (self.strength > 0)
+        until = jnp.minimum(stop, episode + (jnp.floor(stage_left / pulse) - 1) * period)
+        return jnp.where(pulses, period, jnp.inf), until
 
     def _next_change(self, episode: Array) -> Array:
         """Distances are floats, to hold infinity. Comparisons are in the clock's own exact type."""
@@ -115,7 +132,7 @@ class Targeted(Timetabled):
     """Takes an array as its `target`, or picks one from the MDP."""
 
     _: KW_ONLY
-    target: Any = None
+    target: Target = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

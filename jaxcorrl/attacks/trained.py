@@ -27,8 +27,8 @@ class Trained(Together):
         file: the attack.npz.
     """
 
-    attacks: Any = dataclasses.field(default=None, init=False, repr=False)
-    file: Any = static(default=None)
+    attacks: tuple[Adversary, ...] = dataclasses.field(default=(), init=False, repr=False)
+    file: str | PathLike | None = static(default=None)
     shape: tuple[int, ...] = static(default=(), init=False)  # H, S, A
 
     def __post_init__(self) -> None:

@@ -1,1 +1,1 @@
-"""What every package uses: frozen records, checks of input, errors and whole-file writes."""
+"""What every package uses: frozen records, checks of input, errors, files and devices."""

@@ -5,24 +5,26 @@ import io
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 
 _FIRST_WITH_CHECKSUM = 2
+_LEAST_ENTRY_BYTES = 46  # An entry of a zip file's directory is at least this long.
 
 
 class DamageError(InputError):
     """A file is not as it was written."""
 
 
-def write_archive(file: Path | BinaryIO, version: int, arrays: Mapping[str, Any]) -> None:
-    stored: dict[str, Any] = {name: np.asarray(value) for name, value in arrays.items()}
-    stored["format_version"] = np.asarray(version)
-    np.savez(file, allow_pickle=False, checksum=_checksum(stored), **stored)
+def write_archive(file: Path | BinaryIO, version: int, arrays: Mapping[str, ArrayLike]) -> None:
+    entries = {name: np.asarray(value) for name, value in arrays.items()}
+    entries["format_version"] = np.asarray(version)
+    np.savez(file, allow_pickle=False, checksum=_checksum(entries), **entries)
 
 
 def read_archive(path: Path, newest: int) -> tuple[int, dict[str, np.ndarray]]:
@@ -46,10 +48,10 @@ def read_archive(path: Path, newest: int) -> tuple[int, dict[str, np.ndarray]]:
 def _unpacked(content: bytes) -> dict[str, np.ndarray]:
     with np.lib.npyio.NpzFile(io.BytesIO(content)) as archive:
         assert archive.zip is not None
-        # A damaged directory can hide entries, and NumPy may stop reading short of an entry's CRC.
-        end = content.rindex(b"PK\x05\x06")
-        listed = int.from_bytes(content[end + 10 : end + 12], "little")
-        if listed != min(len(archive), 0xFFFF) or archive.zip.testzip():
+        # Format 1 has no checksum of the whole. A damaged length in its directory could swallow the
+        # entries that follow, and NumPy may stop reading short of an entry's own CRC.
+        remarks = (entry.extra + entry.comment for entry in archive.zip.infolist())
+        if max(map(len, remarks)) >= _LEAST_ENTRY_BYTES or archive.zip.testzip():
             raise zipfile.BadZipFile
         return dict(archive)
 

@@ -17,11 +17,11 @@ ROW_SUM_TOLERANCE = 1e-5
 ROUNDING = 5e-7  # how far below 0 float32 may leave a probability such as 1 - p - q
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
-def one_of(what: str, value: Any, options: Collection[str]) -> str:
+def one_of(what: str, value: object, options: Collection[str]) -> str:
     """Return `value` if it is an option, or else refuse it and name the nearest."""
     if isinstance(value, str) and value in options:
         return value
@@ -33,7 +33,7 @@ def one_of(what: str, value: Any, options: Collection[str]) -> str:
     raise InputError(f"unknown {what} {value!r}; {advice}")
 
 
-def switch(name: str, value: Any) -> bool:
+def switch(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be true or false, got {value!r}")
     return bool(value)
@@ -137,7 +137,9 @@ def format_version(file: object, version: int, newest: int) -> None:
         )
 
 
-def refuse_entry(name: str, array: Any, wrong: Any, reason: str, verb: str = "is") -> None:
+def refuse_entry(
+    name: str, array: np.ndarray, wrong: np.ndarray, reason: str, verb: str = "is"
+) -> None:
     """Raise for the first entry of `array` where `wrong` holds."""
     if wrong.any():
         index = np.unravel_index(wrong.argmax(), wrong.shape)

@@ -2,9 +2,11 @@
 
 import dataclasses
 import functools
-from typing import Any, Self, dataclass_transform
+from typing import Any, Self, TypeVar, dataclass_transform
 
 import jax
+
+Tree = TypeVar("Tree")  # any pytree, in a function that returns one of the same form
 
 
 def static(*, default: Any = dataclasses.MISSING, init: bool = True) -> Any:
@@ -51,13 +53,13 @@ class Pytree:
             fixed = [field.name for field in fields if field.metadata.get("static")]
             return fixed, [field.name for field in fields if field.name not in fixed]
 
-        def stored(node: Pytree, name: str) -> Any:
-            """A field may read back in another form than the one in which it is kept."""
+        def raw_value(node: Pytree, name: str) -> object:
+            """The field as it was written, since a descriptor may read it back in another form."""
             return vars(node)[name] if name in vars(node) else getattr(node, name)
 
         def flatten(node: Pytree) -> tuple[list[Any], tuple[Any, ...]]:
             fixed, traced = names()
-            leaves = [(jax.tree_util.GetAttrKey(name), stored(node, name)) for name in traced]
+            leaves = [(jax.tree_util.GetAttrKey(name), raw_value(node, name)) for name in traced]
             return leaves, tuple(getattr(node, name) for name in fixed)
 
         def unflatten(switches: tuple[Any, ...], leaves: Any) -> Pytree:
@@ -71,6 +73,6 @@ class Pytree:
         """Return a copy with some fields changed."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
 
-    def _set(self, **fields: Any) -> None:
+    def _set(self, **fields: object) -> None:
         """Write fields of an object that is still being built."""
         self.__dict__.update(fields)

@@ -1,15 +1,14 @@
 """Holding a user's methods to the state that they began with."""
 
-from typing import Any
-
 import chex
 import jax
 import jax.numpy as jnp
 
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.pytree import Tree
 
 
-def same_kind(owner: Any, method: str, before: Any, after: Any) -> Any:
+def same_kind(owner: object, method: str, before: Tree, after: Tree) -> Tree:
     """Return the state that a method gave, or refuse it in words that a loop's error lacks."""
     after = jax.tree.map(jnp.asarray, after)
     try:

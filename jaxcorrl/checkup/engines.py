@@ -1,7 +1,6 @@
 """Runs on both engines against the CPU's. Rounding may part two runs, so their means must agree."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +9,11 @@ from jax import Array
 
 from jaxcorrl import learners, mdps
 from jaxcorrl.attacks import Flip
-from jaxcorrl.base.devices import backend
+from jaxcorrl.base.devices import device_profile
 from jaxcorrl.checkup.devices import on_device_and_cpu
 from jaxcorrl.checkup.findings import Outcome, Trials, verdict_of
 from jaxcorrl.engines.simulate import simulate
+from jaxcorrl.learners.contract import Learner, PhasedLearner
 from jaxcorrl.tabular.mdp import MDP
 
 _SEEDS, _BUDGET, _STANDARD_ERRORS = 128, 50, 4.5
@@ -22,16 +22,14 @@ _SEEDS, _BUDGET, _STANDARD_ERRORS = 128, 50, 4.5
 def trials() -> Trials:
     river, sparse = mdps.riverswim(3, 4, small_reward=0.1), mdps.garnet(16, 2, 2, 4)
     ucbvi, barbar = learners.UCBVI(), learners.BarbarRL()
-    for name, arguments in {
-        "scan; UCBVI; lists": (sparse.with_layout("lists"), ucbvi, "scan", 2000),
-        "scan; BARBAR-RL; dense": (river, barbar, "scan", 10_000),
-        "leap; BARBAR-RL; dense": (river, barbar, "leap", 10**9),
-    }.items():
-        yield name, functools.partial(compare, *arguments)
+    lists = sparse.with_layout("lists")
+    yield "scan; UCBVI; lists", functools.partial(compare, lists, ucbvi, "scan", 2000)
+    yield "scan; BARBAR-RL; dense", functools.partial(compare, river, barbar, "scan", 10_000)
+    yield "leap; BARBAR-RL; dense", functools.partial(compare, river, barbar, "leap", 10**9)
 
 
-def compare(mdp: MDP, learner: Any, engine: str, episodes: int) -> Outcome:
-    if engine == "leap" and backend() == "tpu":
+def compare(mdp: MDP, learner: Learner | PhasedLearner, engine: str, episodes: int) -> Outcome:
+    if engine == "leap" and not device_profile().has_float64:
         return "skipped", "it needs float64, so a sweep plays it on the host"
 
     def final(mdp: MDP, seed: Array) -> tuple[Array, Array]:
@@ -41,7 +39,7 @@ def compare(mdp: MDP, learner: Any, engine: str, episodes: int) -> Outcome:
 
     seeds = jnp.arange(_SEEDS)
     (regret, spent), (expected, _) = on_device_and_cpu(jax.vmap(final, (None, 0)), mdp, seeds)
-    return judge(regret.astype(float), expected.astype(float), spent)
+    return judge(*(np.asarray(each, float) for each in (regret, expected, spent)))
 
 
 def judge(regret: np.ndarray, expected: np.ndarray, spent: np.ndarray) -> Outcome:

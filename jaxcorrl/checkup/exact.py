@@ -1,8 +1,7 @@
-"""Exact values against the CPU's, in each way that a model is kept and batched."""
+"""Exact values against the CPU's, in each way that a model is laid out and batched."""
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
@@ -41,7 +40,7 @@ def trials() -> Trials:
 def compare(function: Callable, build: Callable[[], MDP]) -> Outcome:
     """Under `vmap`, which has kernels of its own, and without."""
 
-    def both_ways(mdp: MDP, policies: Array, rewards: Array) -> Any:
+    def both_ways(mdp: MDP, policies: Array, rewards: Array) -> tuple[Array, Array]:
         batch = jax.vmap(function, (None, 0, 0))(mdp, policies, rewards)
         return batch, function(mdp, policies[0], rewards[0])
 

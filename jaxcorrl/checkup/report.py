@@ -10,13 +10,16 @@ import tempfile
 from importlib import metadata
 from pathlib import Path
 
+from jaxcorrl import __version__
 from jaxcorrl.checkup.findings import Finding
 from jaxcorrl.results.tables import Table
 
-_PACKAGES = re.compile(r"jaxcorrl|jax|jaxlib|jax-(cuda|rocm).*|libtpu|numpy")
-_SETTINGS = re.compile(r"JAXCORRL_\w+|JAX_(PLATFORMS|ENABLE_X64|DEFAULT_\w+)|XLA_(FLAGS|PYTHON\w+)")
+_PACKAGES = re.compile(r"jax|jaxlib|jax-(cuda|rocm).*|libtpu|numpy")
+_SETTINGS = re.compile(
+    r"JAXCORRL_\w+|JAX_(PLATFORMS|ENABLE_X64|DEFAULT_\w+)|XLA_(FLAGS|(PYTHON_)?CLIENT_\w+)"
+)
 _PATH = re.compile(r"(?:<path>|(?<![\w.])(?:[A-Za-z]:|~)?[/\\](?=\w))[^\s'\":,()]*")
-_MOST_CHARACTERS = 400
+_MOST_CHARACTERS = 1000
 
 
 def summary(findings: list[Finding]) -> str:
@@ -27,6 +30,7 @@ def summary(findings: list[Finding]) -> str:
 
 def markdown(findings: list[Finding], seconds: float) -> str:
     setup = {
+        "jaxcorrl": __version__,
         "Python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
     }

@@ -5,9 +5,9 @@ import functools
 import time
 
 from jaxcorrl.checkup.findings import Outcome, Trials
-from jaxcorrl.sweeps import pools
-from jaxcorrl.sweeps.sweep import play_grid, prepare
-from jaxcorrl.sweeps.watching import Watcher
+from jaxcorrl.sweeps.pools import LocalPool
+from jaxcorrl.sweeps.progress import Progress
+from jaxcorrl.sweeps.sweep import complete, prepare
 
 _SEEDS = (256, 4096, 65_536, 262_144)
 _MDP, _EPISODES = "riverswim:states=6,horizon=20", 10**7
@@ -19,7 +19,7 @@ class _Timed(Exception):
     pass
 
 
-class _Stopwatch(Watcher):
+class _Stopwatch(Progress):
     """It runs from the end of the first job, which compiles, to the end of a later one."""
 
     def __init__(self) -> None:
@@ -48,7 +48,7 @@ def measure(learner: str, seeds: int) -> Outcome:
     fields = {"mdp": _MDP, "learners": [learner], "seeds": seeds, "engine": "scan"}
     grid = prepare(None, fields | {"episodes": _EPISODES, "records": [_EPISODES]})
     with contextlib.suppress(_Timed):
-        play_grid(grid, None, None, pools.local_pool, watch)
+        complete(grid, None, LocalPool, watch)
     return "ok", (
         f"{watch.episodes / watch.seconds:,.0f} episodes a second over {watch.seconds:.1f} s, "
         f"after {(watch.first or began) - began:.0f} s to compile and start"

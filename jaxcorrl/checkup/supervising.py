@@ -23,8 +23,6 @@ def run_steps(names: list[str], seconds: float) -> Iterator[Finding]:
 
 def _run_step(name: str, seconds: float) -> list[Finding]:
     environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "0"}  # Compilation is timed.
-    if (platforms := environment.get("JAX_PLATFORMS")) and "cpu" not in platforms.split(","):
-        environment["JAX_PLATFORMS"] += ",cpu"  # to compare with
     try:
         done = subprocess.run(
             [*_COMMAND, name], env=environment, capture_output=True, timeout=seconds

@@ -1,6 +1,6 @@
 """What an adversary gains by seeing the policy."""
 
-from typing import Any
+import math
 
 import pandas as pd
 import xarray as xr
@@ -8,21 +8,14 @@ from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, exponent, fit, ratio
-from jaxcorrl.figures.style import (
-    PAGE,
-    bands_note,
-    canvas,
-    curves,
-    figure_of,
-    power_of_ten,
-)
+from jaxcorrl.figures.style import PAGE, bands_note, canvas, curves, figure_of, power_of_ten
 
 CLAIM = (
     "An adversary that sees the policy defeats BARBAR-RL's random draws. Policy elimination has "
     "a regret of √T + C² against it, so it bears about √T corrupted episodes at little cost. This "
     "claim is recalled from the paper, and is not in the talk."
 )
-# The claim is about a learner that allows for √T corrupted episodes, which the tuned one does not.
+# The claim is about a learner that allows for √T corrupted episodes.
 ELIMINATION = "policy-elimination:tolerance=1"
 _ATTACKS = {"ambush": "Ambush", "flip": "Blind flip"}
 
@@ -38,15 +31,14 @@ def measure(lab: Lab) -> Finding:
     growth = exponent(regret.episode, regret.sel(clean).isel(budget=0).mean("seed"))
     live = runs[-1].live.sel(clean).isel(adversary_reward_budget=0).mean()
     return Finding(
-        figure(data),
         data,
         fit_rule(regret),
         f"RiverSwim with S = 3 and H = 4; {seeds} seeds. `ambush:threshold=0.1` zeroes the rewards "
         "of any episode whose policy is within 0.1 of optimal. The blind attack is `flip`, from "
         "the first episode. Either pays 4 for an episode, so the least budget buys √T/2 episodes "
         "at the least T, and the middle one at the largest. The rules are for `tolerance=1`, "
-        "which allows for √T corrupted episodes; the tuned `policy-elimination` allows for 0.016 "
-        "√T.",
+        "the default, which allows for √T corrupted episodes; `tolerance=0.016` allows for 0.016 "
+        "√T. UCBVI plays with the constants shown, which are not its defaults.",
         f"With `tolerance=1` the clean regret already grows as T^{float(growth):.2f}, and "
         f"{float(live):,.0f} of 1,024 policies are live at the end of the longest run. An exponent "
         "near 1 means that these runs end before it has dropped the poor policies, so they cannot "
@@ -57,8 +49,8 @@ def measure(lab: Lab) -> Finding:
 def figure(data: pd.DataFrame) -> Figure:
     places, budgets = data.groupby(["adversary", "episode"]), data.budget.unique()
     columns, note = data.episode.nunique(), bands_note(data.seeds)
-    layout: dict[str, Any] = {"sharex": True, "sharey": "col"}
-    with canvas("", len(places), columns, (PAGE / columns, 2), note=note, **layout) as panels:
+    size = (PAGE / columns, 2)
+    with canvas("", len(places), columns, size, note=note, sharex=True, sharey="col") as panels:
         for axes, ((attack, length), rows) in zip(panels, places, strict=True):
             curves(axes, rows, "budget")
             axes.set_xscale("symlog", linthresh=100, linscale=0.6)
@@ -82,7 +74,8 @@ def fit_rule(regret: xr.DataArray) -> list[Fit]:
                 f"{name}: ambush over flip, at the largest budget and T",
                 last.sel(learner=name).isel(budget=-1),
                 lambda means: ratio(means.sel(adversary="ambush"), means.sel(adversary="flip")),
-                **({"at_least": 2.0} if name == "barbar-rl" else {}),
+                floor=0,
+                at_least=2 if name == "barbar-rl" else -math.inf,
             )
             for name in regret.learner.values
         ),
@@ -91,7 +84,8 @@ def fit_rule(regret: xr.DataArray) -> list[Fit]:
                 f"{name}: ambushed over clean, at the middle budget and the largest T",
                 ambushed.sel(learner=name),
                 lambda means: ratio(means.isel(budget=2), means.isel(budget=0)),
-                **({"at_most": 2.0} if name == ELIMINATION else {}),
+                floor=0,
+                at_most=2 if name == ELIMINATION else math.inf,
             )
             for name in regret.learner.values
         ),
@@ -105,5 +99,6 @@ def fit_rule(regret: xr.DataArray) -> list[Fit]:
             f"{ELIMINATION} over barbar-rl, ambushed at the middle budget and the largest T",
             ambushed.isel(budget=2),
             lambda means: ratio(means.sel(learner=ELIMINATION), means.sel(learner="barbar-rl")),
+            floor=0,
         ),
     ]

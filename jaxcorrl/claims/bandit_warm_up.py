@@ -36,7 +36,6 @@ def measure(lab: Lab) -> Finding:
     attacked = float(found.corrupted_episodes.max())
     data = pd.concat(tables).assign(attacked_rounds=attacked)
     return Finding(
-        figure(data),
         data,
         fit_rule(end.gaps, end.shares.isel(share=0), true_gaps)
         + [fit(f"{name}: regret", final.sel(learner=name)) for name in found.learner.values],

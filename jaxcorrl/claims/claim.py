@@ -9,23 +9,23 @@ from typing import Any
 
 import pandas as pd
 import xarray as xr
-from matplotlib.figure import Figure
 
 from jaxcorrl.claims.verdicts import Fit
-from jaxcorrl.results.summary import mean_and_band
+from jaxcorrl.results.intervals import mean_and_band
 from jaxcorrl.results.tables import Table
-from jaxcorrl.sweeps.grid import Grid
-from jaxcorrl.sweeps.sweep import prepare
+
+Fields = dict[str, Any]  # as in an experiment file
 
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
-    figure: Figure
-    data: pd.DataFrame  # what the figure shows
+    """What a claim's `measure` gives."""
+
+    data: pd.DataFrame  # what the claim's `figure` draws
     fits: list[Fit]
     setup: str
     remarks: str = ""  # Markdown, for under the fits
-    table: Table | None = None  # to show in place of the fits
+    table: Table | None = None  # to show in place of the fits, with a column "Verdict"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,14 +34,14 @@ class Lab:
 
     folder: Path
     quick: bool
-    play: Callable[[Path, Grid], xr.Dataset]  # completes a sweep in a folder
+    play: Callable[[Path, Fields], xr.Dataset]  # completes a sweep in a folder
 
-    def fields(self, name: str) -> dict[str, Any]:
+    def fields(self, name: str) -> Fields:
         """The keys of `experiments/NAME.toml`, with those of a quick run in their place."""
         return _read(name) | (_read("quick").get(name, {}) if self.quick else {})
 
-    def sweep(self, name: str, part: str = "", **changes: Any) -> xr.Dataset:
-        return self.play(self.folder / name / part, prepare(None, self.fields(name) | changes))
+    def sweep(self, name: str, part: str = "", **changes: object) -> xr.Dataset:
+        return self.play(self.folder / name / part, self.fields(name) | changes)
 
 
 def band_table(values: xr.DataArray, name: str) -> pd.DataFrame:
@@ -51,6 +51,6 @@ def band_table(values: xr.DataArray, name: str) -> pd.DataFrame:
     return table.assign(seeds=values.sizes["seed"], measure=name)
 
 
-def _read(name: str) -> dict[str, Any]:
+def _read(name: str) -> Fields:
     file = resources.files(__package__) / "experiments" / f"{name}.toml"
     return tomllib.loads(file.read_text("utf-8"))

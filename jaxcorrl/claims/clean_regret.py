@@ -7,12 +7,7 @@ from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, exponent, fit
-from jaxcorrl.figures.style import (
-    bands_note,
-    canvas,
-    curves,
-    figure_of,
-)
+from jaxcorrl.figures.style import bands_note, canvas, curves, figure_of
 
 CLAIM = "Without corruption, BARBAR-RL's regret is at most min(√T, PolicyGap), up to logarithms."
 _FITTED_SPAN = 1e4
@@ -29,7 +24,6 @@ def measure(lab: Lab) -> Finding:
     gaps, seeds = regrets["practical"].gap.values, regrets["practical"].sizes["seed"]
     data = pd.concat(band_table(x, "regret").assign(preset=name) for name, x in regrets.items())
     return Finding(
-        figure(data),
         data,
         [each for preset, regret in regrets.items() for each in fit_rule(preset, regret)],
         f"The fork at H = 2, with {len(gaps)} gaps from {gaps.min():g} to {gaps.max():g}; "

@@ -46,7 +46,6 @@ def measure(lab: Lab) -> Finding:
     )
     data = band_table(found.error.isnull(), "Fail rate").merge(more.to_dataframe().reset_index())
     return Finding(
-        figure(data),
         data,
         fit_rule(found),
         f"RiverSwim with S = 6, H = {HORIZON} and a small reward of 0.5; its 64 stationary "
@@ -108,7 +107,6 @@ def fit_rule(found: xr.Dataset) -> list[Fit]:
         fit(
             f"ESTALL: largest Fail rate at C^p = {found.budget[1].item():g}",
             own.isel(budget=1).isnull(),
-            lambda rates: rates.max("attack"),
             at_most=0.05,
         ),
     ]
@@ -117,7 +115,6 @@ def fit_rule(found: xr.Dataset) -> list[Fit]:
             fit(
                 f"{method}, {attack.lower()}: largest share with no Fail and an error over {words}",
                 (found.error > limit).sel({"method": method, "attack": attack}),
-                lambda rates: rates.max("budget"),
                 at_most=0.05 if method == "ESTALL" and words != "ε" else np.inf,
             )
             for method in found.method.values
@@ -129,7 +126,6 @@ def fit_rule(found: xr.Dataset) -> list[Fit]:
         fit(
             f"{method}: largest mean error above ε, as a multiple of C^p / n",
             needed.sel({"method": method}),
-            lambda means: means.max(("attack", "budget")),
         )
         for method in found.method.values
     ]

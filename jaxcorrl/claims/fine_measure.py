@@ -1,5 +1,6 @@
 """One budget spread over ever more episodes, and ever more budget spent on the same episodes."""
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
@@ -28,7 +29,6 @@ def measure(lab: Lab) -> Finding:
     ]
     data = pd.concat(tables, ignore_index=True)
     return Finding(
-        figure(data),
         data,
         [
             each
@@ -57,17 +57,24 @@ def fit_rule(attack: str, spread: xr.DataArray, deepened: xr.DataArray) -> list[
     def weaker_over_full(means: xr.DataArray) -> xr.DataArray:
         return ratio(means.isel(strength=slice(1, None)), means.isel(strength=0, drop=True))
 
-    def largest(means: xr.DataArray) -> xr.DataArray:
-        return weaker_over_full(means).max("strength", skipna=False)
-
-    def least(means: xr.DataArray) -> xr.DataArray:
-        return weaker_over_full(means).min("strength", skipna=False)
-
     per_unit, at_count = deepened / deepened.corruption, f"{attack}, fixed count:"
     return [
-        fit(f"{attack}, fixed budget: largest ratio of harm", spread, largest, at_most=FACTOR),
-        fit(f"{at_count} largest ratio of harm per unit", per_unit, largest, at_most=FACTOR),
-        fit(f"{at_count} least ratio of harm per unit", per_unit, least, at_least=1 / FACTOR),
+        fit(
+            f"{attack}, fixed budget: largest ratio of harm",
+            spread,
+            weaker_over_full,
+            at_most=FACTOR,
+        ),
+        fit(
+            f"{at_count} largest ratio of harm per unit", per_unit, weaker_over_full, at_most=FACTOR
+        ),
+        fit(
+            f"{at_count} least ratio of harm per unit",
+            per_unit,
+            weaker_over_full,
+            pick=np.min,
+            at_least=1 / FACTOR,
+        ),
     ]
 
 

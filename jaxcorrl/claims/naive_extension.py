@@ -6,14 +6,7 @@ from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, exponent, fit
-from jaxcorrl.figures.style import (
-    bands_note,
-    canvas,
-    curve,
-    curves,
-    figure_of,
-    line_styles,
-)
+from jaxcorrl.figures.style import bands_note, canvas, curve, curves, figure_of, line_styles
 
 CLAIM = (
     "BARBAR with every policy as an arm has a regret that grows with the number of policies. "
@@ -23,7 +16,7 @@ CLAIM = (
 
 def measure(lab: Lab) -> Finding:
     found = lab.sweep("naive-extension").isel(episode=-1)
-    # Two states and two actions, of which only one state can come first
+    # There are two states and two actions, and only one state can come first.
     found = found.assign_coords(policies=2 ** (2 * found.horizon - 1))
     rollouts = (found.rolled_out / found.epoch).sel(learner="barbar-rl")
     seeds, horizons = found.sizes["seed"], found.horizon.values
@@ -31,7 +24,6 @@ def measure(lab: Lab) -> Finding:
         [band_table(found.regret, "regret"), band_table(rollouts, "rollouts an epoch")]
     )
     return Finding(
-        figure(data),
         data,
         fit_rule(found.regret, rollouts),
         f"RiverSwim with S = 2, at H = {horizons[0]} to {horizons[-1]}, without corruption; "

@@ -1,7 +1,8 @@
 """The files that a claim's measurement is written to, and the report on its group."""
 
-import math
 from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -13,10 +14,10 @@ from jaxcorrl.claims.catalogue import CLAIMS, FIGURES, PUBLISHED
 from jaxcorrl.claims.claim import Finding, Lab
 from jaxcorrl.claims.verdicts import overall
 from jaxcorrl.figures.style import save
-from jaxcorrl.results.summary import as_csv
-from jaxcorrl.results.tables import Table, number
+from jaxcorrl.results.summary import FORMAT_VERSION, as_csv
+from jaxcorrl.results.tables import Table
+from jaxcorrl.results.text import estimate
 
-FORMAT_VERSION = 1
 WORK = "sweeps"
 _CLAIMS_PREFACE = """# The paper's claims, measured
 
@@ -26,40 +27,51 @@ Made by `jaxcorrl figures`. The claims are from the talk on BARBAR-RL (Chen, Du 
 it, and none of these attacks need be the worst. The bounds also hide logarithms and factors of S, A
 and H, and are for the theory's constants. So a verdict is about this implementation at these sizes.
 
-Each number has a 95% bootstrap interval over seeds. Its rule was fixed before the data were seen. A
-rule is *borne out* if the whole interval meets it, *not borne out* if none of it does, and
-otherwise *inconclusive*. A claim gets the worst verdict of its rules. *Extra regret* is the regret
-above that of a clean run.
+Each number has a 95% interval over seeds. That of a ratio or an exponent comes from the jackknife,
+which leaves out each seed in turn. *Extra regret* is the regret above that of a clean run.
+"""
+_CLAIMS_VERDICTS = """Each rule was fixed before the data were seen. It is *borne out* if the whole
+interval meets it, *not borne out* if none of it does, and otherwise *inconclusive*. A claim gets
+the worst verdict of its rules.
 """
 _PUBLISHED_PREFACE = """# Published results, reproduced
 
 Made by `jaxcorrl figures --published`. Each section plays another paper's set-up, with that paper's
-constants and none of our tuned ones.
-
-A published number is *borne out* if the whole 95% bootstrap interval of our mean lies within 25% of
-it, *not borne out* if none of it does, and otherwise *inconclusive*. The published number's own
-error is left out. A section gets its worst verdict, and a ± is a standard error.
+constants and none of our tuned ones. Each of our numbers has a 95% interval over seeds.
 """
+_PUBLISHED_VERDICTS = """A published number is *borne out* if the whole interval of our mean lies
+within 25% of it, *not borne out* if none of it does, and otherwise *inconclusive*. The published
+number's own error is left out. A section gets its worst verdict.
+"""
+_NO_VERDICT = "none, since this was a quick run"
+
+
+class _Report(NamedTuple):
+    preface: str
+    on_verdicts: str
+    claims: dict[str, ModuleType]
+
+
 _REPORTS = {
-    "report.md": (_CLAIMS_PREFACE, CLAIMS),
-    "published.md": (_PUBLISHED_PREFACE, PUBLISHED),
+    "report.md": _Report(_CLAIMS_PREFACE, _CLAIMS_VERDICTS, CLAIMS),
+    "published.md": _Report(_PUBLISHED_PREFACE, _PUBLISHED_VERDICTS, PUBLISHED),
 }
 
 
 def report_of(name: str) -> str:
     """The file that reports on a figure."""
-    return next(file for file, (_, group) in _REPORTS.items() if name in group)
+    return next(file for file, report in _REPORTS.items() if name in report.claims)
 
 
 def files_of(report: str) -> tuple[str, ...]:
     """A report, and all that may be written beside it."""
-    names = _REPORTS[report][1]
+    names = _REPORTS[report].claims
     return (report, *(f"{name}.{suffix}" for name in names for suffix in ("png", "pdf", "csv")))
 
 
 def is_begun(out: Path, report: str) -> bool:
     """Whether the folder holds work on a report's figures, so that their files are ours."""
-    names = tuple(_REPORTS[report][1])
+    names = tuple(_REPORTS[report].claims)
     work = (*(out / WORK).glob("*.md"), *(out / WORK).glob("*/*"))
     return any(path.name.startswith(names) for path in work)
 
@@ -68,11 +80,13 @@ def write_finding(out: Path, name: str, finding: Finding, lab: Lab) -> None:
     """The figure, its data, and the report with this claim's section made anew."""
     (out / WORK).mkdir(exist_ok=True)
     _write_text(out / WORK / f"{name}.md", section(name, finding, lab.quick))
-    _write_figure(out, name, finding.figure)
+    _write_figure(out, name, FIGURES[name].figure(finding.data))
     _write_text(out / f"{name}.csv", as_csv(finding.data.assign(format_version=FORMAT_VERSION)))
-    preface, group = _REPORTS[report_of(name)]
+    preface, on_verdicts, group = _REPORTS[report_of(name)]
     sections = (out / WORK / f"{each}.md" for each in group)
     texts = [path.read_text("utf-8") for path in sections if path.exists()]
+    if not all(_NO_VERDICT in text for text in texts):
+        texts.insert(0, on_verdicts)
     _write_text(out / report_of(name), "\n".join([preface, *texts]))
 
 
@@ -92,28 +106,21 @@ def redraw(out: Path, name: str) -> None:
     _write_figure(out, name, figure)
 
 
+def outcome(finding: Finding, quick: bool) -> str:
+    """A claim's verdict. A quick run has none, since it has fewer seeds and shorter runs."""
+    return _NO_VERDICT if quick else overall(finding.fits)
+
+
 def section(name: str, finding: Finding, quick: bool) -> str:
-    rows = [
-        (
-            fit.what,
-            fit.rule,
-            fit.verdict,
-            number(fit.value),
-            f"{number(fit.low)} to {number(fit.high)}"
-            if math.isfinite(fit.high - fit.low)
-            else "unbounded",
-        )
-        for fit in finding.fits
-    ]
-    table = Table(("Measure", "Rule", "Verdict", "Value", "95% interval"), rows, words=3)
-    warning = " This was a quick run, which is too small to settle anything." * quick
+    rows = [(x.what, x.rule, x.verdict, estimate(x.value, x.low, x.high)) for x in finding.fits]
+    table = finding.table or Table(("Measure", "Rule", "Verdict", "Value"), rows, words=3)
     parts = (
         f"## {name}",
         f"**Claim.** {FIGURES[name].CLAIM}",
         f"**Set-up.** {finding.setup}",
-        f"**Verdict: {overall(finding.fits)}.**{warning}",
+        f"**Verdict: {outcome(finding, quick)}.**",
         f"![{name}]({name}.png)",
-        (finding.table or table).markdown(),
+        (table.without("Verdict") if quick else table).markdown(),
         finding.remarks,
         f"The figure as [PDF]({name}.pdf), and its [data]({name}.csv).",
     )

@@ -7,12 +7,7 @@ from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit
-from jaxcorrl.figures.style import (
-    bands_note,
-    canvas,
-    curves,
-    figure_of,
-)
+from jaxcorrl.figures.style import bands_note, canvas, curves, figure_of
 
 CLAIM = (
     "The FTRL methods tolerate corrupted rewards. They are not promised to tolerate corrupted "
@@ -31,7 +26,6 @@ def measure(lab: Lab) -> Finding:
     seeds, length = regret.sizes["seed"], regret.episode.item()
     data = band_table(regret, "regret")
     return Finding(
-        figure(data),
         data,
         fit_rule(regret),
         "RiverSwim with S = 3 and H = 4; `flip` or `swap-actions` from the first episode until the "

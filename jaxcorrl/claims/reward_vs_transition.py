@@ -6,13 +6,7 @@ from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, exponent, fit
-from jaxcorrl.figures.style import (
-    bands_note,
-    canvas,
-    curves,
-    figure_of,
-    power_of_ten,
-)
+from jaxcorrl.figures.style import bands_note, canvas, curves, figure_of, power_of_ten
 
 CLAIM = "Corruption costs BARBAR-RL at most (1 + C^p)(C^p + C^r), up to logarithms."
 _NAMES = {"rewards": "$C^r$", "transitions": "$C^p$"}
@@ -26,7 +20,6 @@ def measure(lab: Lab) -> Finding:
     extra, seeds = regret - regret.sel(rewards=0, transitions=0, drop=True), regret.sizes["seed"]
     data = band_table(extra, "extra regret")
     return Finding(
-        figure(data),
         data,
         fit_rule(extra),
         f"RiverSwim with S = 3 and H = 4; `flip` and `swap-actions` from the first episode until "

@@ -1,15 +1,16 @@
-"""Fitted numbers with bootstrap intervals, and the verdicts that follow from them."""
+"""Fitted numbers with their intervals, and the verdicts that follow from them."""
 
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from jaxcorrl.results.intervals import Band, Limits, mean_and_band
+
 BORNE_OUT, NOT_BORNE_OUT, INCONCLUSIVE = "borne out", "not borne out", "inconclusive"
-RESAMPLES = 1000
+Statistic = Callable[[xr.DataArray], xr.DataArray]  # of the means over seeds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,25 +49,37 @@ def overall(fits: Sequence[Fit]) -> str:
 def fit(
     what: str,
     samples: xr.DataArray,
-    statistic: Callable[[xr.DataArray], Any] = lambda means: means,
-    **rule: float,
+    statistic: Statistic | None = None,
+    *,
+    pick: Callable[[np.ndarray], float] = np.max,
+    floor: float = -math.inf,
+    at_least: float = -math.inf,
+    at_most: float = math.inf,
 ) -> Fit:
-    """A statistic of the means over seeds, with a percentile bootstrap interval.
+    """The mean of samples over seeds, or a statistic of such means, with its 95% interval.
 
-    Cells share their seeds, so all are resampled together. `statistic` gets means with one more
-    dimension, `resample`, and must reduce all others. A resample for which it is NaN, such as the
-    logarithm of a negative mean, could lie anywhere, and widens the interval on both sides.
+    If that leaves several numbers, `pick` takes one, by default the largest. It does so for each
+    end of the intervals too, so a runner-up with a wide interval is not overlooked. `floor` is
+    the least that the statistic can be, such as 0 for a ratio of regrets.
     """
-    seeds = samples.sizes["seed"]
-    counts = np.random.default_rng(0).multinomial(seeds, np.full(seeds, 1 / seeds), RESAMPLES)
-    weights = xr.DataArray(np.vstack([np.ones(seeds), counts]) / seeds, dims=("resample", "seed"))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        value, *drawn = np.asarray(statistic(xr.dot(weights, samples.astype(float), dim="seed")))
-    low, high = (
-        np.quantile(np.where(np.isnan(drawn), unknown, drawn), share, method="nearest")
-        for unknown, share in ((-np.inf, 0.025), (np.inf, 0.975))
-    )
-    return Fit(what, float(value), float(low), float(high), **rule)
+    band = mean_and_band(samples) if statistic is None else _jackknife(samples, statistic)
+    value, low, high = (float(pick(each.values)) for each in band)
+    return Fit(what, value, max(low, floor), high, at_least, at_most)
+
+
+def _jackknife(samples: xr.DataArray, statistic: Statistic) -> Band:
+    """The interval of a statistic, as that of the mean of each seed's influence on it.
+
+    Cells share their seeds, so a seed is left out of all at once. Where the statistic has no value
+    at the low ends of the means, as a logarithm has none at 0, it could lie anywhere.
+    """
+    samples, seeds = samples.astype(float), samples.sizes["seed"]
+    means, lows, _ = mean_and_band(samples)
+    value, left_out = statistic(means), statistic(means + (means - samples) / (seeds - 1))
+    influences = (seeds - 1) * (left_out.mean("seed", skipna=False) - left_out)
+    _, low, high = mean_and_band(value + influences, Limits())
+    is_bounded = statistic(lows).notnull() & low.notnull()
+    return value, low.where(is_bounded, -np.inf), high.where(is_bounded, np.inf)
 
 
 def exponent(x: xr.DataArray, y: xr.DataArray) -> xr.DataArray:

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import functools
 import logging
 import os
 import sys
@@ -10,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Annotated
 
+import platformdirs
 import typer
 
 from jaxcorrl import __version__
@@ -27,7 +27,7 @@ app.command()(figures.figures)
 app.command()(check.check)
 
 _INTERRUPTED = 130
-_CACHE_WARNING = "Error reading persistent compilation cache entry"
+_CACHE_BYTES = 2**30
 
 
 @app.callback(invoke_without_command=True)
@@ -45,6 +45,7 @@ def about(
 
 def main() -> None:
     """Run the command. A fault that is not the program's gets one line, and no traceback."""
+    _cache_compilations()
     try:
         with _warnings_as_notes():
             status = app(standalone_mode=False)
@@ -58,7 +59,7 @@ def main() -> None:
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         advice = "; what was saved is kept, so make room and run the same command again"
-        status, message = 1, str(error) + advice * full
+        status, message = 1, f"{error}{advice if full else ''}"
     print(f"error: {' '.join(message.split())}", file=sys.stderr)
     sys.exit(status)
 
@@ -67,21 +68,16 @@ def main() -> None:
 def _warnings_as_notes() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("once", category=UserWarning)
-        warnings.filterwarnings("always", _CACHE_WARNING)
-        warnings.showwarning = functools.partial(_show_warning, set())
+        warnings.showwarning = lambda message, *_, **__: note(str(message))
         yield
 
 
-def _show_warning(shown: set[str], message: Warning | str, *_: object) -> None:
-    text = str(message)
-    if text.startswith(_CACHE_WARNING):
-        from jaxcorrl.cli.compilations import discard_damaged
-
-        if discard_damaged(text):
-            text = "a kept compilation was damaged, so it is replaced"
-    if text not in shown:
-        shown.add(text)
-        note(text)
+def _cache_compilations() -> None:
+    """Let later commands, and local workers, reuse programs. JAX reads this as it is imported."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = platformdirs.user_cache_dir("jaxcorrl")
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 
 
 def _exit_now(status: int) -> None:

@@ -35,23 +35,19 @@ def attack(
     import jax
 
     from jaxcorrl.base.files import write_whole
-    from jaxcorrl.cli.compilations import keep_compilations
     from jaxcorrl.figures.attack import attack_figure
     from jaxcorrl.results.summary import as_csv
     from jaxcorrl.search.search import check_search, search
-    from jaxcorrl.sweeps import folder
-    from jaxcorrl.sweeps.experiment import DEMONSTRATION
-    from jaxcorrl.sweeps.locking import locked
+    from jaxcorrl.sweeps.experiment import DEMONSTRATION, parse_value
     from jaxcorrl.sweeps.progress import progress_bars
+    from jaxcorrl.sweeps.store import locked, refuse_existing
     from jaxcorrl.sweeps.sweep import prepare
-    from jaxcorrl.sweeps.syntax import parse_value
 
-    keep_compilations()
     fields = {"mdp": mdp, "horizon": horizon, "learners": [learner], "episodes": episodes}
     if mdp is None:
         fields |= {"mdp": DEMONSTRATION["mdp"], "horizon": horizon or DEMONSTRATION["horizon"]}  # type: ignore[dict-item]
     grid = prepare(None, fields | {"seed": seed})
-    (model, victim, _), length = grid.cells[0].players, grid.experiment.episodes
+    (model, victim, _), length = grid.cells[grid.points[0]].players, grid.experiment.episodes
     otherwise = "0" if reward_budget or transition_budget else "100"
     typed = {
         "reward_budget": reward_budget or otherwise,
@@ -63,12 +59,12 @@ def attack(
     budgets = sizes["reward_budget"], sizes["transition_budget"]
     check_search(model, victim, length, budgets, sizes["steps"], sizes["seeds"])
     title = (
-        f"{learner} on {grid.labels['mdp']}, H = {model.horizon}; {length:,} episodes; "
+        f"{learner} on {grid.labels['mdp'][0]}, H = {model.horizon}; {length:,} episodes; "
         f"budgets C^r = {budgets[0]:g} and C^p = {budgets[1]:g}"
     )
 
     with on_interrupt("Stopped. A search keeps nothing until it ends."), locked(out):
-        folder.refuse_existing(out, () if overwrite else FILES)
+        refuse_existing(out, () if overwrite else FILES)
         say(title)
         with progress_bars() as bars:
             tasks: dict[str, Any] = {"ranking": bars.add_task("ranking", total=1)}
@@ -92,24 +88,31 @@ def _summarise(found: "Found") -> "pd.DataFrame":
     import pandas as pd
     import xarray as xr
 
-    from jaxcorrl.results.summary import FORMAT_VERSION, mean_and_band
+    from jaxcorrl.results.cautions import could_miss
+    from jaxcorrl.results.intervals import Limits, mean_and_band
+    from jaxcorrl.results.summary import FORMAT_VERSION
 
     regrets = xr.DataArray(list(found.regrets.values()), dims=("adversary", "seed"))
-    mean, low, high = mean_and_band(regrets)
+    mean, low, high = mean_and_band(regrets, Limits(low=0))
     columns = {"regret_mean": mean, "regret_low": low, "regret_high": high}
     table = pd.DataFrame(
         {"adversary": list(found.regrets), "seeds": regrets.sizes["seed"]} | columns
     )
-    return table.assign(format_version=FORMAT_VERSION).sort_values("regret_mean", ascending=False)
+    table = table.assign(format_version=FORMAT_VERSION, could_miss=could_miss(regrets.shape[1]))
+    return table.sort_values("regret_mean", ascending=False)
 
 
 def _print_summary(summary: "pd.DataFrame", found: "Found") -> None:
-    from jaxcorrl.results.tables import number
+    from jaxcorrl.results.text import estimate, percent
 
     rows = [
-        (row.adversary, number(row.regret_mean), number(row.regret_high - row.regret_mean))
+        (
+            row.adversary,
+            estimate(row.regret_mean, row.regret_low, row.regret_high),
+            percent(row.could_miss),
+        )
         for row in summary.itertuples()
     ]
-    print_table(("attack", "regret on fresh seeds", "± (95%)"), rows, words=1)
+    print_table(("attack", "regret on fresh seeds", "could miss"), rows, words=1)
     if not found.improved:
         say(f"The search did not beat {found.best_rival}, so that is the attack saved.")

@@ -24,13 +24,15 @@ def check(
     began = time.monotonic()
     from jaxcorrl.base import checks
     from jaxcorrl.base.files import write_whole
+    from jaxcorrl.base.machines import refuse_tpu_slice
     from jaxcorrl.checkup import report
     from jaxcorrl.checkup.findings import STEPS, Finding
     from jaxcorrl.checkup.supervising import run_steps
-    from jaxcorrl.sweeps.syntax import parse_value
+    from jaxcorrl.sweeps.experiment import parse_value
 
     asked = {checks.one_of("step", x.lower().replace("_", "-"), STEPS) for x in names or STEPS}
     seconds = 60 * checks.number("minutes", parse_value("minutes", minutes), 0, 1440, strict=True)
+    refuse_tpu_slice()
     if out.is_dir():
         raise InputError(f"{out} is a folder; give --out the name of a file")
     if out.exists() and not overwrite:

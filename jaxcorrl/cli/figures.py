@@ -1,7 +1,7 @@
 """`jaxcorrl figures`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,12 +11,10 @@ from jaxcorrl.cli.terminal import on_interrupt, option, say
 if TYPE_CHECKING:
     import xarray as xr
 
-    from jaxcorrl.sweeps.grid import Grid
-
 
 def figures(
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...")] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Few seeds, and a small league.")] = False,
+    quick: Annotated[bool, typer.Option("--quick", help="A small trial, with no verdict.")] = False,
     out: Annotated[Path, option("DIR", "Where to write.")] = Path("figures"),
     overwrite: Overwrite = False,
     workers: Workers = None,
@@ -39,9 +37,10 @@ def figures(
     from jaxcorrl.claims import report
     from jaxcorrl.claims.catalogue import CLAIMS, FIGURES, PUBLISHED
     from jaxcorrl.claims.claim import Lab
-    from jaxcorrl.claims.verdicts import overall
-    from jaxcorrl.cli import compilations, playing
-    from jaxcorrl.sweeps import folder, locking
+    from jaxcorrl.cli import playing
+    from jaxcorrl.sweeps.progress import ProgressBars
+    from jaxcorrl.sweeps.store import Store, locked, refuse_existing
+    from jaxcorrl.sweeps.sweep import complete, prepare
 
     asked = [*(names or ()), *(PUBLISHED if published else ())] or list(CLAIMS)
     chosen = [checks.one_of("figure", x.lower().replace("_", "-"), FIGURES) for x in asked]
@@ -51,20 +50,19 @@ def figures(
             say(f"Drew {out / name}.png and .pdf")
         return
     reports = list(dict.fromkeys(map(report.report_of, chosen)))
-    compilations.keep_compilations()
     with (
         on_interrupt(playing.STOPPED),
         playing.pool_opener(workers, scheduler) as open_pool,
-        locking.locked(out),
+        locked(out),
     ):
         for each in reports:
             if not (overwrite or report.is_begun(out, each)):
-                folder.refuse_existing(out, report.files_of(each))
+                refuse_existing(out, report.files_of(each))
 
-        def play(place: Path, grid: "Grid") -> "xr.Dataset":
-            with locking.locked(place):
-                earlier = folder.earlier_results(place, grid, overwrite)
-                return playing.play(place, grid, earlier, open_pool)
+        def play(place: Path, fields: dict[str, Any]) -> "xr.Dataset":
+            grid = prepare(None, fields, store=(store := Store(place, overwrite)))
+            with store.locked():
+                return complete(grid, store, open_pool, ProgressBars())
 
         # Quick sweeps are kept apart, so that a full run can follow a quick one in one folder.
         lab = Lab(out / report.WORK / ("quick" if quick else "full"), quick, play)
@@ -72,6 +70,6 @@ def figures(
             say(f"Measuring {name}")
             finding = FIGURES[name].measure(lab)
             report.write_finding(out, name, finding, lab)
-            say(f"{name}: {overall(finding.fits)}")
+            say(f"Verdict on {name}: {report.outcome(finding, quick)}")
     for each in reports:
         say(f"Wrote {out / each}, with the figures beside it")

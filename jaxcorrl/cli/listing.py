@@ -8,7 +8,7 @@ from rich.table import Column, Table
 
 from jaxcorrl.cli.terminal import console
 
-_REWARDS = "bernoulli=false\nreward_range=none\nnoise=0\nrandom_rewards=false"
+_REWARDS = "bernoulli=false\nreward_range=none\nnoise=0\nrandom_rewards=none"
 _FILES = "horizon\nstart=none\norder=sas\nallowed=none\nby_step=none"
 _OTHERS = {
     "MDP": [
@@ -28,7 +28,7 @@ _OTHERS = {
 
 def list_names() -> None:
     """Show every MDP, learner and adversary, with its parameters and their defaults."""
-    from jaxcorrl.sweeps.catalogue import CATALOGUES
+    from jaxcorrl.sweeps.names import CATALOGUES
 
     for kind, catalogue in CATALOGUES.items():
         table = Table(Column(kind, no_wrap=True), "what it is", "parameters", box=box.SIMPLE_HEAD)
@@ -41,10 +41,11 @@ def list_names() -> None:
 
 
 def _parameters(factory: Callable) -> list[str]:
-    from jaxcorrl.sweeps.names import defaults
+    from jaxcorrl.learners.presets import Presets
+    from jaxcorrl.sweeps.names import defaults_of
 
-    shown = defaults(factory)
-    if hasattr(factory, "constants"):
+    shown = defaults_of(factory)
+    if isinstance(factory, type) and issubclass(factory, Presets):
         practical = factory()
         shown |= {key: getattr(practical, key) for key, value in shown.items() if value is None}
     return [

@@ -1,12 +1,13 @@
 """`jaxcorrl plot` and `jaxcorrl table`."""
 
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.cli.terminal import note, option, say
+from jaxcorrl.cli.terminal import console, note, option, print_table, say
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -40,7 +41,8 @@ def plot(
 
     suffix = out.suffix[1:] if out else "png"
     kind = checks.one_of("format", (kind or suffix).lower(), style.FORMATS)
-    values = selection.variable_of(_selected(folder, where), y)
+    results = _selected(folder, where)
+    values = selection.variable_of(results, y)
     axis = selection.axis_named(values, x)
     if out is None:
         name = y if axis == "episode" else f"{y}-by-{axis}"
@@ -48,7 +50,7 @@ def plot(
     if width is None:
         has_panels = set(selection.other_axes(values, [axis])) - {"learner", "episode"}
         width = style.PAGE if has_panels else style.COLUMN
-    figure = plot(values, axis, quantiles=quantiles, log=log, title=title, width=width)
+    figure = plot(results, axis, y, quantiles=quantiles, log=log, title=title, width=width)
     style.save(figure, out, kind)
     say(f"Wrote {out}")
 
@@ -60,18 +62,42 @@ def table(
 ) -> None:
     """Print each cell's final regret and its worst seed, from saved results."""
     from jaxcorrl.base import checks
-    from jaxcorrl.cli.terminal import print_table
-    from jaxcorrl.results.summary import cautions, summarise
+    from jaxcorrl.results.cautions import cautions
+    from jaxcorrl.results.frames import Frame
+    from jaxcorrl.results.summary import legend, summarise
     from jaxcorrl.results.tables import readable
 
     kind = checks.one_of("format", kind.lower(), ("markdown", "latex", "text"))
-    summary = summarise(_selected(folder, where))
-    rows = readable(summary)
+    results = _selected(folder, where)
     if kind == "text":
-        print_table(rows.headings, rows.rows, rows.words)
+        print_summary(results)
+        return
+    summary = summarise(results)
+    shown = readable(summary)
+    if kind == "markdown":
+        print(shown.markdown())
     else:
-        print(rows.latex() if kind == "latex" else rows.markdown())
-    for caution in cautions(summary):
+        sides = "l" * shown.words + "r" * (len(shown.headings) - shown.words)
+        frame = Frame(shown.rows, columns=shown.headings)
+        print(frame.to_latex(index=False, column_format=sides), end="")
+    for remark in (legend(summary), *cautions(results)):
+        note(remark)
+
+
+def print_summary(results: "xr.Dataset", most_rows: int | None = None) -> None:
+    """The table of a sweep in the terminal, with what its reader must know."""
+    from jaxcorrl.results.cautions import cautions
+    from jaxcorrl.results.summary import legend, summarise
+    from jaxcorrl.results.tables import readable
+
+    summary = summarise(results)
+    # A terminal is narrow. The legend says what could be missed, and summary.csv has the engine.
+    shown = readable(summary[:most_rows]).without("could miss").without("engine")
+    print_table(shown.headings, shown.rows, shown.words)
+    if len(shown.rows) < len(summary):
+        say(f"These are {len(shown.rows)} of {len(summary):,} rows; `jaxcorrl table` prints all.")
+    say(textwrap.fill(legend(summary), console.width))
+    for caution in cautions(results):
         note(caution)
 
 

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from jaxcorrl.cli.terminal import note, on_interrupt, option, print_table, say
+from jaxcorrl.cli.reports import print_summary
+from jaxcorrl.cli.terminal import on_interrupt, option, print_table, say
 
 if TYPE_CHECKING:
-    import xarray as xr
-
     from jaxcorrl.sweeps.grid import Grid
 
 Workers = Annotated[
@@ -47,10 +46,12 @@ def run(
     Otherwise the defaults are ucbvi and barbar-rl-cover, no attack, and 10,000 episodes.
     """
     with on_interrupt("Stopped before any work."):
-        from jaxcorrl.cli import compilations, playing
-        from jaxcorrl.sweeps import folder, locking, machines
+        from jaxcorrl.base import machines
+        from jaxcorrl.cli import playing
         from jaxcorrl.sweeps.experiment import DEMONSTRATION
-        from jaxcorrl.sweeps.sweep import is_finished, prepare
+        from jaxcorrl.sweeps.progress import ProgressBars
+        from jaxcorrl.sweeps.store import FILES, Store
+        from jaxcorrl.sweeps.sweep import complete, prepare
 
         given: dict[str, Any] = {
             "mdp": _one_or_list(mdp),
@@ -66,24 +67,23 @@ def run(
         fields = {name: value for name, value in given.items() if value is not None}
         if (workers or scheduler) and not dry_run:
             machines.stay_on_the_cpu()  # before the models are built
-        compilations.keep_compilations()
-        grid = prepare(file, fields if file or mdp else DEMONSTRATION | fields)
+        store = Store(out, overwrite)
+        grid = prepare(file, fields if file or mdp else DEMONSTRATION | fields, store=store)
     if dry_run:
         _print_plan(grid)
         return
     with (
         on_interrupt(playing.STOPPED),
         playing.pool_opener(workers, scheduler) as open_pool,
-        locking.locked(out),
+        store.locked(),
     ):
-        earlier = folder.earlier_results(out, grid, overwrite)
         say(_heading(grid))
-        dataset = playing.play(out, grid, earlier, open_pool)
-    _print_summary(dataset, out)
-    if is_finished(grid, earlier):
-        say(f"{out} already holds this experiment, finished. Raise --seeds to add to it.")
+        dataset = complete(grid, store, open_pool, ProgressBars())
+    print_summary(dataset, most_rows=_MOST_ROWS)
+    if store.has_committed:
+        say(f"Wrote {', '.join(FILES)} to {out}")
     else:
-        say(f"Wrote {', '.join(folder.FILES)} to {out}")
+        say(f"{out} already holds this experiment, finished. Add seeds or learners to extend it.")
 
 
 def _one_or_list(names: Names) -> str | Names:
@@ -91,10 +91,10 @@ def _one_or_list(names: Names) -> str | Names:
 
 
 def _heading(grid: "Grid") -> str:
-    experiment, (mdp, adversary) = grid.experiment, (grid.labels["mdp"], grid.labels["adversary"])
-    horizons = sorted({cell.players.mdp.horizon for cell in grid.cells})
-    place = mdp if isinstance(mdp, str) else f"{len(mdp)} MDPs"
-    foe = f"adversary {adversary}" if isinstance(adversary, str) else f"{len(adversary)} attacks"
+    experiment, mdps, attacks = grid.experiment, grid.labels["mdp"], grid.labels["adversary"]
+    horizons = sorted({cell.players.mdp.horizon for cell in grid.cells.values()})
+    place = mdps[0] if len(mdps) == 1 else f"{len(mdps)} MDPs"
+    foe = f"adversary {attacks[0]}" if len(attacks) == 1 else f"{len(attacks)} attacks"
     return (
         f"{place}, H = {', '.join(map(str, horizons))}; {foe}; "
         f"{experiment.episodes:,} episodes; {experiment.seeds:,} seeds"
@@ -106,41 +106,29 @@ def _print_plan(grid: "Grid") -> None:
 
     from rich.filesize import decimal
 
-    from jaxcorrl.sweeps import gathering, pools
-    from jaxcorrl.sweeps.planning import Planner
-    from jaxcorrl.sweeps.watching import Watcher
+    from jaxcorrl.sweeps.batching import Work
+    from jaxcorrl.sweeps.dataset import dataset_bytes, variables_of
+    from jaxcorrl.sweeps.pools import LocalPool
+    from jaxcorrl.sweeps.sweep import plan
 
-    planner, most, count = Planner(grid, None, Watcher()), 0, 0
     shown: dict[str, list[str]] = {}
-    with pools.local_pool() as pool:
-        for tiler, batches in planner.plan(pool, 0, {}).items():
-            most, count = max(most, tiler.largest_need), count + len(batches)
+    needs = []
+    with LocalPool() as pool:
+        works = [Work(cell) for cell in grid.cells.values()]
+        for batcher, batches in plan(grid, works, pool, save=lambda tile: None):
             for batch in batches:
-                need = tiler.need(planner.cells[batch.tiles[0].cell], batch.shape)
-                figures = [f"{batch.shape.seeds:,}", decimal(need)]
+                needs.append(batcher.needs[batch.signature, batch.shape])
+                figures = [f"{batch.shape.seeds_per_device:,}", decimal(needs[-1])]
                 shown |= {tile.cell: figures for tile in batch.tiles}
     rows = [
-        [*map(str, point), cell.signature.engine, *shown[cell.key]]
-        for point, cell in zip(itertools.product(*grid.axes.values()), grid.points, strict=True)
+        [*map(str, point), grid.cells[key].signature.engine, *shown[key]]
+        for point, key in zip(itertools.product(*grid.axes.values()), grid.points, strict=True)
     ]
     say(_heading(grid))
     print_table([*grid.axes, "engine", "seeds at once", "memory"], rows, len(grid.axes) + 1)
-    stored = gathering.result_bytes(grid, gathering.layout(grid))
+    programs = {cell.signature for cell in grid.cells.values()}
     say(
-        f"Cells: {len(grid.cells):,}. Compilations: {len({c.signature for c in grid.cells})}. "
-        f"Batches: {count:,}. Memory: {decimal(stored)} for the results, and "
-        f"up to {decimal(most)} on each core or device, beside some 600 MB for JAX."
+        f"Cells: {len(grid.cells):,}. Compilations: {len(programs)}. Batches: {len(needs):,}. "
+        f"Memory: {decimal(dataset_bytes(grid, variables_of(grid)))} for the results, and "
+        f"up to {decimal(max(needs))} on each core or device, beside some 600 MB for JAX."
     )
-
-
-def _print_summary(dataset: "xr.Dataset", out: Path) -> None:
-    from jaxcorrl.results.summary import cautions, summarise
-    from jaxcorrl.results.tables import readable
-
-    summary = summarise(dataset)
-    table = readable(summary)
-    print_table(table.headings, table.rows[:_MOST_ROWS], table.words)
-    if len(summary) > _MOST_ROWS:
-        say(f"These are {_MOST_ROWS} of {len(summary):,} rows; see them all: jaxcorrl table {out}")
-    for caution in cautions(summary):
-        note(caution)

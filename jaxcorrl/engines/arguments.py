@@ -1,13 +1,16 @@
 """Checking a caller's key, model and players, and bringing them into the engines' form."""
 
-from typing import Any
+import functools
+from typing import Any, NoReturn, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxcorrl.attacks import NoAdversary
-from jaxcorrl.attacks.budget import target_shapes
+from jaxcorrl.attacks.budget.totals import unlimited
+from jaxcorrl.attacks.budget.worst import target_shapes
 from jaxcorrl.attacks.contract import MEASURES, Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
@@ -16,8 +19,14 @@ from jaxcorrl.numerics.sampling import as_key, stream_of
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.spec import Spec
 
+AnyLearner = Learner | PhasedLearner
+LearnerState = Any  # a pytree of arrays, in the form that each learner chooses
+Tree = TypeVar("Tree")
 
-def without_derivatives(tree: Any) -> Any:
+MAX_ENTRIES = 2**28  # of a table that a run makes several of, a gibibyte each
+
+
+def without_derivatives(tree: Tree) -> Tree:
     """The same arrays, which now refuse to be differentiated."""
     return jax.tree.map(lambda leaf: _opaque(leaf) if checks.is_traced(leaf) else leaf, tree)
 
@@ -28,7 +37,7 @@ def _opaque(leaf: Array) -> Array:
 
 
 @_opaque.defjvp
-def _refuse_derivative(primals: Any, tangents: Any) -> Any:
+def _refuse_derivative(primals: tuple, tangents: tuple) -> NoReturn:
     raise InputError(
         "a run cannot be differentiated, since its draws and policies are discrete; "
         "jaxcorrl.evaluate, occupancy and optimal_value can, in the model's arrays and a "
@@ -37,7 +46,7 @@ def _refuse_derivative(primals: Any, tangents: Any) -> Any:
     )
 
 
-def check_key(key: Any) -> Array:
+def check_key(key: Array) -> Array:
     """Refuse anything but one JAX key."""
     dtype = getattr(key, "dtype", None)
     typed = dtype is not None and jnp.issubdtype(dtype, jax.dtypes.prng_key)
@@ -46,12 +55,18 @@ def check_key(key: Any) -> Array:
     return key
 
 
-def check_players(mdp: MDP, learner: Any, adversary: Adversary | None, episodes: int) -> Adversary:
+def check_players(
+    mdp: MDP, learner: AnyLearner, adversary: Adversary | None, episodes: int
+) -> Adversary:
     """Refuse a model, learner or adversary that cannot take part, and fill in the adversary."""
     _check_model(mdp)
     check_class("learner", learner, Learner, PhasedLearner)
     learner.check(Spec.of(mdp, episodes))
-    return check_adversary(mdp, adversary)
+    adversary = check_adversary(mdp, adversary)
+    if not checks.is_traced(adversary):
+        refuse = functools.partial(_require_budgets, mdp, learner, adversary)
+        jax.eval_shape(lambda table: learner.fill_known(table, mdp.horizon, refuse), mdp.table)
+    return adversary
 
 
 def check_adversary(mdp: MDP, adversary: Adversary | None) -> Adversary:
@@ -69,9 +84,41 @@ def _check_model(mdp: MDP) -> None:
     check_class("mdp", mdp, MDP)
     if mdp.start.ndim != 1:
         raise InputError("mdp must be one MDP; use jax.vmap for a stack of them")
+    if (entries := mdp.horizon * mdp.num_states * mdp.num_actions) > MAX_ENTRIES:
+        raise InputError(
+            f"a run keeps tables [H, S, A] in memory, which would have {entries:,} entries, over "
+            f"the limit of {MAX_ENTRIES:,}; use a shorter horizon or a smaller mdp"
+        )
 
 
-def check_class(name: str, value: Any, *kinds: type) -> None:
+def _require_budgets(mdp: MDP, learner: AnyLearner, adversary: Adversary) -> Array:
+    """It stands for `most_corruption`, in a trial of the learner's `fill_known`."""
+    names = np.array(["reward_budget", "transition_budget"])
+    if lacking := " and a ".join(names[unlimited(mdp, adversary)]):
+        raise InputError(
+            f"{type(learner).__name__} is told the budget of the attack, and "
+            f"{type(adversary).__name__} has none; give the attack a {lacking}, or give the "
+            "learner a number, as in budget=100"
+        )
+    return jnp.zeros(2)
+
+
+def check_was_played(adversary: Adversary, reward_cost: Array, transition_cost: Array) -> None:
+    """Refuse an attack whose cost has come out as NaN. Under a trace, the regret is NaN instead."""
+    if checks.is_traced((reward_cost, transition_cost)):
+        return
+    for cost, what, rule in (
+        (reward_cost, "rewards", "means must be in [0, 1], the scale of MDP.rescale"),
+        (transition_cost, "transitions", "rows must be distributions within its reach"),
+    ):
+        if np.isnan(np.asarray(cost)).any():
+            raise InputError(
+                f"{type(adversary).__name__} asked for {what} that cannot be played: {rule}, "
+                "strengths in [0, 1], and a step's reward finite and its next state in the model"
+            )
+
+
+def check_class(name: str, value: object, *kinds: type) -> None:
     if not isinstance(value, kinds):
         classes = " or ".join(f"jaxcorrl.{kind.__name__}" for kind in kinds)
         raise InputError(f"{name} must be an instance of {classes}, got {value!r:.80}")
@@ -81,7 +128,7 @@ def check_class(name: str, value: Any, *kinds: type) -> None:
             raise InputError(f"{field} is text, so declare it with jaxcorrl.static()")
 
 
-def with_strong_types(state: Any) -> Any:
+def with_strong_types(state: Tree) -> Tree:
     """A Python number in a state would change type after one episode, and compile twice."""
     return jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(jnp.asarray(leaf).dtype), state)
 

@@ -12,7 +12,7 @@ from jaxcorrl.tabular.corruption import Corruption, blend
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.mdp import MDP, on_unit_scale, unit_outcomes, unit_rewards
 from jaxcorrl.tabular.outcomes import payouts
-from jaxcorrl.tabular.transitions import add_moves, arrivals_of, take_pairs, weights_of
+from jaxcorrl.tabular.transitions import add_moves, table_of, take_pairs, weights_of
 
 _ROWS_AT_ONCE = 32  # slots times states; most slots of a mixture are usually unused
 _FEW_STARTS = 40
@@ -41,7 +41,9 @@ def add_episodes(
         group_stream = random_bits(stream, end, 2)
 
         def cells(visited: Visited) -> tuple[Array, ...]:
-            index = (mixture.slots[entries][:, None],) * by_slot + visited[not mdp.by_step :]
+            index: tuple[Array, ...] = visited if mdp.by_step else visited[1:]
+            if by_slot:
+                index = mixture.slots[entries][:, None], *index
             return tuple(jnp.broadcast_arrays(*index))
 
         def move(carry: tuple, inputs: tuple[Array, Array]) -> tuple[tuple, tuple]:
@@ -53,7 +55,7 @@ def add_episodes(
             paid = mdp.outcomes and _paid_by_outcome(
                 words[2:], mdp, corruption, visited, rows, moved
             )
-            return (arrivals_of(mdp.table, inputs[1], moved), transitions), (present, paid)
+            return (table_of(mdp.table).arrivals_of(inputs[1], moved), transitions), (present, paid)
 
         first = _first_states(random_bits(group_stream, horizon, 2), mdp, episodes)
         (_, transitions), (visits, paid) = lax.scan(
@@ -100,7 +102,7 @@ def _corrupted(
 
 def _rows(mdp: MDP, corruption: Corruption, visited: Visited) -> Array:
     """The episode's transitions from the visited pairs, [..., W]."""
-    target, strength = corruption.transitions, corruption.transition_strength
+    target, strength = corruption.weights, corruption.transition_strength
     return _corrupted(weights_of(mdp.table), target, strength, 3, visited)
 
 

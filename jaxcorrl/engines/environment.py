@@ -5,10 +5,11 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxcorrl.attacks import budget
+from jaxcorrl.attacks.budget.ledger import total_spent
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
@@ -16,13 +17,15 @@ from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.engines.arguments import (
     check_adversary,
     check_key,
+    check_was_played,
     in_working_precision,
     stream_from,
     with_strong_types,
     without_derivatives,
 )
 from jaxcorrl.engines.batching import in_layout
-from jaxcorrl.engines.episodes import Standing, episode_bits, play_against, words_needed
+from jaxcorrl.engines.behaviour import Code
+from jaxcorrl.engines.episode import EpisodeState, episode_bits, play_against, words_needed
 from jaxcorrl.engines.players import Move
 from jaxcorrl.engines.scan import MAX_STEPS
 from jaxcorrl.engines.task import Task, slots_of
@@ -34,34 +37,37 @@ from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
 from jaxcorrl.tabular.successors import Shared
 
+_ANY_STREAM = np.zeros(2, np.uint32)
+
 
 class EnvironmentState(Pytree):
     """One seed's run so far. Its numbers are cumulative, as those of a `Run` are."""
 
     reward_corruption: Array  # [], C^r
     transition_corruption: Array  # [], C^p
-    _standing: Standing
-    _task: Task | None  # the seed's own, if the attack draws its schedule or its reach
+    _run: EpisodeState
+    _task: Task | None  # the seed's own, if the attack draws part of it or has changed
+    _code: Code = static()  # the user's, when the run began
 
     @property
     def episodes(self) -> Array:
         """int32 [], how many have been played."""
-        return self._standing.episode
+        return self._run.episode
 
     @property
     def regret(self) -> Array:
         """[], exact, in the clean MDP and the user's reward units."""
-        return self._standing.regret.total
+        return self._run.regret.total
 
     @property
     def corrupted_episodes(self) -> Array:
         """int32 []."""
-        return self._standing.corrupted
+        return self._run.corrupted
 
     @property
     def on_target(self) -> Array | None:
         """[], the episodes that followed the attack's target, if it has one."""
-        return self._standing.followed
+        return self._run.followed
 
 
 class Environment(Pytree):
@@ -78,14 +84,15 @@ class Environment(Pytree):
     adversary: Adversary | None = None
     _task: Task = dataclasses.field(init=False, repr=False)
     _differs_by_seed: bool = static(init=False)
+    _code: Code = static(init=False)  # the user's, when the task was made
 
     def __post_init__(self) -> None:
         adversary = check_adversary(self.mdp, self.adversary)
         task_of = functools.partial(_task_of, *without_derivatives((self.mdp, adversary)))
-        stream = jnp.zeros(2, jnp.uint32)
-        self._set(
-            adversary=adversary, _task=task_of(stream), _differs_by_seed=depends_on(task_of, stream)
-        )
+        code = Code.of(self.mdp, None, adversary, 1)
+        with code.in_force():
+            task, differs = task_of(_ANY_STREAM), depends_on(task_of, _ANY_STREAM)
+        self._set(adversary=adversary, _task=task, _differs_by_seed=differs, _code=code)
 
     def spec(self, episodes: float) -> Spec:
         """What a learner's `init` is told, for a run of a planned length.
@@ -98,7 +105,9 @@ class Environment(Pytree):
 
     def init(self, key: Array) -> EnvironmentState:
         """The state before the first episode. It carries all the randomness of the run."""
-        return _init(self, check_key(key))
+        code = Code.of(self.mdp, None, self.adversary, 1)
+        with code.in_force():
+            return _init(self, check_key(key), code)
 
     def play(
         self, state: EnvironmentState, policy: ArrayLike
@@ -116,30 +125,39 @@ class Environment(Pytree):
             policy = jnp.asarray(policy)
             if not jnp.issubdtype(policy.dtype, jnp.integer):
                 raise InputError(f"policy must hold integers, got {policy.dtype}")
-        return _play(self, state, check_policy(self.mdp, policy))
+        with state._code.in_force():
+            state, trajectory = _play(self, state, check_policy(self.mdp, policy))
+        check_was_played(self._task.adversary, state.reward_corruption, state.transition_corruption)
+        return state, trajectory
 
     @functools.cached_property
     def _slots(self) -> Shared | None:
-        """Those in a learner's state outlive any trace, so they cannot be traced."""
-        if self._differs_by_seed or checks.is_traced(self._task.mdp):
+        """The slots of a learner's counts. They outlive any trace, so they cannot be traced."""
+        if checks.is_traced(self._task.mdp):
             return None
+        with self._code.in_force():
+            task_of = functools.partial(_task_of, self.mdp, self._task.adversary)
+            if self._differs_by_seed and depends_on(lambda x: task_of(x).mdp, _ANY_STREAM):
+                return None
         return slots_of(self._task.mdp)
 
 
-def opened(environment: Environment, state: EnvironmentState) -> tuple[Task, Standing]:
+def code_of(state: EnvironmentState) -> Code:
+    return state._code
+
+
+def task_and_run(environment: Environment, state: EnvironmentState) -> tuple[Task, EpisodeState]:
     """A seed's run as the engine's own code takes it."""
-    return state._task or environment._task, state._standing
+    return state._task or environment._task, state._run
 
 
-def closed(state: EnvironmentState, task: Task, standing: Standing) -> EnvironmentState:
-    """The state after the episode that `standing` has just booked."""
+def moved_on(state: EnvironmentState, task: Task, run: EpisodeState) -> EnvironmentState:
+    """The state after the episode that `run` has just recorded."""
+    spent = total_spent(task.adversary, run.ledger.total, task.gaps.dtype)
     # Past this the clock would wrap, and the draws repeat. Traced code cannot raise.
-    regret = jnp.where(standing.episode < MAX_STEPS, standing.regret.total, jnp.nan)
-    standing = standing.replace(
-        episode=standing.episode + 1, regret=standing.regret.replace(total=regret)
-    )
-    spent = budget.spent(task.adversary, standing.ledger.total, task.gaps.dtype)
-    return EnvironmentState(spent[0], spent[1], standing, state._task)
+    regret = jnp.where(run.episode < MAX_STEPS, task.reported(run.regret.total, spent), jnp.nan)
+    run = run.replace(episode=run.episode + 1, regret=run.regret.replace(total=regret))
+    return state.replace(reward_corruption=spent[0], transition_corruption=spent[1], _run=run)
 
 
 @jax.jit
@@ -147,22 +165,23 @@ def _task_of(mdp: MDP, adversary: Adversary, stream: Array) -> Task:
     return Task.of(stream, in_working_precision(mdp), None, adversary)
 
 
-@jax.jit
-def _init(environment: Environment, key: Array) -> EnvironmentState:
+@functools.partial(jax.jit, static_argnames="code")
+def _init(environment: Environment, key: Array, code: Code) -> EnvironmentState:
     stream, adversary = stream_from(key), environment._task.adversary
-    task = _task_of(environment.mdp, adversary, stream) if environment._differs_by_seed else None
-    standing = Standing.first(stream, in_working_precision(environment.mdp), adversary)
-    return with_strong_types(EnvironmentState(jnp.zeros(()), jnp.zeros(()), standing, task))
+    is_own = environment._differs_by_seed or code != environment._code
+    task = _task_of(environment.mdp, adversary, stream) if is_own else None
+    run = EpisodeState.first(
+        task or environment._task, stream, in_working_precision(environment.mdp)
+    )
+    return with_strong_types(EnvironmentState(jnp.zeros(()), jnp.zeros(()), run, task, code))
 
 
 @jax.jit
 def _play(
     environment: Environment, state: EnvironmentState, policy: Array
 ) -> tuple[EnvironmentState, Trajectory]:
-    task, standing = opened(environment, state)
+    task, run = task_and_run(environment, state)
     draw = in_layout(Layout.of(task.mdp.table), functools.partial(episode_bits, words_needed(task)))
-    _, bits = draw(standing.stream, standing.episode)
-    standing, trajectory, _ = play_against(
-        task, bits, standing.episode, standing, Move.of(task, policy)
-    )
-    return closed(state, task, standing), trajectory
+    _, bits = draw(run.stream, run.episode)
+    run, trajectory, _ = play_against(task, bits, run.episode, run, Move.of(task, policy))
+    return moved_on(state, task, run), trajectory

@@ -13,16 +13,23 @@ from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.engines import leap
-from jaxcorrl.engines.choice import LEAP, choose_engine, engine_named
-from jaxcorrl.engines.simulate import (
-    advance,
+from jaxcorrl.engines.arguments import (
+    AnyLearner,
     check_key,
     check_players,
-    start,
-    with_lists,
+    check_was_played,
     without_derivatives,
 )
+from jaxcorrl.engines.behaviour import Code
+from jaxcorrl.engines.choice import LEAP, choose_engine, engine_named
+from jaxcorrl.engines.simulate import (
+    State,
+    advance,
+    start,
+    with_lists,
+)
 from jaxcorrl.learners import Uniform
+from jaxcorrl.learners.contract import PhasedLearner
 from jaxcorrl.learners.estall import Estall, replay
 from jaxcorrl.learners.presets import PRESETS
 from jaxcorrl.learners.reward_free import RewardFree
@@ -82,7 +89,11 @@ def estall(
     if not checks.is_traced(longest) and longest > 1e30:
         raise InputError(f"epsilon is too small: it needs {float(longest):.3g} episodes")
     engine = _engine_for(engine, mdp, learner, adversary, longest)
-    return _estall(check_key(key), *without_derivatives((mdp, learner, adversary)), longest, engine)
+    players = without_derivatives((mdp, learner, adversary))
+    with Code.of(mdp, None, adversary, 1).in_force():
+        estimates, spent = _estall(check_key(key), *players, longest, engine)
+    check_was_played(adversary, *spent)
+    return estimates
 
 
 def reward_free(
@@ -116,7 +127,10 @@ def reward_free(
     allowance = most if episodes is None else checks.number("episodes", episodes, 0, most)
     learner = RewardFree(epsilon, delta, allowance, columns.shape[-1], preset)
     players = without_derivatives((mdp, learner, adversary))
-    return _reward_free(check_key(key), *players, columns, engine)
+    with Code.of(mdp, None, adversary, 1).in_force():
+        estimates, spent = _reward_free(check_key(key), *players, columns, engine)
+    check_was_played(adversary, *spent)
+    return estimates
 
 
 def _checked(
@@ -134,7 +148,9 @@ def _checked(
     )
 
 
-def _engine_for(engine: str, mdp: MDP, learner: Any, adversary: Adversary, longest: Any) -> str:
+def _engine_for(
+    engine: str, mdp: MDP, learner: AnyLearner, adversary: Adversary, longest: Any
+) -> str:
     if engine == "auto" and LEAP.obstacle(learner, adversary) is None:
         engine = LEAP.name
     unknown = longest is None or checks.is_traced(longest)
@@ -145,34 +161,42 @@ def _engine_for(engine: str, mdp: MDP, learner: Any, adversary: Adversary, longe
 @functools.partial(jax.jit, static_argnames="engine")
 def _estall(
     key: Array, mdp: MDP, learner: Estall, adversary: Adversary, longest: Array, engine: str
-) -> Estimates:
+) -> tuple[Estimates, Array]:
     first = start(key, mdp, learner, adversary, 1.0, engine)
-    found = advance(mdp, learner, adversary, first, Wide.of(jnp.ceil(longest)[None]))[0].learner
+    state, spent = _play_until(mdp, learner, adversary, first, jnp.ceil(longest))
+    found = state.learner
+    is_valid = found.finished & ~jnp.isnan(spent).any()
     return Estimates(
-        values=jnp.where(found.finished, in_user_units(mdp, found.values, mdp.horizon), jnp.nan),
+        values=jnp.where(is_valid, in_user_units(mdp, found.values, mdp.horizon), jnp.nan),
         failed=~found.finished,
         episodes=found.rolled_out * learner.rollout_length,
         rolled_out=found.rolled_out,
-    )
+    ), spent
 
 
 @functools.partial(jax.jit, static_argnames="engine")
 def _reward_free(
     key: Array, mdp: MDP, learner: RewardFree, adversary: Adversary, columns: Array, engine: str
-) -> Estimates:
-    def play_longer(carry: tuple[Any, Array]) -> tuple[Any, Array]:
-        state, stop = carry
+) -> tuple[Estimates, Array]:
+    def play_longer(carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
+        state, _, stop = carry
         stop = jnp.ceil(jnp.minimum(1.5 * stop, learner.allowance * (1 + 1e-6) + 1))
-        return advance(mdp, learner, adversary, state, Wide.of(stop[None]))[0], stop
+        return *_play_until(mdp, learner, adversary, state, stop), stop
 
     # Nothing says how long it will take, and only in a leap are episodes past the end free.
-    first = start(key, mdp, learner, adversary, 1.0, engine)
-    stop = jnp.asarray(
-        1000 if engine_named(engine).plays_each_episode else leap.MAX_EPISODES, float
-    )
-    found = lax.while_loop(lambda carry: ~carry[0].learner.finished, play_longer, (first, stop))
-    explored = with_lists(mdp, learner, adversary, found[0]).learner
+    stop = 1000 if engine_named(engine).plays_each_episode else leap.MAX_EPISODES
+    first = start(key, mdp, learner, adversary, 1.0, engine), jnp.zeros(2), jnp.asarray(stop, float)
+    state, spent, _ = lax.while_loop(lambda carry: ~carry[0].learner.finished, play_longer, first)
+    explored = with_lists(mdp, learner, adversary, state).learner
     # A replay of so few episodes never runs short, so it is an evaluation in the empirical model.
     values, _ = replay(explored.counts, mdp.start, columns, jnp.asarray(0.5 / mdp.horizon))
-    values = in_user_units(mdp, values, mdp.horizon)
-    return Estimates(values, jnp.array(False), explored.episodes, explored.rolled_out)
+    values = jnp.where(jnp.isnan(spent).any(), jnp.nan, in_user_units(mdp, values, mdp.horizon))
+    return Estimates(values, jnp.array(False), explored.episodes, explored.rolled_out), spent
+
+
+def _play_until(
+    mdp: MDP, learner: PhasedLearner, adversary: Adversary, state: State, stop: Array
+) -> tuple[State, Array]:
+    """The state after the episode `stop`, and C^r and C^p [2]."""
+    state, totals = advance(mdp, learner, adversary, state, Wide.of(stop[None]))
+    return state, jnp.concatenate([totals.reward_corruption, totals.transition_corruption])

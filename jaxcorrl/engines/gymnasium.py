@@ -1,7 +1,7 @@
 """A model under attack as a Gymnasium environment, for agents that choose one action at a time."""
 
 import functools
-import warnings
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,15 +11,23 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from jax import Array, lax
+from jax.tree_util import PyTreeDef
 from jax.typing import ArrayLike
 
-from jaxcorrl.attacks import budget
-from jaxcorrl.attacks.contract import Adversary, Sighting
+from jaxcorrl.attacks import NoAdversary
+from jaxcorrl.attacks.contract import Adversary, Composite, with_all_parts
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.engines.environment import Environment, EnvironmentState, closed, opened
-from jaxcorrl.engines.episodes import Midway, Steps, adapted, episode_bits, words_needed
-from jaxcorrl.engines.measures import blank_facts
+from jaxcorrl.engines.arguments import check_was_played
+from jaxcorrl.engines.environment import (
+    Environment,
+    EnvironmentState,
+    code_of,
+    moved_on,
+    task_and_run,
+)
+from jaxcorrl.engines.episode import StepCarry, Steps, adapted, episode_bits, view_of, words_needed
+from jaxcorrl.engines.measures import blank_fields
 from jaxcorrl.engines.players import Move
 from jaxcorrl.engines.tracing import depends_on
 from jaxcorrl.numerics.sampling import as_key
@@ -28,7 +36,7 @@ from jaxcorrl.tabular.policies import check_policy
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.stepping import Visit
 
-_SUSPECT_RUNS = 10  # of one episode each
+_MAX_SHORT_RUNS = 10  # in a row, of one episode each
 
 
 def to_gymnasium(
@@ -54,11 +62,11 @@ class _Turn(Pytree):
     """What is fixed once an episode has begun."""
 
     state: EnvironmentState  # before it
-    steps: Steps  # without its task, which need not be copied in each call
+    steps: Steps
     move: Move
 
 
-Progress = tuple[Midway, Trajectory]  # the trajectory is filled in so far
+Progress = tuple[StepCarry, Trajectory]  # the trajectory is filled in so far
 
 
 class AttackedEnv(gymnasium.Env):
@@ -66,6 +74,7 @@ class AttackedEnv(gymnasium.Env):
         self, mdp: MDP, adversary: Adversary | None, policy: Callable[[], ArrayLike] | None
     ) -> None:
         self._environment, self._announce = Environment(mdp, adversary), policy
+        self._adversary = adversary or NoAdversary()
         if not (policy is None or callable(policy)):
             raise InputError(f"policy must be a function that gives a policy, got {policy!r:.80}")
         self._policy = np.zeros((mdp.horizon, mdp.num_states), np.int32)
@@ -94,17 +103,17 @@ class AttackedEnv(gymnasium.Env):
             self._state = _finish(self._environment, self._turn, self._progress, is_whole=False)
             self._read(self._state)
         if self._state is None or seed is not None:
-            self._note_a_short_run()
-            self._state = self._environment.init(as_key(self._words()))
+            self._refuse_many_short_runs()
+            self._state = self._environment.init(as_key(jnp.asarray(self._words())))
             self._read(self._state)
         self._turn, self._progress = _begin(
             self._environment, self._state, self._words(), self._policy
         )
         self._fixed = jax.tree.flatten((self._environment, self._turn))
-        self._index, self._position = 0, int(self._progress[0][0])
+        self._index, self._position = 0, int(self._progress[0].state)
         return self._observation(), dict(self._info)
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: ArrayLike) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if self._turn is None:
             raise gymnasium.error.ResetNeeded("no episode is under way; call reset first")
         now = np.array([self._index, self._checked(action)], np.int32)
@@ -117,7 +126,7 @@ class AttackedEnv(gymnasium.Env):
             self._read(self._state)
         return self._observation(), float(reward), is_over, False, self._info | {"gap": float(gap)}
 
-    def _checked(self, action: Any) -> int:
+    def _checked(self, action: ArrayLike) -> int:
         given, count = np.asarray(action), self._environment.mdp.num_actions
         if given.shape or given.dtype.kind not in "iu" or not 0 <= given < count:
             raise InputError(f"action must be an integer from 0 to {count - 1}, got {action!r:.80}")
@@ -132,32 +141,42 @@ class AttackedEnv(gymnasium.Env):
     def _observation(self) -> np.ndarray:
         return np.array([self._index, self._position], np.int64)
 
-    def _words(self) -> Any:
+    def _words(self) -> np.ndarray:
         return self.np_random.integers(2**32, size=2, dtype=np.uint32)
 
     def _read(self, state: EnvironmentState) -> None:
+        check_was_played(self._adversary, state.reward_corruption, state.transition_corruption)
         names = ["episodes", "reward_corruption", "transition_corruption"]
         if self._announce is not None:
-            names += ["regret"] + ["on_target"] * (state.on_target is not None)
+            names += ["regret"] if state.on_target is None else ["regret", "on_target"]
         self._info = {name: np.asarray(getattr(state, name)).item() for name in names}
 
-    def _note_a_short_run(self) -> None:
+    def _refuse_many_short_runs(self) -> None:
         self._short_runs = self._short_runs + 1 if self._info.get("episodes") == 1 else 0
-        if self._short_runs == _SUSPECT_RUNS:
-            warnings.warn(
+        if self._short_runs >= _MAX_SHORT_RUNS and not _never_changes(self._adversary):
+            raise InputError(
                 "every episode begins with reset(seed=...), which starts the attack and its "
-                "budgets anew; give a seed to the first reset of a run only",
-                stacklevel=3,
+                "budgets anew; give a seed to the first reset of a run only, or make a new "
+                "environment for each run of one episode"
             )
 
-    def _attack_on(self, policy: Array) -> Any:
+    def _attack_on(self, policy: Array) -> object:
         """All that an episode shows and leaves behind, but for what is only said of the policy."""
         environment, words = self._environment, jnp.zeros(2, jnp.uint32)
         turn, progress = _begin(environment, environment.init(jax.random.key(0)), words, policy)
         fixed = jax.tree.flatten((environment, turn))
         progress, numbers = _step(*fixed, progress, jnp.zeros(2, jnp.int32))
-        _, standing = opened(environment, _finish(environment, turn, progress, is_whole=True))
-        return numbers, standing.adversary, standing.ledger
+        _, run = task_and_run(environment, _finish(environment, turn, progress, is_whole=True))
+        return numbers, run.adversary, run.ledger
+
+
+def _never_changes(attack: Adversary) -> bool:
+    """Whether each of its episodes is like the first, so that starting anew makes no difference."""
+    return attack.has_fixed_schedule and all(
+        min(each.reward_budget, each.transition_budget) == math.inf
+        and (isinstance(each, Composite) or each.next_change(jnp.int32(0)) == math.inf)
+        for each in with_all_parts(attack)
+    )
 
 
 def _made(*arguments: Any, render_mode: None = None) -> AttackedEnv:
@@ -168,28 +187,27 @@ def _made(*arguments: Any, render_mode: None = None) -> AttackedEnv:
 def _begin(
     environment: Environment, state: EnvironmentState, words: Array, policy: Array
 ) -> tuple[_Turn, Progress]:
-    task, standing = opened(environment, state)
-    move, own = Move.of(task, policy), task.attack_state(standing.adversary)
-    episode, sighting = standing.episode, Sighting(policy, move.regret)
-    armed = budget.arm(task.mdp, task.adversary, own, episode, standing.ledger, sighting)
-    steps = Steps(task, armed, episode_bits(words_needed(task), words, episode)[1], episode, policy)
-    blank = blank_facts(task.mdp)["trajectory"]
-    return _Turn(state, steps.replace(task=None), move), (steps.first(own), blank)
+    task, run = task_and_run(environment, state)
+    _, bits = episode_bits(words_needed(task), words, run.episode)
+    with code_of(state).in_force():
+        move = Move.of(task, policy)
+        steps = Steps.begin(task, bits, run.episode, run, view_of(task, move))
+    blank = blank_fields(task.mdp)["trajectory"]
+    return _Turn(state, steps, move), (steps.first(run.adversary), blank)
 
 
 @functools.partial(jax.jit, static_argnames="structure")
 def _step(
-    leaves: list[Array], structure: Any, progress: Progress, now: Array
+    leaves: list[Array], structure: PyTreeDef, progress: Progress, now: Array
 ) -> tuple[Progress, Array]:
     """From the step's index and action [2], with the next state, reward and gap [3]."""
     environment, turn = structure.unflatten(leaves)
-    (task, _), (midway, trajectory), (index, action) = (
-        opened(environment, turn.state),
-        progress,
-        now,
-    )
-    steps, visit = turn.steps.replace(task=task), Visit(task.mdp, index, midway[0], action)
-    midway, seen = steps.play(midway, visit, jax.tree.map(lambda x: x[index], steps.words()))
+    task, _ = task_and_run(environment, turn.state)
+    (carry, trajectory), (index, action) = progress, now
+    visit = Visit(task.mdp, index, carry.state, action)
+    words = jax.tree.map(lambda rows: rows[index], turn.steps.words)
+    with code_of(turn.state).in_force():
+        carry, seen = turn.steps.play(task, carry, visit, words)
     trajectory = jax.tree.map(
         lambda column, new: lax.dynamic_update_index_in_dim(column, new, index, 0),
         trajectory,
@@ -199,16 +217,16 @@ def _step(
     is_mean = seen.rewards == visit.mean()
     reward = jnp.where(is_mean, visit.look(task.mdp.rewards), in_user_units(task.mdp, seen.rewards))
     gap = task.gap_unit * visit.look(task.gaps)
-    return (midway, trajectory), jnp.stack([seen.next_states, reward, gap])
+    return (carry, trajectory), jnp.stack([seen.next_states, reward, gap])
 
 
 @functools.partial(jax.jit, static_argnames="is_whole")
 def _finish(
     environment: Environment, turn: _Turn, progress: Progress, is_whole: bool
 ) -> EnvironmentState:
-    task, standing = opened(environment, turn.state)
-    steps = turn.steps.replace(task=task)
-    own, costs = steps.outcome(task.attack_state(standing.adversary), progress[0])
+    task, run = task_and_run(environment, turn.state)
+    own, costs = turn.steps.outcome(run.adversary, progress[0])
     if is_whole:
-        own = adapted(task.adversary, own, steps.policy, progress[1])
-    return closed(turn.state, task, standing.booked(own, turn.move, costs))
+        with code_of(turn.state).in_force():
+            own = adapted(task, own, turn.steps.policy, progress[1])
+    return moved_on(turn.state, task, run.recorded(own, turn.move, costs))

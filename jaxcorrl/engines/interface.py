@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 from jax import Array
 
 from jaxcorrl.attacks.contract import Adversary
-from jaxcorrl.engines.measures import Facts, Measures
+from jaxcorrl.engines.arguments import AnyLearner, LearnerState
+from jaxcorrl.engines.measures import EpisodeFields, Measures
 from jaxcorrl.engines.task import Task, Totals
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.mdp import MDP
@@ -27,7 +28,7 @@ class Engine(abc.ABC):
 
     @abc.abstractmethod
     def obstacle(
-        self, learner: Any, adversary: Adversary, measures: Measures | None = None
+        self, learner: AnyLearner, adversary: Adversary, measures: Measures | None = None
     ) -> str | None:
         """Why it cannot play these two or give these measures, or None if it can."""
 
@@ -35,13 +36,11 @@ class Engine(abc.ABC):
         """Refuse a run within `max_episodes` that this attack puts out of reach."""
 
     @abc.abstractmethod
-    def start(
-        self, stream: Array, mdp: MDP, spec: Spec, learner: Any, state: Any, adversary: Adversary
-    ) -> Any:
-        """The run before its first episode, given the learner's first state."""
+    def start(self, task: Task, stream: Array, mdp: MDP, spec: Spec, state: LearnerState) -> Any:
+        """The run before its first episode, given the model and the learner's first state."""
 
     @abc.abstractmethod
-    def measuring(self, state: Any, sums: dict[str, Any], latest: Facts) -> Any:
+    def measuring(self, state: Any, sums: dict[str, Any], latest: EpisodeFields) -> Any:
         """A first state with room for the user's measures, given zeros in their shapes."""
 
     @abc.abstractmethod

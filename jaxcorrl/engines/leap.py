@@ -3,6 +3,7 @@
 A leap is a stretch in which the mixture and the corrupted model stay fixed. It ends with the
 phase, with a change of corruption, or when a budget runs out. A record inside a leap draws only
 how often each policy has been played; the transitions are drawn once, when the leap ends.
+Under an attack that pulses, one leap takes the same stretch of many cycles: see `cycles.py`.
 
 The clock, the counts and the draws are float64 whatever the caller's setting. The learner keeps
 the caller's precision, so that it is the same program as in the scan engine.
@@ -15,17 +16,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl.attacks import budget
-from jaxcorrl.attacks.contract import Adversary, is_oblivious, kind_of
-from jaxcorrl.base.devices import backend
-from jaxcorrl.base.pytree import Pytree, static
+from jaxcorrl.attacks.budget.ledger import empty_ledger, record_many, total_spent
+from jaxcorrl.attacks.budget.worst import Capped, cap
+from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.base.devices import device_profile, float64_obstacle
+from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.engines.arguments import AnyLearner, LearnerState
 from jaxcorrl.engines.bulk import add_episodes
+from jaxcorrl.engines.cycles import Cycle
+from jaxcorrl.engines.divergence import has_diverged
 from jaxcorrl.engines.interface import Engine
-from jaxcorrl.engines.measures import Facts, Measures, facts_of
+from jaxcorrl.engines.measures import EpisodeFields, Measures, fields_of
 from jaxcorrl.engines.phases import Mixture, empty_tally, next_phase
 from jaxcorrl.engines.pulses import check_leaps
-from jaxcorrl.engines.resuming import Origin
 from jaxcorrl.engines.task import Task, Totals, diagnostics_of
+from jaxcorrl.engines.tracing import in_run_context
 from jaxcorrl.learners.contract import is_phased
 from jaxcorrl.numerics.binomial import split_episodes
 from jaxcorrl.numerics.sampling import as_key, pick, random_bits, to_uniform
@@ -38,7 +43,6 @@ from jaxcorrl.tabular.spec import Spec
 from jaxcorrl.tabular.successors import WITHHELD, lend
 
 MAX_EPISODES = 1e30  # counts must fit float32, with room for the horizon
-_ACCELERATOR_TILE = 1024
 
 
 class Progress(Pytree):
@@ -50,7 +54,7 @@ class Progress(Pytree):
     corrupted: Array  # []
     counts: Counts  # of this phase's finished leaps
     phase_left: Array  # [], episodes of the phase that no leap has claimed
-    leap_start: Array  # []
+    leap_start: Array  # [], the episode whose corruption this leap plays
     leap_left: Array  # []
     opening: Array  # [N, 3], the ledger when this leap began
     rates: Array  # [N, 3], what each episode of this leap adds to it
@@ -64,11 +68,10 @@ class LeapState(Pytree):
 
     stream: Array  # uint32 [2]
     draws: Array  # int32 [], the counter of the stream
-    learner: Any  # the learner's own state
+    learner: LearnerState  # the learner's own state
     mixture: Mixture
     progress: Progress
-    origin: Origin | None = static(default=None)
-    latest: Facts | None = None  # what the user's snapshots read of the last episode
+    latest: EpisodeFields | None = None  # what the user's snapshots read of the last episode
 
     @property
     def followed(self) -> Array | None:
@@ -87,14 +90,14 @@ class LeapEngine(Engine):
         return MAX_EPISODES
 
     def obstacle(
-        self, learner: Any, adversary: Adversary, measures: Measures | None = None
+        self, learner: AnyLearner, adversary: Adversary, measures: Measures | None = None
     ) -> str | None:
         if not is_phased(learner):
             return (
                 f"{type(learner).__name__} chooses a policy in every episode, and the leap engine "
                 "needs a phased learner, such as ucbvi-phased or barbar-rl-cover"
             )
-        if (kind := kind_of(adversary)) != "blind":
+        if (kind := adversary.adversary_kind) != "blind":
             return (
                 f"{type(adversary).__name__} sees each {kind}, and the leap engine draws many "
                 "episodes at once; use the scan engine"
@@ -104,7 +107,7 @@ class LeapEngine(Engine):
                 "with measure='visited' an attack's cost depends on each step, and the leap engine "
                 "draws many episodes at once; use the scan engine"
             )
-        if not is_oblivious(adversary):
+        if not adversary.has_fixed_schedule:
             return (
                 f"{type(adversary).__name__} may adapt to history, and the leap engine needs an "
                 "adversary with a fixed schedule, one that defines next_change"
@@ -115,20 +118,18 @@ class LeapEngine(Engine):
                     f"{reader} reads an episode's {field}, and the leap engine draws only the "
                     "counts of many episodes at once; use the scan engine"
                 )
-        if backend() == "tpu":
-            return "the leap engine needs float64, which a TPU lacks; run it with JAX_PLATFORMS=cpu"
-        return None
+        return float64_obstacle("the leap engine")
 
     def check_length(self, mdp: MDP, adversary: Adversary, episodes: float) -> None:
         check_leaps(mdp, adversary, episodes)
 
     def start(
-        self, stream: Array, mdp: MDP, spec: Spec, learner: Any, state: Any, adversary: Adversary
+        self, task: Task, stream: Array, mdp: MDP, spec: Spec, state: LearnerState
     ) -> LeapState:
-        slots, zero = learner.num_slots(state), jnp.zeros(())
-        ledger = budget.empty_ledger(adversary).total
-        counts = empty_tally(spec, learner, state).counts
-        targeted = adversary.target_actions(mdp) is not None
+        slots, zero = task.phased_learner.num_slots(state), jnp.zeros(())
+        ledger = empty_ledger(task.adversary).total
+        counts = empty_tally(spec, task.phased_learner, state).counts
+        targeted = task.target is not None
         leap = zero, zero, ledger, ledger, jnp.zeros(slots)
         progress = Progress(
             zero, zero, ledger, zero, counts, zero, *leap, zero if targeted else None
@@ -136,16 +137,13 @@ class LeapEngine(Engine):
         mixture = Mixture.empty(spec, slots, targeted)
         return LeapState(stream, jnp.int32(0), state, mixture, _wide_zeros(progress))
 
-    def measuring(self, state: LeapState, sums: dict[str, Any], latest: Facts) -> LeapState:
+    def measuring(self, state: LeapState, sums: dict[str, Any], latest: EpisodeFields) -> LeapState:
         return state.replace(progress=state.progress.replace(sums=_wide_zeros(sums)), latest=latest)
 
     def advance(self, task: Task, state: LeapState, records: Wide) -> tuple[LeapState, Totals]:
-        # Seeds differ in their leaps and their rejections, so on a CPU they are best run apart.
-        limit = 1 if backend() == "cpu" else _ACCELERATOR_TILE
-        limit = min(limit, task.indexable_seeds(state))
-        return as_one_seed(
-            functools.partial(in_tiles, _advance_tile, limit), task, (records, state)
-        )
+        limit = min(device_profile().max_leap_tile, task.indexable_seeds(state))
+        run_batch = functools.partial(in_tiles, _advance_tile, limit)
+        return as_one_seed(in_run_context(run_batch), task, (records, state))
 
 
 def _wide_zeros(tree: Any) -> Any:
@@ -167,18 +165,22 @@ def _advance_seed(
     records, state = task.lend(run)
 
     def play_until(state: LeapState, record: Array) -> tuple[LeapState, Totals]:
-        def step(state: LeapState) -> LeapState:
-            turn = functools.partial(_next_leap, learner_x64, task)
-            state = lax.cond(state.progress.leap_left == 0, turn, lambda same: same, state)
-            return _play(learner_x64, task, state, record)
+        def step(carry: tuple[LeapState, Cycle]) -> tuple[LeapState, Cycle]:
+            turn = functools.partial(_next_leap, learner_x64, task, record)
+            state, cycle = lax.cond(carry[0].progress.leap_left == 0, turn, lambda x: x, carry)
+            return _play(learner_x64, task, state, record), cycle
 
-        state = lax.while_loop(lambda state: state.progress.episode < record, step, state)
+        # No cycle outlasts a record, so a paused run need not keep one.
+        first = state, Cycle.none(state.progress.ledger)
+        state, _ = lax.while_loop(lambda carry: carry[0].progress.episode < record, step, first)
         progress, dtype = state.progress, task.gaps.dtype
-        spent = budget.spent(task.adversary, progress.ledger, dtype)
-        totals = progress.regret, progress.on_target, progress.sums or {}
-        regret, on_target, sums = jax.tree.map(lambda total: total.astype(dtype), totals)
+        spent = total_spent(task.adversary, progress.ledger, dtype)
+        totals = progress.regret, progress.on_target, progress.sums or {}, progress.counts
+        regret, on_target, sums, counts = jax.tree.map(lambda total: total.astype(dtype), totals)
         with jax.enable_x64(learner_x64):
             diagnostics = diagnostics_of(task.learner, state.learner, on_target)
+            diverged = has_diverged(task.phased_learner, state.learner, counts)
+            regret = task.reported(regret, spent, diverged)
             measured = sums, task.snapshots(state.learner, None, state.latest)
         episodes, corrupted = Wide.of(progress.episode), Wide.of(progress.corrupted)
         return state, Totals(
@@ -201,9 +203,7 @@ def _play(learner_x64: bool, task: Task, state: LeapState, record: Array) -> Lea
     length = jnp.where(reaches, record - progress.episode, progress.leap_left)
     stream = random_bits(state.stream, state.draws, 2)
     played = split_episodes(stream, length, mixture.probabilities.astype(jnp.float64))
-    ledger, corrupted = budget.book_many(
-        progress.ledger, progress.corrupted, progress.rates, length
-    )
+    ledger, corrupted = record_many(progress.ledger, progress.corrupted, progress.rates, length)
     # A policy whose regret overflows adds nothing until it is played.
     unplayed = jnp.isinf(mixture.regrets) & (played == 0)
     regrets = jnp.where(unplayed, 0, mixture.regrets).astype(jnp.float64)
@@ -227,9 +227,9 @@ def _measured(learner_x64: bool, task: Task, state: LeapState, played: Array) ->
     if (measures := task.measures) is None:
         return state
     mixture, progress = state.mixture, state.progress
-    facts = jax.vmap(facts_of, (0, 0, None))(mixture.policies, mixture.regrets, progress.rates)
+    fields = jax.vmap(fields_of, (0, 0, None))(mixture.policies, mixture.regrets, progress.rates)
     with jax.enable_x64(learner_x64):
-        terms = jax.vmap(lambda own: measures.terms(task.episode(state.learner, None, own)))(facts)
+        terms = jax.vmap(lambda own: measures.terms(task.episode(state.learner, None, own)))(fields)
 
     def added(total: Array, term: Array) -> Array:
         times = jnp.expand_dims(played, range(1, term.ndim))
@@ -239,12 +239,15 @@ def _measured(learner_x64: bool, task: Task, state: LeapState, played: Array) ->
     last = pick(played, to_uniform(random_bits(state.stream, state.draws, 3)[2]))
     return state.replace(
         progress=progress.replace(sums=jax.tree.map(added, progress.sums, terms)),
-        latest=jax.tree.map(lambda column: column[last], measures.kept(facts)),
+        latest=jax.tree.map(lambda column: column[last], measures.read_by_snapshots(fields)),
     )
 
 
-def _next_leap(learner_x64: bool, task: Task, state: LeapState) -> LeapState:
+def _next_leap(
+    learner_x64: bool, task: Task, record: Array, carry: tuple[LeapState, Cycle]
+) -> tuple[LeapState, Cycle]:
     """Draw the counts of the finished leap, replan if the phase is over, and open the next."""
+    state, cycle = carry
     bits, progress = random_bits(state.stream, state.draws, 4), state.progress
     corruption = _attack(task, progress.leap_start, progress.opening).corruption
     counts = add_episodes(
@@ -262,21 +265,29 @@ def _next_leap(learner_x64: bool, task: Task, state: LeapState) -> LeapState:
         return state.replace(learner=learner, mixture=mixture, progress=fresh)
 
     state = lax.cond(progress.phase_left == 0, replan, lambda: state)
-    return state.replace(progress=_open_leap(task, state.progress))
+    progress, cycle = _open_leap(task, record, state.progress, cycle)
+    return state.replace(progress=progress), cycle
 
 
-def _attack(task: Task, episode: Array, ledger: Array) -> budget.Capped:
+def _attack(task: Task, episode: Array, ledger: Array) -> Capped:
     exact = Sum(ledger, jnp.zeros_like(ledger))
-    return budget.cap(task.mdp, task.adversary, task.schedule, episode, exact)
+    return cap(task.mdp, task.adversary, task.shared, episode, exact)
 
 
-def _open_leap(task: Task, progress: Progress) -> Progress:
-    attack = _attack(task, progress.episode, progress.ledger)
-    length = jnp.clip(jnp.fmin(progress.phase_left, attack.lasts), 1, 2 * MAX_EPISODES)
+def _open_leap(
+    task: Task, record: Array, progress: Progress, cycle: Cycle
+) -> tuple[Progress, Cycle]:
+    episode = cycle.next_episode(progress.episode)
+    attack = _attack(task, episode, progress.ledger)
+    cycle = cycle.renewed(
+        task.adversary, attack, episode, progress.ledger, record - episode, progress.phase_left
+    )
+    stretch = jnp.clip(jnp.fmin(progress.phase_left, attack.lasts), 1, 2 * MAX_EPISODES)
+    length, cycle = cycle.taken(stretch, attack.costs)
     return progress.replace(
         phase_left=progress.phase_left - length,
-        leap_start=progress.episode,
+        leap_start=episode,
         leap_left=length,
         opening=progress.ledger,
         rates=attack.costs,
-    )
+    ), cycle

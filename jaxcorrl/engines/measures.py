@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-import hashlib
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,7 +13,14 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
-from jaxcorrl.engines.tracing import inputs_read
+from jaxcorrl.engines.tracing import (
+    digest_of,
+    digest_of_array,
+    digest_of_program,
+    fresh_context,
+    inputs_read,
+    never_stale,
+)
 from jaxcorrl.tabular.mdp import MDP, in_user_units
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.successors import Successors
@@ -39,14 +46,21 @@ class Episode(Pytree):
 
 
 Functions = Mapping[str, Callable[[Episode], Any]]  # by name
-Asked = dict[str, dict[str, Callable[[Episode], Any]]]  # "sums" and "snapshots", if there are any
-Facts = dict[str, Any]  # the fields of an episode that a run's state does not hold
+MeasureFunctions = dict[str, Functions]  # "sums" and "snapshots", if there are any
+EpisodeFields = dict[str, Any]  # the fields of an episode that a run's state does not hold
 
-_FACTS = ("number", "policy", "trajectory", "regret", "reward_corruption", "transition_corruption")
+_PASSING_FIELDS = (
+    "number",
+    "policy",
+    "trajectory",
+    "regret",
+    "reward_corruption",
+    "transition_corruption",
+)
 
 
-def check_measures(sums: Functions | None, snapshots: Functions | None) -> Asked:
-    asked = {}
+def check_measures(sums: Functions | None, snapshots: Functions | None) -> MeasureFunctions:
+    asked: MeasureFunctions = {}
     for kind, functions in (("sums", sums), ("snapshots", snapshots)):
         if not isinstance(functions, Mapping | None):
             raise InputError(
@@ -69,7 +83,8 @@ def check_measures(sums: Functions | None, snapshots: Functions | None) -> Asked
 class _Program:
     """A traced function. Two are equal if they compute the same, so they share a compilation."""
 
-    digest: str  # the same in every process
+    digest: str  # blind to the values of its constants
+    inputs: tuple[str, ...] = dataclasses.field(repr=False)  # a name for each array of an episode
     text: str = dataclasses.field(repr=False)  # which also tells callbacks apart
     structure: Any = dataclasses.field(repr=False)  # of its result
     jaxpr: ClosedJaxpr = dataclasses.field(repr=False, compare=False)
@@ -90,7 +105,8 @@ class Measure(Pytree):
     def of(cls, kind: str, name: str, function: Callable, like: Episode) -> "Measure":
         """`like` has the shapes of an episode."""
         checked = functools.partial(_checked_call, kind, f"{kind}[{name!r}]", function)
-        closed, result = jax.make_jaxpr(checked, return_shape=True)(like)
+        with fresh_context():
+            closed, result = jax.make_jaxpr(checked, return_shape=True)(like)
         constants = [jnp.asarray(constant) for constant in closed.consts]
         paths, leaves = zip(*jax.tree.leaves_with_path(like), strict=True)
         shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in (*constants, *leaves)]
@@ -101,8 +117,11 @@ class Measure(Pytree):
 
         traced = jax.jit(measure, keep_unused=True).trace(*shapes)
         is_read = inputs_read(traced.jaxpr)[len(constants) :]
+        fields = itertools.groupby(path[0].name for path in paths)
+        inputs = tuple(f"{field} {i}" for field, group in fields for i, _ in enumerate(group))
         program = _Program(
-            digest=hashlib.sha256(traced.lower().as_text().encode()).hexdigest(),
+            digest=digest_of_program(traced.jaxpr, [*map(str, range(len(constants))), *inputs])[0],
+            inputs=inputs,
             text=str(traced.jaxpr),
             structure=jax.tree.structure(result),
             jaxpr=traced.jaxpr,
@@ -115,6 +134,13 @@ class Measure(Pytree):
     def __call__(self, episode: Episode) -> Any:
         values = jaxpr_as_fun(self.program.jaxpr)(*self.constants, *jax.tree.leaves(episode))
         return jax.tree.map(jnp.asarray, self.program.structure.unflatten(values))
+
+    @property
+    def digest(self) -> str:
+        """The same in every process."""
+        inputs = [*map(digest_of_array, self.constants), *self.program.inputs]
+        places = (path for path, _ in jax.tree.leaves_with_path(self.shapes))
+        return digest_of(digest_of_program(self.program.jaxpr, inputs)[0], *places)
 
     @property
     def shapes(self) -> Any:
@@ -131,11 +157,30 @@ class Measures(Pytree):
     snapshots: dict[str, Measure]
 
     @classmethod
-    def of(cls, asked: Asked, like: Episode) -> "Measures":
+    def of(cls, asked: MeasureFunctions, like: Episode) -> "Measures":
         def traced(kind: str) -> dict[str, Measure]:
             return {k: Measure.of(kind, k, x, like) for k, x in asked.get(kind, {}).items()}
 
         return cls(traced("sums"), traced("snapshots"))
+
+    @property
+    def digest(self) -> str:
+        """Of their names and of what they compute, with the values that they close over."""
+        return never_stale(
+            digest_of(
+                *(
+                    digest_of(kind, name, each.digest)
+                    for kind, measures in (("sums", self.sums), ("snapshots", self.snapshots))
+                    for name, each in sorted(measures.items())
+                )
+            )
+        )
+
+    @property
+    def size(self) -> int:
+        """How many numbers they add to each record."""
+        shapes = [each.shapes for each in (*self.sums.values(), *self.snapshots.values())]
+        return sum(leaf.size for leaf in jax.tree.leaves(shapes))
 
     def zeros(self) -> dict[str, Any]:
         """The sums before the first episode."""
@@ -145,13 +190,13 @@ class Measures(Pytree):
         """What an episode adds to each sum, as floats."""
         return {name: measure(episode) for name, measure in self.sums.items()}
 
-    def noted(self, episode: Episode) -> dict[str, Any]:
+    def snapshots_of(self, episode: Episode) -> dict[str, Any]:
         return {name: measure(episode) for name, measure in self.snapshots.items()}
 
-    def kept(self, facts: Facts) -> Facts:
+    def read_by_snapshots(self, fields: EpisodeFields) -> EpisodeFields:
         """Those that the snapshots read. A state keeps the latest, for the next record."""
         read = set[str]().union(*(each.program.reads for each in self.snapshots.values()))
-        return {name: value for name, value in facts.items() if name in read}
+        return {name: value for name, value in fields.items() if name in read}
 
     def reader_of(self, field: str) -> str | None:
         """The first that depends on a field of the episode, as the user wrote it."""
@@ -162,15 +207,17 @@ class Measures(Pytree):
         return None
 
 
-def blank_facts(mdp: MDP) -> Facts:
+def blank_fields(mdp: MDP) -> EpisodeFields:
     """Zeros, in the shapes and types of an episode's."""
     steps, zero = jnp.zeros(mdp.horizon, jnp.int32), jnp.zeros((), mdp.rewards.dtype)
     policy = jnp.zeros((mdp.horizon, mdp.num_states), jnp.int32)
     trajectory = Trajectory(steps, steps, steps.astype(zero.dtype), steps)
-    return dict(zip(_FACTS, (jnp.int32(0), policy, trajectory, zero, zero, zero), strict=True))
+    return dict(
+        zip(_PASSING_FIELDS, (jnp.int32(0), policy, trajectory, zero, zero, zero), strict=True)
+    )
 
 
-def facts_of(policy: Array, regret: Array, costs: Array) -> Facts:
+def fields_of(policy: Array, regret: Array, costs: Array) -> EpisodeFields:
     """Those that both engines have, with costs [N, 3] as in the ledger."""
     spent = costs[0].astype(regret.dtype)
     return {

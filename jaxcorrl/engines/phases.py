@@ -1,7 +1,6 @@
 """Asking a phased learner for its next phase, in the same way for both engines."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +9,7 @@ from jax import Array
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.base.states import same_kind
+from jaxcorrl.engines.arguments import LearnerState
 from jaxcorrl.engines.task import Task, as_policy
 from jaxcorrl.learners.contract import PhasedLearner
 from jaxcorrl.tabular.counts import Counts, Tally, nodes_in
@@ -33,24 +33,29 @@ class Mixture(Pytree):
         return cls(jnp.zeros(slots, jnp.int32), policies, zeros, zeros, zeros if targeted else None)
 
 
-def empty_tally(spec: Spec, learner: PhasedLearner, state: Any) -> Tally:
+def empty_tally(spec: Spec, learner: PhasedLearner, state: LearnerState) -> Tally:
     """For the counts that `plan` takes. They are lists only for a learner that keeps lists."""
     leading = () if learner.pool_slots else (learner.num_slots(state),)
     return Tally.of(spec, leading, dense=not nodes_in(state, Successors))
 
 
-def next_phase(task: Task, state: Any, counts: Counts, key: Array) -> tuple[Any, Mixture, Array]:
+def next_phase(
+    task: Task, state: LearnerState, counts: Counts, key: Array
+) -> tuple[LearnerState, Mixture, Array]:
     """`checked_phase`, with each policy's regret and how far it follows a target."""
-    state, mixture, length = checked_phase(task.learner, task.gaps.shape[:2], state, counts, key)
+    state, mixture, length = checked_phase(
+        task.phased_learner, task.gaps.shape[:2], state, counts, key
+    )
     policies, regrets = jax.vmap(task.policy_regret)(mixture.policies)
     regrets = mixture.regrets + jnp.where(mixture.probabilities > 0, regrets, 0)
+    regrets = jnp.where(jnp.isnan(regrets).any(), jnp.nan, regrets)  # whichever policy is drawn
     on_target = jax.vmap(task.on_target)(policies)
     return state, mixture.replace(regrets=regrets, on_target=on_target), length
 
 
 def checked_phase(
-    learner: PhasedLearner, shape: tuple[int, ...], state: Any, counts: Counts, key: Array
-) -> tuple[Any, Mixture, Array]:
+    learner: PhasedLearner, shape: tuple[int, ...], state: LearnerState, counts: Counts, key: Array
+) -> tuple[LearnerState, Mixture, Array]:
     """The learner's new state, its mixture of policies of a shape, and its length as a float.
 
     The regrets are 0, or NaN for a phase that cannot be played, since traced code cannot raise.
@@ -67,6 +72,7 @@ def checked_phase(
     weights, length = jnp.asarray(phase.weights, float), jnp.asarray(phase.length, float)
     total = weights.sum()
     valid = (weights >= 0).all() & (total > 0) & jnp.isfinite(total) & ~jnp.isnan(length)
+    valid &= ~jnp.isnan(counts.rewards).any()
     order = jnp.argsort(weights).astype(jnp.int32)
     mixture = Mixture(
         slots=order,

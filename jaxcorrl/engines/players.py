@@ -1,7 +1,6 @@
 """Both kinds of learner as the scan engine sees them: one policy and its regret per episode."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +8,10 @@ from jax import Array, lax
 
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.base.states import same_kind
+from jaxcorrl.engines.arguments import LearnerState
 from jaxcorrl.engines.phases import Mixture, empty_tally
 from jaxcorrl.engines.task import Task
+from jaxcorrl.learners.contract import PhasedLearner
 from jaxcorrl.numerics.sampling import as_key, to_uniform
 from jaxcorrl.tabular.counts import Tally, nodes_in
 from jaxcorrl.tabular.layout import Layout
@@ -36,24 +37,24 @@ class Move(Pytree):
 
 
 class EpisodicPlayer(Pytree):
-    """A Learner."""
+    """The player of a `Learner`, which only passes each call on."""
 
-    learner: Any
+    learner: LearnerState
 
     def act(self, task: Task, stream: Array) -> tuple["EpisodicPlayer", Move]:
-        learner, policy = task.learner.act(self.learner, as_key(stream))
+        learner, policy = task.episodic_learner.act(self.learner, as_key(stream))
         player = EpisodicPlayer(same_kind(task.learner, "act", self.learner, learner))
         return player, Move.of(task, policy)
 
     def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "EpisodicPlayer":
-        learner = task.learner.update(self.learner, trajectory, as_key(stream))
+        learner = task.episodic_learner.update(self.learner, trajectory, as_key(stream))
         return EpisodicPlayer(same_kind(task.learner, "update", self.learner, learner))
 
 
 class PhasedPlayer(Pytree):
-    """A PhasedLearner, for which it draws each episode's policy and keeps the counts."""
+    """The player of a `PhasedLearner`. It draws each episode's policy and keeps the counts."""
 
-    learner: Any
+    learner: LearnerState
     mixture: Mixture
     thresholds: Array  # [K - 1], the cumulative probabilities
     tally: Tally  # [K, ...] or pooled, this phase's
@@ -62,7 +63,9 @@ class PhasedPlayer(Pytree):
     slot: Array  # int32 [], this episode's
 
     @classmethod
-    def start(cls, spec: Spec, learner: Any, state: Any, targeted: bool) -> "PhasedPlayer":
+    def start(
+        cls, spec: Spec, learner: PhasedLearner, state: LearnerState, targeted: bool
+    ) -> "PhasedPlayer":
         slots = learner.num_slots(state)
         tally = empty_tally(spec, learner, state)
         mixture, recent = Mixture.empty(spec, slots, targeted), tally.rewards.total
@@ -91,9 +94,9 @@ class PhasedPlayer(Pytree):
         return self.replace(slot=take(mixture.slots, drawn)), move
 
     def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "PhasedPlayer":
-        return self.counted(task.learner, trajectory)
+        return self.counted(task.phased_learner, trajectory)
 
-    def counted(self, learner: Any, trajectory: Trajectory) -> "PhasedPlayer":
+    def counted(self, learner: PhasedLearner, trajectory: Trajectory) -> "PhasedPlayer":
         slot = 0 if learner.pool_slots else self.slot
         moves, recent = self.tally.count(trajectory, self.recent, slot)
         return self.replace(tally=self.tally.replace(transitions=moves), recent=recent)
@@ -107,7 +110,7 @@ class PhasedPlayer(Pytree):
         )
 
 
-def layout_of(player: Any, states: int, actions: int) -> Layout:
+def layout_of(player: Pytree, states: int, actions: int) -> Layout:
     """That of the learner's counts, which are most of what an episode reads."""
     lists = nodes_in(player, Successors)
     return Layout.of(lists[0]) if lists else Layout.dense(states, actions)

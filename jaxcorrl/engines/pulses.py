@@ -1,32 +1,30 @@
-"""What the timetables of an attack will ask of the leap engine, worked out before a run.
+"""Refusing, before a run, the timetables that the leap engine cannot play.
 
-Each pulse costs two leaps. Attacks with traced fields, and those with a `next_change` of their own,
-cannot be foreseen and are left out.
+Attacks with traced fields, and those with a `next_change` of their own, cannot be foreseen and are
+left out.
 """
 
 import dataclasses
 import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcorrl.attacks.budget import cost, target_shapes
-from jaxcorrl.attacks.contract import Adversary, Composite, parts_of
+from jaxcorrl.attacks.budget.totals import what_it_spends
+from jaxcorrl.attacks.budget.worst import cost
+from jaxcorrl.attacks.contract import Adversary, Composite, with_all_parts
 from jaxcorrl.attacks.reach import with_room
+from jaxcorrl.attacks.stand_ins import as_played
 from jaxcorrl.attacks.timetable import Timetabled
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.engines.cycles import common_cycle, keeps_timetable
 from jaxcorrl.numerics.wide import MAX_EXACT_EPISODE
-from jaxcorrl.tabular.corruption import check_shapes
 from jaxcorrl.tabular.mdp import MDP
 
 MAX_LEAPS = 10**9  # some hours for each seed
-_LOW_COST = 0.1  # an episode at full strength seldom costs less
-
-Price = Callable[[MDP, Timetabled], np.ndarray]  # c^r and c^p [2] of an episode at full strength
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,25 +37,26 @@ class _Course:
     numbers: tuple[float, ...]  # those of its timetable that place the changes
 
 
-def rough_pulses(mdp: MDP, adversary: Adversary, episodes: float) -> float:
-    """About how many pulses a run meets, with nothing compiled to find out."""
-    if not _has_pulses(adversary):
-        return 0
-    courses, _ = _courses(mdp, adversary, 0, episodes, lambda *_: np.full(2, _LOW_COST))
-    return sum(course.pulses for course in courses)
-
-
 def check_leaps(mdp: MDP, adversary: Adversary, episodes: float) -> None:
     """Refuse a run that needs too many leaps, or changes that a float64 clock cannot place."""
     many = 2 * episodes > MAX_LEAPS and _has_pulses(adversary)
     if not (many or episodes > MAX_EXACT_EPISODE):
         return
-    courses, _ = _courses(mdp, adversary, 0, episodes, _price)
-    if (leaps := 2 * sum(course.pulses for course in courses)) > MAX_LEAPS:
+    courses, _ = _courses(mdp, adversary, 0, episodes)
+    periods = [float(course.attack.period) for course in courses if course.pulses]
+    with jax.ensure_compile_time_eval(), jax.enable_x64(True):
+        cycle = float(common_cycle(jnp.array([*periods, math.inf])))
+    strays = [
+        course.pulses
+        for course in courses
+        if course.pulses
+        and (cycle % float(course.attack.period) or not keeps_timetable(course.attack))
+    ]
+    if (leaps := 2 * sum(strays)) > MAX_LEAPS:
         raise InputError(
-            f"the attack's {leaps / 2:.3g} pulses would need {leaps:.3g} leaps, over the limit of "
-            f"{MAX_LEAPS:.0e}; give it a longer period, a stop or a smaller budget, or use the "
-            "scan engine if the run fits it"
+            f"the attack's pulses share no short cycle, and would need {leaps:.3g} leaps, over the "
+            f"limit of {MAX_LEAPS:.0e}; give its parts one period, a stop or a smaller budget, or "
+            "use the scan engine if the run fits it"
         )
     for course in courses:
         spacing = math.ulp(course.last_edge)
@@ -74,14 +73,13 @@ def _courses(
     attack: Adversary,
     begins: float,
     episodes: float,
-    price: Price,
     outer: tuple[float, ...] = (math.inf, math.inf),
 ) -> tuple[list[_Course], float]:
     """The courses of an attack whose turn begins at an episode, and the episode when it is over."""
     given = attack.reward_budget, attack.transition_budget
     if begins >= episodes or checks.is_traced(given):
         return [], math.inf
-    budgets, spends = np.minimum(given, outer), _spends(mdp, attack)
+    budgets, spends = np.minimum(np.asarray(given), outer), what_it_spends(mdp, attack)
     if not budgets[spends].any():
         return [], begins
     if isinstance(attack, Composite):
@@ -90,7 +88,7 @@ def _courses(
         courses, ends = list[_Course](), begins
         for part in attack.attacks:
             first = ends if attack.in_turn else begins
-            own, over = _courses(mdp, part, first, episodes, price, shared)
+            own, over = _courses(mdp, part, first, episodes, shared)
             courses, ends = courses + own, max(ends, over)
         return courses, ends
     if not isinstance(attack, Timetabled) or checks.is_traced(attack):
@@ -100,7 +98,7 @@ def _courses(
 
     funded = math.inf
     if np.isfinite(budgets[spends]).all():
-        costs = float(attack.strength) * price(mdp, attack)
+        costs = float(attack.strength) * _price(mdp, attack)
         funded = max(
             budget / each if each > 0 else math.inf
             for budget, each in zip(budgets[spends], costs[spends], strict=True)
@@ -124,15 +122,10 @@ def _courses(
 
 
 def _has_pulses(attack: Adversary) -> bool:
-    if isinstance(attack, Timetabled):
-        return not checks.is_traced(attack) and attack.pulse < attack.period
-    return any(_has_pulses(part) for part in parts_of(attack))
-
-
-def _spends(mdp: MDP, attack: Adversary) -> np.ndarray:
-    """Whether [2] it corrupts rewards, and transitions."""
-    target = target_shapes(mdp, attack)
-    return np.array([target.rewards is not None, target.transitions is not None])
+    return any(
+        isinstance(each, Timetabled) and not checks.is_traced(each) and each.pulse < each.period
+        for each in with_all_parts(attack)
+    )
 
 
 def _price(mdp: MDP, attack: Timetabled) -> np.ndarray:
@@ -147,4 +140,4 @@ def _price(mdp: MDP, attack: Timetabled) -> np.ndarray:
 def _first_cost(mdp: MDP, attack: Timetabled) -> tuple[Array, Array]:
     state = attack.init(jax.random.key(0), mdp)
     mdp = with_room(mdp, attack, state)
-    return cost(mdp, check_shapes(mdp, attack.target_at(state, jnp.int32(0))))
+    return cost(mdp, as_played(mdp, attack.target_at(state, jnp.int32(0))))

@@ -13,6 +13,9 @@ MAX_RECORDS = 1_000_000
 
 def record_episodes(records: Any, episodes: int) -> np.ndarray:
     """Rising whole numbers as float64 [R]: those given, or about that many, log-spaced."""
+    # A long range must be refused before NumPy lists it.
+    if isinstance(records, range) and records[MAX_RECORDS:]:
+        raise InputError(f"records must list 1 to {MAX_RECORDS:,} episodes, got {records}")
     if np.ndim(records) == 0:
         count = checks.whole("records", records, high=MAX_RECORDS)
         if count >= episodes:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl.base.devices import backend
+from jaxcorrl.base.devices import device_profile
 from jaxcorrl.engines.phases import next_phase
 from jaxcorrl.engines.players import PhasedPlayer
 from jaxcorrl.engines.task import LEARNER_WORDS, Task
@@ -16,7 +16,6 @@ from jaxcorrl.numerics.sampling import random_bits
 from jaxcorrl.numerics.seeds import map_seeds
 from jaxcorrl.tabular.successors import WITHHELD, lend
 
-_BATCH_BYTES = 2**30  # of the workspace for one batch of plans, on an accelerator
 _WORKSPACE = 8  # a plan needs about so many times the memory of its state
 
 
@@ -26,11 +25,9 @@ def batch_size(players: PhasedPlayer) -> int:
     Phases seldom end together, so on a CPU most of a batch would be waste. An accelerator takes
     little longer for a batch than for one seed.
     """
-    if backend() == "cpu":
-        return 1
     seeds = len(players.end)
     each = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(players)) // seeds
-    return max(1, min(seeds, _BATCH_BYTES // (_WORKSPACE * each)))
+    return max(1, min(seeds, device_profile().plan_batch_bytes // (_WORKSPACE * each)))
 
 
 def replan_due(

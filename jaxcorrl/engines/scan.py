@@ -8,19 +8,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl.attacks import budget
-from jaxcorrl.attacks.budget import Capped
-from jaxcorrl.attacks.contract import Adversary, is_foreseeable
-from jaxcorrl.base.devices import backend
+from jaxcorrl.attacks.budget.ledger import total_spent
+from jaxcorrl.attacks.budget.worst import Capped, hold, with_targets
+from jaxcorrl.attacks.contract import Adversary, has_fixed_costs
+from jaxcorrl.base.devices import device_profile
 from jaxcorrl.base.pytree import static
-from jaxcorrl.engines.episodes import Standing, episode_bits, play_against, words_needed
+from jaxcorrl.engines.arguments import AnyLearner, LearnerState
+from jaxcorrl.engines.divergence import has_diverged
+from jaxcorrl.engines.episode import EpisodeState, episode_bits, play_against, words_needed
 from jaxcorrl.engines.interface import Engine
-from jaxcorrl.engines.measures import Facts, Measures, facts_of
+from jaxcorrl.engines.measures import EpisodeFields, Measures, blank_fields, fields_of
 from jaxcorrl.engines.players import EpisodicPlayer, PhasedPlayer, layout_of
 from jaxcorrl.engines.replanning import replan_due
-from jaxcorrl.engines.resuming import Origin
 from jaxcorrl.engines.task import Task, Totals, diagnostics_of
-from jaxcorrl.learners.contract import is_phased
+from jaxcorrl.engines.tracing import in_run_context
+from jaxcorrl.learners.contract import PhasedLearner
 from jaxcorrl.numerics.batching import rarely
 from jaxcorrl.numerics.seeds import as_one_seed, in_tiles, map_seeds
 from jaxcorrl.numerics.sums import Sum
@@ -41,17 +43,16 @@ _LANES = 32  # with fewer seeds, a CPU spends more on finding a row than on its 
 Held = tuple[Capped | None, Array, Array]
 
 
-class ScanState(Standing):
+class ScanState(EpisodeState):
     """Everything that a run needs to go on."""
 
     player: Any  # an EpisodicPlayer or a PhasedPlayer
     sizes: tuple[int, int, int] = static()  # H, S, A
-    origin: Origin | None = static(default=None)
     sums: dict[str, Any] | None = None  # the user's, with a Sum for each array
-    latest: Facts | None = None  # what the user's snapshots read of the last episode
+    latest: EpisodeFields | None = None  # what the user's snapshots read of the last episode
 
     @property
-    def learner(self) -> Any:
+    def learner(self) -> LearnerState:
         """The learner's own state."""
         return self.player.learner
 
@@ -66,33 +67,32 @@ class ScanEngine(Engine):
         return MAX_STEPS // horizon
 
     def obstacle(
-        self, learner: Any, adversary: Adversary, measures: Measures | None = None
+        self, learner: AnyLearner, adversary: Adversary, measures: Measures | None = None
     ) -> str | None:
         return None
 
     def start(
-        self, stream: Array, mdp: MDP, spec: Spec, learner: Any, state: Any, adversary: Adversary
+        self, task: Task, stream: Array, mdp: MDP, spec: Spec, state: LearnerState
     ) -> ScanState:
-        targeted = adversary.target_actions(mdp) is not None
         player = (
-            PhasedPlayer.start(spec, learner, state, targeted)
-            if is_phased(learner)
+            PhasedPlayer.start(spec, task.learner, state, targeted=task.target is not None)
+            if isinstance(task.learner, PhasedLearner)
             else EpisodicPlayer(state)
         )
         sizes = mdp.horizon, mdp.num_states, mdp.num_actions
-        return ScanState.first(stream, mdp, adversary, player=player, sizes=sizes)
+        return ScanState.first(task, stream, mdp, player=player, sizes=sizes)
 
-    def measuring(self, state: ScanState, sums: dict[str, Any], latest: Facts) -> ScanState:
+    def measuring(self, state: ScanState, sums: dict[str, Any], latest: EpisodeFields) -> ScanState:
         return state.replace(
             sums=jax.tree.map(lambda zeros: Sum(zeros, zeros), sums), latest=latest
         )
 
     def advance(self, task: Task, state: ScanState, records: Wide) -> tuple[ScanState, Totals]:
-        limit = tile_size(state) if backend() == "cpu" else 2**31
+        limit = tile_size(state) if device_profile().tiles_fit_cache else 2**31
         limit = min(limit, task.indexable_seeds(state))
         run_tile = functools.partial(_advance_tile, _layout_of(state))
         run_batch = functools.partial(in_tiles, run_tile, limit)
-        return as_one_seed(run_batch, (task, records.to(jnp.int32)), state)
+        return as_one_seed(in_run_context(run_batch), (task, records.to(jnp.int32)), state)
 
 
 def tile_size(state: ScanState) -> int:
@@ -116,35 +116,41 @@ def _play_episode(
     """One turn of the protocol. `held` is a fixed schedule's corruption, as it was `measured`."""
     words, bits = episode_bits(words_needed(task), state.stream, episode)
     player, move = task.lend(state.player).act(task, words[:2])
-    kept = held and budget.restore(task.mdp, task.adversary, task.schedule, measured, held)
-    state, trajectory, costs = play_against(task, bits, episode, state, move, kept)
+    held = held and with_targets(task.mdp, task.adversary, task.shared, measured, held)
+    state, trajectory, costs = play_against(task, bits, episode, state, move, held)
     state = state.replace(player=lend(player.update(task, trajectory, words[2:]), WITHHELD))
     if task.measures is None:
         return state
-    facts = facts_of(move.choice.policy, move.regret, costs)
-    facts |= {"number": episode, "trajectory": trajectory}
-    terms = task.measures.terms(task.episode(state.learner, state.adversary, facts))
+    fields = fields_of(move.choice.policy, move.regret, costs)
+    fields |= {"number": episode, "trajectory": trajectory}
+    terms = task.measures.terms(task.episode(state.learner, state.adversary, fields))
     sums = jax.tree.map(lambda term, total: total.add(term), terms, state.sums)
-    return state.replace(sums=sums, latest=task.measures.kept(facts))
+    return state.replace(sums=sums, latest=task.measures.read_by_snapshots(fields))
 
 
-def _keep(task: Task, episode: Array, ledger: Sum) -> Capped:
-    return budget.keep(task.mdp, task.adversary, task.schedule, episode, ledger)
+def _hold(task: Task, episode: Array, ledger: Sum) -> Capped:
+    return hold(task.mdp, task.adversary, task.shared, episode, ledger)
 
 
 def _totals(task: Task, state: ScanState) -> Totals:
-    spent = budget.spent(task.adversary, state.ledger.total, task.gaps.dtype)
+    spent = total_spent(task.adversary, state.ledger.total, task.gaps.dtype)
     diagnostics = diagnostics_of(task.learner, task.lend(state.learner), state.followed)
     episodes, corrupted = Wide.of(state.episode), Wide.of(state.corrupted)
     sums = jax.tree.map(lambda each: each.total, state.sums, is_leaf=lambda x: isinstance(x, Sum))
     measured = sums or {}, task.snapshots(state.learner, state.adversary, state.latest)
-    regret = state.regret.total
+    player = task.lend(state.player)
+    if isinstance(player, PhasedPlayer):
+        diverged = has_diverged(task.phased_learner, player.learner, player.tally.counts)
+    else:
+        trajectory = blank_fields(task.mdp)["trajectory"]
+        diverged = has_diverged(task.episodic_learner, player.learner, trajectory)
+    regret = task.reported(state.regret.total, spent, diverged)
     return Totals(episodes, regret, spent[0], spent[1], corrupted, diagnostics, *measured)
 
 
 def _play_between(play_one: Callable, first: Array, stop: Array, states: ScanState) -> ScanState:
     """Play the episodes from `first` to just before `stop`, which lie in one block."""
-    if backend() != "cpu":  # where each skipped episode would wait for the host
+    if not device_profile().branches_cheaply:  # where each skipped episode would wait for the host
         with jax.named_scope("episodes"):  # by which the benchmark finds this loop
             return lax.fori_loop(first, stop, play_one, states)
 
@@ -159,14 +165,14 @@ def _play_between(play_one: Callable, first: Array, stop: Array, states: ScanSta
 def _advance_tile(layout: Layout, axes: Any, arguments: Any) -> tuple[ScanState, Totals]:
     """`advance` for a tile of seeds, which share one clock."""
     (task_axes, _), ((task, records), states) = axes[0], arguments
-    phased, foreseeable = is_phased(task.learner), is_foreseeable(task.adversary)
+    phased, is_held = isinstance(task.learner, PhasedLearner), has_fixed_costs(task.adversary)
     axis = layout.seed_axis
     task = map_seeds(lambda leaf: jnp.moveaxis(leaf, 0, axis), task_axes, task)
     task_axes = jax.tree.map(lambda _: axis, task_axes)
     play_tile = layout.vmap(_play_episode, (task_axes, None, axis, axis, None))
-    hold_tile = layout.vmap(_keep, (task_axes, None, axis))
+    hold_tile = layout.vmap(_hold, (task_axes, None, axis))
 
-    def hold(episode: Array, states: ScanState) -> Held:
+    def measure(episode: Array, states: ScanState) -> Held:
         capped = hold_tile(task, episode, states.ledger)
         return capped, episode, episode + capped.lasts.min()
 
@@ -178,8 +184,8 @@ def _advance_tile(layout: Layout, axes: Any, arguments: Any) -> tuple[ScanState,
         if phased:
             players = replan_due(axis, task_axes, task, clock, states.stream, states.player)
             states, stop = states.replace(player=players), jnp.minimum(stop, players.end.min())
-        if foreseeable:
-            held = lax.cond(clock < held[2], lambda: held, lambda: hold(clock, states))
+        if is_held:
+            held = lax.cond(clock < held[2], lambda: held, lambda: measure(clock, states))
             stop = clock + jnp.minimum(stop - clock, held[2] - clock)
         states = _play_between(
             lambda episode, states: play_tile(task, episode, states, *held[:2]), clock, stop, states
@@ -191,8 +197,8 @@ def _advance_tile(layout: Layout, axes: Any, arguments: Any) -> tuple[ScanState,
 
     def play_until(states: ScanState, stop: Array) -> tuple[ScanState, Totals]:
         held: Held = None, jnp.int32(0), jnp.int32(0)
-        if foreseeable:
-            held = jax.tree.map(jnp.zeros_like, jax.eval_shape(hold, stop, states))
+        if is_held:
+            held = jax.tree.map(jnp.zeros_like, jax.eval_shape(measure, stop, states))
         block = functools.partial(play_block, stop)
         states, _ = lax.while_loop(lambda carry: carry[0].episode[0] < stop, block, (states, held))
         return states, jax.vmap(_totals, (task_axes, axis))(task, states)

@@ -10,27 +10,31 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcorrl.attacks.budget import most_corruption
-from jaxcorrl.attacks.contract import Adversary, kind_of
+from jaxcorrl.attacks.budget.totals import most_corruption
+from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.engines import leap, scan
 from jaxcorrl.engines.arguments import (
+    MAX_ENTRIES,
+    AnyLearner,
     check_key,
     check_players,
+    check_was_played,
     in_working_precision,
     stream_from,
     with_strong_types,
     without_derivatives,
 )
+from jaxcorrl.engines.behaviour import Code
 from jaxcorrl.engines.choice import choose_engine, engine_named, engine_of
 from jaxcorrl.engines.measures import (
-    Asked,
     Episode,
     Functions,
+    MeasureFunctions,
     Measures,
-    blank_facts,
+    blank_fields,
     check_measures,
 )
 from jaxcorrl.engines.records import DEFAULT_RECORDS, record_episodes
@@ -38,7 +42,6 @@ from jaxcorrl.engines.resuming import Origin, compare_fingerprints, fingerprint
 from jaxcorrl.engines.task import Task, Totals, adversary_key, learner_key, slots_of
 from jaxcorrl.learners.contract import Learner, PhasedLearner
 from jaxcorrl.numerics.wide import Wide
-from jaxcorrl.tabular.counts import Counts, Tally, nodes_in
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.spec import Spec
 from jaxcorrl.tabular.successors import WITHHELD, lend
@@ -55,9 +58,10 @@ class Run(Pytree):
     transition_corruption: Array  # [R], C^p
     corrupted_episodes: Array  # [R], of the same type as `episodes`
     diagnostics: dict[str, Array]  # each [R, ...]: the learner's, and an attack's `on_target`
-    state: State  # after the last record; pass it as `resume`. `state.learner` is the learner's
+    state: State  # after the last record; `state.learner` is the learner's
     engine: str = static()  # "scan" or "leap"
-    fingerprint: tuple[Array, ...] = ()  # of the model, learner and adversary, for `resume`
+    origin: Origin = static()  # with the fingerprint, it lets `resume` refuse another run
+    fingerprint: Array  # of the arrays of the model, learner, adversary and measures
     adversary_kind: str = static(default="blind")  # or "policy" or "step", by what it saw
     measure: str = static(default="worst")  # of C^r and C^p, or "visited"
     sums: dict[str, Any] = dataclasses.field(default_factory=dict)  # each [R, ...], in floats
@@ -73,7 +77,7 @@ def simulate(
     episodes: float,
     records: int | Sequence[float] | np.ndarray = DEFAULT_RECORDS,
     engine: str = "auto",
-    resume: State | Run | None = None,
+    resume: Run | None = None,
     sums: Functions | None = None,
     snapshots: Functions | None = None,
 ) -> Run:
@@ -89,39 +93,37 @@ def simulate(
             The run stops at the last record.
         engine: "scan", "leap", or "auto" for the leap engine where it is exact and cheaper.
             It cannot give a measure that reads an episode's `trajectory` or `number`.
-        resume: an earlier run of the same model, learner, adversary, measures and `episodes`,
-            or its `state`. It carries its own randomness, so `key` is not used. Records that it
-            has passed repeat the point at which it stopped.
+        resume: an earlier run of the same model, learner, adversary, measures and `episodes`.
+            It carries its own randomness, so `key` is not used. Records that it has passed repeat
+            the point at which it stopped.
         sums: functions of an `Episode`, by name, whose values are added up over all episodes.
         snapshots: such functions, whose values are taken in the last episode of each record.
     """
     episodes = checks.whole("episodes", episodes, high=leap.MAX_EPISODES)
-    moments = Wide.of(record_episodes(records, episodes))
+    moments = record_episodes(records, episodes)
     adversary = check_players(mdp, learner, adversary, episodes)
-    players: tuple[MDP, Any, Adversary] = without_derivatives((mdp, learner, adversary))
-    measures = trace_measures(check_measures(sums, snapshots), *players, episodes)
-    measures = without_derivatives(measures)
-    state = resume.state if isinstance(resume, Run) else resume
-    if state is not None:
-        engine = _engine_of(state, engine)
-    engine = choose_engine(engine, *players, episodes, measures, count_pulses=False)
-    roles = players if measures is None else (*players, measures)
-    origin, numbers = Origin.of(roles, episodes), fingerprint(roles)
-    fits: Array | bool = True
-    if state is None:
-        state = start(check_key(key), *players, float(episodes), engine, measures)
-    else:
-        origin.check(state.origin)
-        state = lend(state, WITHHELD)
-        _check_fits(state, *players, float(episodes), engine, measures)
-        if earlier := getattr(resume, "fingerprint", None):
-            fits, numbers = compare_fingerprints(earlier, numbers), earlier
-    # Without its origin, a state shares the compilations of other runs.
-    state, totals = advance(*players, state.replace(origin=None), moments, measures)
-    state = with_lists(*players, state) if mdp.layout == "lists" else state
-    state = state.replace(origin=origin)
-    # Not a leaf, which checkpoints would store, so it lasts until JAX rebuilds the state.
-    state._set(fingerprint=numbers)
+    players = without_derivatives((mdp, learner, adversary))
+    code = Code.of(*players, episodes)
+    with code.in_force():
+        measures = trace_measures(check_measures(sums, snapshots), *players, episodes)
+        measures = without_derivatives(measures)
+        _check_size(measures, len(moments))
+        if resume is not None:
+            engine = _engine_of(resume, engine)
+        engine = choose_engine(engine, *players, episodes, measures)
+        origin = Origin.of((*players, measures), episodes, code)
+        numbers = fingerprint((*players, measures))
+        fits: Array | bool = True
+        if resume is None:
+            state = start(check_key(key), *players, float(episodes), engine, measures)
+        else:
+            origin.check(resume.origin)
+            state = lend(resume.state, WITHHELD)
+            _check_fits(state, *players, float(episodes), engine, measures)
+            fits, numbers = compare_fingerprints(resume.fingerprint, numbers), resume.fingerprint
+        state, totals = advance(*players, state, Wide.of(moments), measures)
+        state = with_lists(*players, state) if mdp.layout == "lists" else state
+    check_was_played(adversary, totals.reward_corruption, totals.transition_corruption)
     regret, summed = totals.regret, totals.sums
     if fits is not True:
         regret, summed = jax.tree.map(lambda x: jnp.where(fits, x, jnp.nan), (regret, summed))
@@ -135,8 +137,9 @@ def simulate(
         diagnostics=totals.diagnostics,
         state=state,
         engine=engine,
+        origin=origin,
         fingerprint=numbers,
-        adversary_kind=kind_of(adversary),
+        adversary_kind=adversary.adversary_kind,
         measure=adversary.measure,
         sums=summed,
         snapshots=totals.snapshots,
@@ -147,7 +150,7 @@ def simulate(
 def start(
     key: Array,
     mdp: MDP,
-    learner: Any,
+    learner: AnyLearner,
     adversary: Adversary,
     episodes: float,
     engine: str,
@@ -157,13 +160,12 @@ def start(
     stream, mdp = stream_from(key), in_working_precision(mdp)
     corruption = functools.partial(most_corruption, adversary_key(stream), mdp, adversary, episodes)
     told = learner.fill_known(mdp.table, mdp.horizon, corruption)
-    slots = slots_of(Task.of(stream, mdp, learner, adversary).mdp)
-    spec = Spec.of(mdp, episodes).replace(_slots=slots)
+    task = Task.of(stream, mdp, learner, adversary)
+    spec = Spec.of(mdp, episodes).replace(_slots=slots_of(task.mdp))
     first = told.init(learner_key(stream), spec)
-    _check_counts(learner, first, spec)
-    state = lend(engine_named(engine).start(stream, mdp, spec, learner, first, adversary), WITHHELD)
+    state = lend(engine_named(engine).start(task, stream, mdp, spec, first), WITHHELD)
     if measures is not None:
-        latest = measures.kept(blank_facts(mdp))
+        latest = measures.read_by_snapshots(blank_fields(mdp))
         state = engine_named(engine).measuring(state, measures.zeros(), latest)
     return with_strong_types(state)
 
@@ -171,7 +173,7 @@ def start(
 @jax.jit
 def advance(
     mdp: MDP,
-    learner: Any,
+    learner: AnyLearner,
     adversary: Adversary,
     state: State,
     records: Wide,
@@ -183,13 +185,13 @@ def advance(
 
 
 @jax.jit
-def with_lists(mdp: MDP, learner: Any, adversary: Adversary, state: State) -> State:
+def with_lists(mdp: MDP, learner: AnyLearner, adversary: Adversary, state: State) -> State:
     """A state whose lists of counts have their own next states, so that a caller can read them."""
     return Task.of(state.stream, mdp, learner, adversary).readable(state)
 
 
 def trace_measures(
-    asked: Asked, mdp: MDP, learner: Any, adversary: Adversary, episodes: float
+    asked: MeasureFunctions, mdp: MDP, learner: AnyLearner, adversary: Adversary, episodes: float
 ) -> Measures | None:
     """The user's measures for a run of these shapes, which are refused if they fail on it."""
     if not asked:
@@ -198,28 +200,26 @@ def trace_measures(
 
 
 @functools.partial(jax.jit, static_argnames="episodes")
-def _any_episode(mdp: MDP, learner: Any, adversary: Adversary, episodes: float) -> Episode:
+def _any_episode(mdp: MDP, learner: AnyLearner, adversary: Adversary, episodes: float) -> Episode:
     state = start(jax.random.key(0), mdp, learner, adversary, episodes, "scan")
     task = Task.of(state.stream, in_working_precision(mdp), learner, adversary)
     return task.episode(state.learner, state.adversary, {})
 
 
-def _check_counts(learner: Any, state: Any, spec: Spec) -> None:
-    """Refuse a learner whose counts would mix up steps that differ."""
-    pooled = [tally for tally in nodes_in(state, Tally) if not tally.by_step]
-    pooled += [counts for counts in nodes_in(state, Counts) if counts.rewards.ndim < 3]
-    if spec.by_step and pooled:
+def _check_size(measures: Measures | None, records: int) -> None:
+    if measures is not None and (entries := records * measures.size) > MAX_ENTRIES:
         raise InputError(
-            f"{type(learner).__name__} pools its counts over steps, and this MDP differs by step; "
-            "make them with Tally.of(spec) or Counts.of(spec)"
+            f"{records:,} records of these sums and snapshots would have {entries:,} entries, over "
+            f"the limit of {MAX_ENTRIES:,}; use fewer records"
         )
 
 
-def _engine_of(state: Any, asked: str) -> str:
-    engine = engine_of(state).name
-    if asked not in ("auto", engine):
-        raise InputError(f"resume comes from the {engine} engine, but engine is {asked!r}")
-    return engine
+def _engine_of(resume: Run, asked: str) -> str:
+    if not isinstance(resume, Run):
+        raise InputError(f"resume must be a Run, got {type(resume).__name__}; pass the whole run")
+    if asked not in ("auto", resume.engine):
+        raise InputError(f"resume comes from the {resume.engine} engine, but engine is {asked!r}")
+    return resume.engine
 
 
 def _check_fits(state: State, *arguments: Any) -> None:

@@ -1,5 +1,6 @@
 """What both engines are given, and what they report."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,13 +8,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl.attacks.budget import target_shapes
-from jaxcorrl.attacks.contract import Adversary, is_oblivious
+from jaxcorrl.attacks.budget.worst import target_shapes
+from jaxcorrl.attacks.contract import Adversary, AttackState
 from jaxcorrl.attacks.following import share_followed, target_weights
 from jaxcorrl.attacks.reach import with_room
+from jaxcorrl.attacks.sharing import joined, own_part, shared_part
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.engines.measures import Episode, Facts, Measures, blank_facts
+from jaxcorrl.engines.arguments import AnyLearner, LearnerState, Tree, with_strong_types
+from jaxcorrl.engines.measures import Episode, EpisodeFields, Measures, blank_fields
+from jaxcorrl.learners.contract import Learner, PhasedLearner
 from jaxcorrl.numerics.cells import MAX_CELLS
 from jaxcorrl.numerics.sampling import as_key, random_bits
 from jaxcorrl.numerics.wide import Wide
@@ -21,7 +25,7 @@ from jaxcorrl.tabular.evaluation import expected_sum
 from jaxcorrl.tabular.gaps import true_gaps
 from jaxcorrl.tabular.mdp import MDP, in_reward_units
 from jaxcorrl.tabular.successors import WITHHELD, Returned, Shared, lend
-from jaxcorrl.tabular.transitions import Transitions
+from jaxcorrl.tabular.transitions import Transitions, table_of
 
 # Episodes and leaps count up from 0, so these counters of a seed's stream are free.
 _LEARNER_COUNTER, _ADVERSARY_COUNTER = jnp.iinfo(jnp.int32).min, -1
@@ -35,6 +39,10 @@ def learner_key(stream: Array) -> Array:
 
 def adversary_key(stream: Array) -> Array:
     return as_key(random_bits(stream, _ADVERSARY_COUNTER, 2))
+
+
+def first_attack_state(stream: Array, mdp: MDP, adversary: Adversary) -> AttackState:
+    return with_strong_types(adversary.init(adversary_key(stream), mdp))
 
 
 class Totals(Pytree):
@@ -57,9 +65,9 @@ class Task(Pytree):
     clean: Transitions  # the model's table as it was given, which may be narrower
     gaps: Array  # [H, S, A], the clean model's action gaps
     gap_unit: Array  # [], in the user's units: 1, unless values might overflow
-    learner: Any
+    learner: AnyLearner | None  # None in a user's own loop
     adversary: Adversary
-    schedule: Any  # an oblivious adversary's state, which no seed then has to carry
+    shared: AttackState  # the part of the adversary's state that never changes
     target: Array | None  # [H, S, A], the weights of the adversary's target, if it has one
     measures: Measures | None  # the user's own
 
@@ -68,47 +76,66 @@ class Task(Pytree):
         cls,
         stream: Array,
         mdp: MDP,
-        learner: Any,
+        learner: AnyLearner | None,
         adversary: Adversary,
         measures: Measures | None = None,
     ) -> "Task":
-        first = adversary.init(adversary_key(stream), mdp)
-        schedule = first if is_oblivious(adversary) else None
+        first = first_attack_state(stream, mdp, adversary)
+        shared = shared_part(mdp, adversary, first)
         near_overflow = jnp.abs(mdp.rewards).max() > jnp.finfo(mdp.rewards.dtype).max / _HEADROOM
         unit = jnp.where(near_overflow, _HEADROOM, 1).astype(mdp.rewards.dtype)
         gaps = true_gaps(in_reward_units(mdp, unit))
         roomy, target = with_room(mdp, adversary, first), target_weights(mdp, adversary)
-        return cls(roomy, mdp.table, gaps, unit, learner, adversary, schedule, target, measures)
+        return cls(roomy, mdp.table, gaps, unit, learner, adversary, shared, target, measures)
 
-    def lend(self, state: Any) -> Any:
+    @property
+    def phased_learner(self) -> PhasedLearner:
+        assert isinstance(self.learner, PhasedLearner)
+        return self.learner
+
+    @property
+    def episodic_learner(self) -> Learner:
+        assert isinstance(self.learner, Learner)
+        return self.learner
+
+    def lend(self, state: Tree) -> Tree:
         """A state whose lists of counts have their next states, as a learner's methods need."""
         return lend(state, slots_of(self.mdp) or WITHHELD)
 
-    def attack_state(self, carried: Any) -> Any:
-        """The adversary's state, given what a seed carries of it."""
-        return self.schedule if is_oblivious(self.adversary) else carried
+    def attack_state(self, own: AttackState) -> AttackState:
+        """The adversary's whole state, given the part that a seed carries."""
+        return joined(self.shared, own)
 
-    def readable(self, state: Any) -> Any:
+    def own_part(self, attack_state: AttackState) -> AttackState:
+        return own_part(self.shared, attack_state)
+
+    def readable(self, state: Tree) -> Tree:
         """A state whose lists of counts have their own next states, for a user to read."""
         slots = slots_of(self.mdp)
-        return state if slots is None else lend(state, Returned(self.mdp.table.next_states))
+        return (
+            state if slots is None else lend(state, Returned(table_of(self.mdp.table).next_states))
+        )
 
-    def episode(self, learner: Any, adversary: Any, facts: Facts) -> Episode:
-        """What a measure is shown of these states. Facts that none reads may be left out."""
+    def episode(
+        self, learner: LearnerState, adversary: AttackState, fields: EpisodeFields
+    ) -> Episode:
+        """What a measure is shown of these states. Fields that none reads may be left out."""
         return Episode(
-            **blank_facts(self.mdp) | facts,
+            **blank_fields(self.mdp) | fields,
             learner_state=self.readable(learner),
             adversary_state=self.attack_state(adversary),
             mdp=self.mdp,
         )
 
-    def snapshots(self, learner: Any, adversary: Any, latest: Facts | None) -> dict[str, Any]:
-        """The user's, from the states at a record and the facts of the episode before it."""
+    def snapshots(
+        self, learner: LearnerState, adversary: AttackState, latest: EpisodeFields | None
+    ) -> dict[str, Any]:
+        """The user's, from the states at a record and the fields of the episode before it."""
         if self.measures is None or latest is None:
             return {}
-        return self.measures.noted(self.episode(learner, adversary, latest))
+        return self.measures.snapshots_of(self.episode(learner, adversary, latest))
 
-    def indexable_seeds(self, state: Any) -> int:
+    def indexable_seeds(self, state: Pytree) -> int:
         """The most seeds in a tile for which int32 can number the cells of each of their tables."""
         tables = jax.tree.leaves((self, state, target_shapes(self.mdp, self.adversary)))
         largest = max(math.prod(jnp.shape(table)) for table in tables)
@@ -127,12 +154,25 @@ class Task(Pytree):
         policy = as_policy(self.learner, self.gaps.shape[:2], policy)
         return policy, self.gap_unit * expected_sum(self.clean, self.mdp.start, self.gaps, policy)
 
+    def reported(self, regret: Array, spent: Array, has_diverged: Array | bool = False) -> Array:
+        """The regret, or NaN if a cost [2] or a number in a field is, or the learner has diverged.
+
+        Such a run goes on, since traced code cannot raise, and its regret would look plausible.
+        """
+        fields = [x for x in jax.tree.leaves((self.learner, self.adversary)) if jnp.ndim(x) == 0]
+        return jnp.where(has_nan((spent, fields)) | has_diverged, jnp.nan, regret)
+
     def on_target(self, policy: Array) -> Array | None:
         """How far policy [H, S] follows the adversary's target, if it has one."""
         return None if self.target is None else share_followed(self.target, policy)
 
 
-def as_policy(learner: Any, shape: tuple[int, ...], policy: Array) -> Array:
+def has_nan(tree: object) -> Array:
+    floats = [x for x in jax.tree.leaves(tree) if jnp.issubdtype(jnp.result_type(x), jnp.floating)]
+    return functools.reduce(jnp.logical_or, (jnp.isnan(x).any() for x in floats), jnp.array(False))
+
+
+def as_policy(learner: AnyLearner | None, shape: tuple[int, ...], policy: Array) -> Array:
     """What a learner gave, as int32 [H, S]."""
     if jnp.shape(policy) != shape or not jnp.issubdtype(jnp.result_type(policy), jnp.integer):
         raise InputError(
@@ -142,12 +182,14 @@ def as_policy(learner: Any, shape: tuple[int, ...], policy: Array) -> Array:
     return jnp.asarray(policy, jnp.int32)
 
 
-def diagnostics_of(learner: Any, state: Any, on_target: Array | None) -> dict[str, Array]:
+def diagnostics_of(
+    learner: AnyLearner | None, state: LearnerState, on_target: Array | None
+) -> dict[str, Array]:
     """A record's diagnostics, from the learner's state and the episodes that followed a target."""
-    own = learner.diagnostics(state)
+    own = {} if learner is None else learner.diagnostics(state)
     return own if on_target is None else {"on_target": on_target} | own
 
 
 def slots_of(mdp: MDP) -> Shared | None:
-    """Those in which a run of this model may keep its counts."""
-    return Shared(mdp.table.next_states) if mdp.layout == "lists" else None
+    """The slots in which a run of this model may keep its counts."""
+    return Shared(table_of(mdp.table).next_states) if mdp.layout == "lists" else None

@@ -1,7 +1,5 @@
 """What a trained attack changes, when it does, and what it costs the learner."""
 
-from typing import Any
-
 import jax
 import numpy as np
 import xarray as xr
@@ -12,15 +10,19 @@ from matplotlib.ticker import MaxNLocator
 from jaxcorrl.attacks import Scheduled
 from jaxcorrl.attacks.contract import parts_of
 from jaxcorrl.engines.simulate import simulate
-from jaxcorrl.figures.style import COLOURS, canvas, figure_of, line_styles, plain
-from jaxcorrl.results.summary import mean_and_band
+from jaxcorrl.figures.style import COLOURS, bar_reaches, canvas, figure_of, line_styles, plain
+from jaxcorrl.learners.contract import Learner, PhasedLearner
+from jaxcorrl.results.intervals import Limits, mean_and_band
+from jaxcorrl.results.summary import unit_in_words
 from jaxcorrl.search.search import Found
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 
 _MOST_NAMED_PAIRS = 16
 
 
-def attack_figure(found: Found, mdp: MDP, learner: Any, episodes: int, title: str) -> Figure:
+def attack_figure(
+    found: Found, mdp: MDP, learner: Learner | PhasedLearner, episodes: int, title: str
+) -> Figure:
     """The harm beside the hand-written attacks', the spending, and each stage's target."""
     stages = [part for part in parts_of(found.adversary) if isinstance(part, Scheduled)]
     stages = [stage for stage in stages if stage.reward_budget or stage.transition_budget]
@@ -36,21 +38,25 @@ def attack_figure(found: Found, mdp: MDP, learner: Any, episodes: int, title: st
 def _draw_harm(axes: Axes, found: Found) -> None:
     names = sorted(found.regrets, key=lambda name: found.regrets[name].mean())
     regrets = np.array([found.regrets[name] for name in names])
-    means, _, highs = mean_and_band(xr.DataArray(regrets, dims=("adversary", "seed")))
+    band = mean_and_band(xr.DataArray(regrets, dims=("adversary", "seed")), Limits(low=0))
     colours = [COLOURS[0] if name == "trained" else "0.75" for name in names]
-    axes.barh(list(map(plain, names)), means, xerr=highs - means, color=colours)
+    axes.barh(list(map(plain, names)), band[0], xerr=bar_reaches(*band), color=colours)
     axes.set(title="Harm", xlabel=f"Regret (mean of {regrets.shape[1]} fresh seeds, 95% bars)")
 
 
-def _draw_spending(axes: Axes, found: Found, mdp: MDP, learner: Any, episodes: int) -> None:
+def _draw_spending(
+    axes: Axes, found: Found, mdp: MDP, learner: Learner | PhasedLearner, episodes: int
+) -> None:
     run = simulate(jax.random.key(0), mdp, learner, found.adversary, episodes=episodes)
+    unit = unit_in_words(mdp.reward_high - mdp.reward_low)
     spent = {
         "rewards, $C^r$": run.reward_corruption,
         "transitions, $C^p$": run.transition_corruption,
     }
-    for label, style in line_styles(spent).items():
-        axes.plot(run.episodes, spent[label], label=label, markevery=0.2, **style)
-    axes.set(title="When it spends", xscale="log", xlabel="Episodes", ylabel="Corruption so far")
+    for (label, so_far), style in zip(spent.items(), line_styles(spent).values(), strict=True):
+        axes.plot(run.episodes, so_far, label=label, markevery=0.2, **style)
+    axes.set(title="When it spends", xscale="log", xlabel="Episodes")
+    axes.set_ylabel(f"Corruption so far\n(for $C^r$, {unit})")
     axes.legend()
 
 

@@ -85,7 +85,7 @@ def draw_graph(
             points + 0.95 * outward,
             points + 0.6 + 0.5j,
             points - 0.6 - 0.5j,
-            [-1.2, 1.2] * (len(states) == 1),
+            [-1.2, 1.2] if len(states) == 1 else [],
         ]
     )
     axes.set(xlim=(corners.real.min(), corners.real.max()))

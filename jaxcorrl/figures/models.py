@@ -102,7 +102,7 @@ def draw(
 
 
 def _chances(mdp: MDP, policy: Any, step: int) -> np.ndarray | None:
-    """[S, A]."""
+    """The probability [S, A] that the policy gives each action at that step."""
     if policy is None:
         return None
     chosen = np.asarray(check_policy(mdp, policy, stochastic=True))[step]
@@ -110,7 +110,7 @@ def _chances(mdp: MDP, policy: Any, step: int) -> np.ndarray | None:
 
 
 def _totals(mdp: MDP, spent: Any) -> np.ndarray | None:
-    """[S]."""
+    """What was spent in each state, [S]."""
     if spent is None:
         return None
     array, full = checks.real_array("spent", spent), (mdp.horizon, mdp.num_states, mdp.num_actions)
@@ -122,7 +122,7 @@ def _totals(mdp: MDP, spent: Any) -> np.ndarray | None:
 
 
 def _moves(mdp: MDP, step: int) -> list[sparse.csr_array]:
-    """For each action, [S, S]."""
+    """The transitions at that step, as a matrix [S, S] for each action."""
     weights, states = np.asarray(weights_of(mdp.table)), mdp.num_states
     weights = weights[step] if weights.ndim == 4 else weights
     ends = np.broadcast_to(np.asarray(next_states_of(mdp.table)), weights.shape)

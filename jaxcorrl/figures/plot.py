@@ -1,10 +1,10 @@
 """`jc.plot`: any variable of a sweep, against any of its axes."""
 
+import dataclasses
 import itertools
 import math
 import os
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -16,8 +16,10 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.figures import style
 from jaxcorrl.figures.style import COLUMN, plain, power_of_ten
 from jaxcorrl.results import selection
-from jaxcorrl.results.selection import Names, Results, Where, label_of
-from jaxcorrl.results.summary import mean_and_band
+from jaxcorrl.results.intervals import Limits, limits_of, mean_and_band
+from jaxcorrl.results.selection import Names, Results, Where
+from jaxcorrl.results.summary import reward_unit, unit_in_words
+from jaxcorrl.results.text import label_of
 
 MAX_PANELS = 24
 MAX_LINES = 40
@@ -34,14 +36,9 @@ _TITLES = {
     "corrupted_episodes": "Corrupted episodes",
 }
 _ROLES = ("learner", "adversary", "mdp")
-_INSIDE: dict[str, Any] = {
-    "loc": "best",
-    "frameon": False,
-    "fontsize": "small",
-    "title_fontsize": "x-small",
-    "handlelength": 3.2,
-}
-Place = dict[str, Any]  # a value of each of some axes
+_IN_UNITS_OF_CORRUPTION = ("reward_corruption", "adversary_reward_budget")
+Place = dict[str, str | float]  # a value of each of some axes
+Shares = tuple[float, float] | None  # the quantiles that bound a band, or None for an interval
 
 
 def plot(
@@ -59,7 +56,7 @@ def plot(
     ax: Axes | None = None,
     out: str | os.PathLike | None = None,
 ) -> Figure:
-    """Draw means over seeds with their 95% Student intervals, or quantiles.
+    """Draw means over seeds with their 95% intervals, or quantiles.
 
     Only seeds are averaged. An axis that is not named makes panels, or more lines if `ax` is given.
     The exception is `episode`, of which the last is taken. Matplotlib's settings are left alone.
@@ -94,7 +91,9 @@ def plot(
     others = selection.other_axes(values, [x, *named])
     if lines is None:
         varying = sorted(others, key=lambda axis: axis != "learner")
-        named = varying[:1] or ["learner"] * ("learner" in values.dims and x != "learner")
+        named = varying[:1]
+        if not named and "learner" in values.dims and x != "learner":
+            named = ["learner"]
     others = [axis for axis in others if axis not in named]
     if ax is not None:
         named, others = named + others, []
@@ -104,24 +103,34 @@ def plot(
     note = note_on(values.sizes["seed"], shares)
     # From all the results, so that a line looks the same whatever `where` keeps.
     styles = styles_of(whole if "episode" not in named else values, named)
+    chart = Chart(x, named, styles, shares, limits_of(whole, results), reward_unit(results))
 
     if ax is not None:
-        draw_lines(ax, values, x, named, styles, shares, scales)
+        chart.draw(ax, values, scales)
         style.mark_symlog(ax)
         if title:
             ax.set_title(plain(title))
         if legend:
-            ax.legend(*ax.get_legend_handles_labels(), **_INSIDE, title=plain(note))
+            ax.legend(
+                *ax.get_legend_handles_labels(),
+                title=plain(note),
+                loc="best",
+                frameon=False,
+                fontsize="small",
+                title_fontsize="x-small",
+                handlelength=3.2,
+            )
         figure = style.figure_of([ax])
     else:
         places = places_of(values, others)
         columns = min(len(places), max(int(width / (2.1 if len(places) < 4 else 1.6)), 1))
         columns = -(-len(places) // -(-len(places) // columns))
         size = (width / columns, max(min(0.68 * width / columns, 3.5), 1.6))
-        options: dict[str, Any] = {"note": plain(note), "legend": legend}
-        with style.canvas(plain(title or ""), len(places), columns, size, **options) as panels:
+        with style.canvas(
+            plain(title or ""), len(places), columns, size, note=plain(note), legend=legend
+        ) as panels:
             for axes, place in zip(panels, places, strict=True):
-                draw_lines(axes, values.sel(place), x, named, styles, shares, scales)
+                chart.draw(axes, values.sel(place), scales)
                 axes.set_title(caption(place, "\n", int(14 * size[0])))
         figure = style.figure_of(panels)
     if out is not None:
@@ -129,43 +138,63 @@ def plot(
     return figure
 
 
-def draw_lines(
-    axes: Axes,
-    values: xr.DataArray,
-    x: str,
-    lines: Sequence[str],
-    styles: dict[tuple, style.Style],
-    shares: tuple[float, float] | None,
-    scales: str,
-) -> None:
-    """One panel. Besides `x`, `lines` and `seed`, each axis of `values` has one value."""
-    if numeric := values[x].dtype.kind in "iuf" and bool(np.isfinite(values[x]).all()):
-        values = values.sortby(x)
-    else:
-        names = [plain(name, 24) for name in values[x].values]
-        axes.set_xticks(range(len(names)), names, rotation=30, ha="right", rotation_mode="anchor")
-    bands, places = _bands(values, shares), places_of(values, lines)
-    for index, place in enumerate(places):
-        centre, low, high = band = [each.sel(place).values.ravel() for each in bands]
-        label, look = caption(place, ", ", 44), styles[tuple(place.values())]
-        if np.isnan(centre).all():
-            continue
-        if numeric and len(centre) > 1:
-            style.curve(axes, values[x].values, band, label, **look)
-            continue
-        # Names have no order, so no line joins them.
-        apart = np.arange(len(centre)) + 0.6 * ((index + 0.5) / len(places) - 0.5)
-        at, label = values[x].values if numeric else apart, style.shown_in_legend(label)
-        axes.plot(at, centre, look["marker"], color=look["color"], label=label)
-        axes.vlines(at, low, high, look["color"])
-    ended = values.sizes.get("episode") == 1 and x != "episode"
-    when = f" at T = {power_of_ten(values.episode.item())}" if ended else ""
-    axes.set_xlabel(_axis_title(x))
-    axes.set_ylabel(_TITLES.get(str(values.name), plain(values.name or "Value", 30)) + when)
-    if numeric and "x" in scales:
-        style.log_scale(axes, "x", values[x])
-    if "y" in scales:
-        style.log_scale(axes, "y", bands[0])
+@dataclasses.dataclass(frozen=True)
+class Chart:
+    """What all the panels of a figure share."""
+
+    x: str
+    lines: Sequence[str]
+    styles: dict[tuple, style.Style]
+    shares: Shares
+    limits: Limits
+    reward_unit: xr.DataArray
+
+    def draw(self, axes: Axes, values: xr.DataArray, scales: str) -> None:
+        """One panel. Besides `x`, `lines` and `seed`, each axis of `values` has one value."""
+        x = self.x
+        if numeric := values[x].dtype.kind in "iuf" and bool(np.isfinite(values[x]).all()):
+            values = values.sortby(x)
+        else:
+            names = [plain(name, 24) for name in values[x].values]
+            ticks = range(len(names))
+            axes.set_xticks(ticks, names, rotation=30, ha="right", rotation_mode="anchor")
+        bands, places = self._bands(values), places_of(values, self.lines)
+        for index, place in enumerate(places):
+            centre, low, high = band = [each.sel(place).values.ravel() for each in bands]
+            label, look = caption(place, ", ", 44), self.styles[tuple(place.values())]
+            if np.isnan(centre).all():
+                continue
+            if numeric and len(centre) > 1:
+                style.curve(axes, values[x].values, band, label, **look)
+                continue
+            # Names have no order, so no line joins them.
+            apart = np.arange(len(centre)) + 0.6 * ((index + 0.5) / len(places) - 0.5)
+            at, label = values[x].values if numeric else apart, style.shown_in_legend(label)
+            axes.plot(at, centre, look["marker"], color=look["color"], label=label)
+            axes.vlines(at, low, high, look["color"])
+        self._name_axes(axes, values)
+        if numeric and "x" in scales:
+            style.log_scale(axes, "x", values[x])
+        if "y" in scales:
+            style.log_scale(axes, "y", bands[0])
+
+    def _bands(self, values: xr.DataArray) -> Sequence[xr.DataArray]:
+        values = values.astype(float).where(np.isfinite(values))
+        if self.shares is None:
+            return mean_and_band(values, self.limits)
+        return list(values.quantile([0.5, *self.shares], "seed", skipna=False))
+
+    def _name_axes(self, axes: Axes, values: xr.DataArray) -> None:
+        def with_unit(title: str, name: str) -> str:
+            if name not in _IN_UNITS_OF_CORRUPTION:
+                return title
+            return f"{title}\n({unit_in_words(selection.in_cells(self.reward_unit, values))})"
+
+        y = str(values.name or "Value")
+        title = _TITLES.get(y, plain(y, 30))
+        if values.sizes.get("episode") == 1 and self.x != "episode":
+            title += f" at T = {power_of_ten(values.episode.item())}"
+        axes.set(xlabel=with_unit(_axis_title(self.x), self.x), ylabel=with_unit(title, y))
 
 
 def places_of(values: xr.DataArray | xr.Dataset, axes: Sequence[str]) -> list[Place]:
@@ -196,17 +225,10 @@ def caption(place: Place, between: str, width: int) -> str:
     return between.join(plain(each, width) for each in words)
 
 
-def note_on(seeds: int, shares: tuple[float, float] | None) -> str:
+def note_on(seeds: int, shares: Shares) -> str:
     if shares is None or seeds == 1:
         return style.bands_note(seeds)
     return f"Medians of {seeds:,} seeds, with {100 * shares[0]:g}% to {100 * shares[1]:g}%"
-
-
-def _bands(values: xr.DataArray, shares: tuple[float, float] | None) -> Sequence[xr.DataArray]:
-    values = values.astype(float).where(np.isfinite(values))
-    if shares is None:
-        return mean_and_band(values)
-    return list(values.quantile([0.5, *shares], "seed", skipna=False))
 
 
 def _words(axis: str) -> str:
@@ -220,7 +242,7 @@ def _axis_title(axis: str) -> str:
     return _TITLES.get(axis) or plain(words if words == axis else words.capitalize())
 
 
-def _shares(quantiles: Any) -> tuple[float, float] | None:
+def _shares(quantiles: bool | tuple[float, float]) -> Shares:
     if isinstance(quantiles, bool | np.bool_):
         return BAND if quantiles else None
     if np.shape(quantiles) != (2,):
@@ -229,9 +251,9 @@ def _shares(quantiles: Any) -> tuple[float, float] | None:
     return checks.number("quantiles[0]", low, 0, 0.5), checks.number("quantiles[1]", high, 0.5, 1)
 
 
-def _scales(log: Any) -> str:
+def _scales(log: bool | str) -> str:
     if isinstance(log, bool | np.bool_):
-        return "xy" * bool(log)
+        return "xy" if log else ""
     return checks.one_of("log", log, ("x", "y", "xy"))
 
 

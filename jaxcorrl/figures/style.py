@@ -6,7 +6,7 @@ import itertools
 import math
 import os
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +15,17 @@ import matplotlib.style
 import numpy as np
 import pandas as pd
 from matplotlib import ticker
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.files import write_whole
-from jaxcorrl.results.selection import label_of
-from jaxcorrl.results.tables import latex_text
+from jaxcorrl.results.text import label_of, latex_text
 
-Style = dict[str, Any]
+Style = dict[str, Any]  # keywords of Matplotlib's `plot`
 COLUMN, PAGE = 3.25, 6.75  # widths in inches
 FORMATS = ("png", "pdf", "svg")
 ATTACK_SHADE = "0.9"
@@ -69,7 +70,7 @@ def power_of_ten(number: float) -> str:
     return f"${factor}10^{{{int(power)}}}$"
 
 
-def line_styles(labels: Iterable[Any]) -> dict[Any, Style]:
+def line_styles(labels: Iterable[Hashable]) -> dict[Hashable, Style]:
     """A colour, a marker and dashes for each label, so that lines differ in grey as well."""
     labels = list(dict.fromkeys(labels))
     names = {label: str(label).partition(":")[0].strip().lower() for label in labels}
@@ -126,14 +127,14 @@ def figure_of(panels: Sequence[Axes]) -> Figure:
     return figure
 
 
-def bands_note(seeds: Any) -> str:
+def bands_note(seeds: ArrayLike) -> str:
     """What the curves of means are, for a number of seeds or a column of them."""
     least, most = int(np.min(seeds)), int(np.max(seeds))
     count = f"{least:,}" if least == most else f"{least:,} to {most:,}"
     return f"Means of {count} seeds, with 95% intervals" if most > 1 else "One seed"
 
 
-def curve(axes: Axes, x: Any, band: Sequence[Any], label: str, **style: Any) -> None:
+def curve(axes: Axes, x: ArrayLike, band: Sequence[ArrayLike], label: str, **style: Any) -> None:
     """A line through band[0], shaded from band[1] to band[2]. Only a few points get markers."""
     centre, low, high = (np.asarray(each, float) for each in band)
     if len(centre) > _MOST_MARKERS:
@@ -148,8 +149,8 @@ def curves(
     table: pd.DataFrame,
     x: str,
     by: str = "learner",
-    label: Callable[[Any], str] = plain,
-    styles: dict[Any, Style] | None = None,
+    label: Callable[..., str] = plain,
+    styles: dict[Hashable, Style] | None = None,
 ) -> None:
     """A curve for each value of the column `by`, from the columns mean, low and high."""
     if table.duplicated([by, x]).any():
@@ -160,9 +161,14 @@ def curves(
         curve(axes, rows[x], (rows["mean"], rows.low, rows.high), label(name), **styles[name])
 
 
+def bar_reaches(mean: ArrayLike, low: ArrayLike, high: ArrayLike) -> np.ndarray:
+    """How far [2, N] error bars reach below and above their means."""
+    return np.array([np.subtract(mean, low), np.subtract(high, mean)])
+
+
 def shown_in_legend(label: str) -> str:
     """A legend leaves out any label that starts with an underscore."""
-    return " " * label.startswith("_") + label
+    return f" {label}" if label.startswith("_") else label
 
 
 def shade_attack(axes: Axes, spans: Iterable[tuple[float, float]]) -> None:
@@ -171,7 +177,7 @@ def shade_attack(axes: Axes, spans: Iterable[tuple[float, float]]) -> None:
         axes.axvspan(max(first, 1), last, color=ATTACK_SHADE, zorder=0, label=label)
 
 
-def log_scale(axes: Axes, which: str, values: Any) -> None:
+def log_scale(axes: Axes, which: str, values: ArrayLike) -> None:
     """Make "x" or "y" logarithmic, with a linear stretch about 0 if the values need one."""
     values = np.asarray(values, float)
     values, set_scale = values[np.isfinite(values)], getattr(axes, f"set_{which}scale")
@@ -239,7 +245,7 @@ def _style(slot: int, index: int) -> Style:
 
 def _add_legend(figure: Figure, note: str) -> None:
     """In as few rows as fit. The figure grows by their height."""
-    entries: dict[str, Any] = {}
+    entries: dict[str, Artist] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= {} if axes.get_legend() else dict(zip(labels, handles, strict=True))

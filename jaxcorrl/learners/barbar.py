@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.learners.arms import ArmsLearner, ArmsState
-from jaxcorrl.learners.presets import Constant
+from jaxcorrl.learners.presets import DELTA, FROM_PRESET, Constant, Scalar
 
 
 class Barbar(ArmsLearner):
@@ -25,11 +25,11 @@ class Barbar(ArmsLearner):
         delta: the failure probability.
     """
 
-    constants: ClassVar = {"scale": Constant(theory=1, practical=0.00098, low=1e-9)}
+    constants: ClassVar = {"scale": Constant(theory=1, practical=0.00098, low=1e-9), "delta": DELTA}
 
     _: KW_ONLY
-    scale: Any = None
-    delta: float = 0.05
+    scale: Scalar = FROM_PRESET
+    delta: Scalar = FROM_PRESET
 
     def _estimate(self, state: ArmsState, means: Array) -> tuple[Array, Array]:
         return means, means - state.gaps / 16

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners import estall
 from jaxcorrl.learners.contract import Phase
 from jaxcorrl.learners.epochs import ListingLearner, halved, next_gaps
-from jaxcorrl.learners.presets import Constant
+from jaxcorrl.learners.presets import DELTA, FROM_PRESET, Constant, Scalar
 from jaxcorrl.numerics.sampling import random_argmax, salt_of
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.spec import Spec
@@ -64,11 +64,14 @@ class BarbarRL(ListingLearner):
         delta: the theory preset's failure probability.
     """
 
-    constants: ClassVar = {"scale": Constant(theory=1, practical=1, low=1e-20, high=1e6)}
+    constants: ClassVar = {
+        "scale": Constant(theory=1, practical=1, low=1e-20, high=1e6),
+        "delta": DELTA,
+    }
 
     _: KW_ONLY
-    scale: Any = None
-    delta: float = 0.05
+    scale: Scalar = FROM_PRESET
+    delta: Scalar = FROM_PRESET
 
     def init(self, key: Array, spec: Spec) -> BarbarRLState:
         count = self._columns(spec).shape[-1]

@@ -1,7 +1,7 @@
 """BARBAR-RL without a list of policies. This variant is the project's own, and has no proof."""
 
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.learners.contract import Phase, PhasedLearner
-from jaxcorrl.learners.presets import Constant, Presets
+from jaxcorrl.learners.presets import FROM_PRESET, Constant, Presets, Scalar
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.evaluation import occupancy_in
 from jaxcorrl.tabular.planning import action_gaps, plan
@@ -61,7 +61,7 @@ class BarbarRLCover(Presets, PhasedLearner):
     constants: ClassVar = {"scale": Constant(theory=1, practical=0.35, low=1e-6, high=1e6)}
 
     _: KW_ONLY
-    scale: Any = None
+    scale: Scalar = FROM_PRESET
     room: int | None = static(default=None)
 
     def __post_init__(self) -> None:
@@ -114,7 +114,8 @@ class BarbarRLCover(Presets, PhasedLearner):
         variance = 4 * self.scale * state.spec.variance_ratio
         width = jnp.sqrt(variance / jnp.where(visits > 0, visits, 1)) / slack
         width = jnp.where(visits > 0, jnp.minimum(width, horizon), horizon)
-        worst = plan(model, jnp.broadcast_to(width, state.gaps.shape) - state.gaps, horizon, key)
+        excess = jnp.broadcast_to(width, state.gaps.shape) - state.gaps
+        worst = plan(model, excess, horizon, key, finite=True)
         return worst.policy, jnp.sum(state.spec.start * worst.values[0]) - _accuracy(state)
 
     def _design(self, state: CoverState, key: Array) -> Design:
@@ -159,14 +160,14 @@ class BarbarRLCover(Presets, PhasedLearner):
         """Take in a phase's counts, and either end the epoch or count a Fail."""
         counts, horizon = state.counts + phase_counts, state.spec.horizon
         model, rewards, visits = counts.mean_transitions, counts.mean_rewards, counts.visits
-        new_gaps = action_gaps(plan(model, rewards, horizon))
+        new_gaps = action_gaps(plan(model, rewards, horizon, finite=True))
         covered = self._excess(state, model, visits, 2, None)[1] <= 0
         # Without this, a poor policy that looks best on a few lucky samples takes a whole epoch.
         confirmed = self._excess(state.replace(gaps=new_gaps), model, visits, 2, None)[1] <= 0
         passed = covered & confirmed
         doubted_gaps = jnp.where(covered, jnp.maximum(new_gaps, state.gaps / 4), state.gaps)
         wary = jnp.broadcast_to(rewards, state.gaps.shape) - state.gaps / 16
-        leader = plan(model, wary, horizon, key).policy
+        leader = plan(model, wary, horizon, key, finite=True).policy
         rows = jnp.where(visits[..., None] > 0, weights_of(model), weights_of(state.design_model))
         return state.replace(
             epoch=state.epoch + passed,

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.learners.arms import ArmsLearner, ArmsState
 from jaxcorrl.learners.epochs import halved
-from jaxcorrl.learners.presets import Constant
+from jaxcorrl.learners.presets import FROM_PRESET, Constant, Scalar
 from jaxcorrl.numerics.sampling import random_argmax, salt_of
 
 
@@ -29,7 +29,7 @@ class Barbat(ArmsLearner):
     constants: ClassVar = {"scale": Constant(theory=1, practical=0.002, low=1e-9)}
 
     _: KW_ONLY
-    scale: Any = None
+    scale: Scalar = FROM_PRESET
 
     def _estimate(self, state: ArmsState, means: Array) -> tuple[Array, Array]:
         values = jnp.minimum(means, 1)

@@ -4,14 +4,15 @@ from typing import ClassVar
 
 from jax import Array
 
-from jaxcorrl.learners.basic import Basic, BasicState, halving_weights
-from jaxcorrl.learners.presets import Constant
+from jaxcorrl.learners.cobe_base import CobeBase, RaceState, halving_weights
+from jaxcorrl.learners.contract import unless_nan
+from jaxcorrl.learners.presets import DELTA, Constant
 from jaxcorrl.numerics.batching import rarely
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
 
 
-class Cobe(Basic):
+class Cobe(CobeBase):
     """Runs copies of UCBVIRobust with rising budgets, and starts afresh when one lags.
 
     With g = ln(T / delta), base learner i > k plays with probability a_i = 2^(k - i - 1), and k
@@ -22,7 +23,7 @@ class Cobe(Basic):
         (G_i + R_i) / a_i < G_j / a_j - margin (sqrt(t g / a_j) + (g + theta_j) / a_j).
 
     Args:
-        preset: "practical", "sound" or "theory"; it sets the constants that are not given.
+        preset: "practical" or "theory"; it sets the constants that are not given.
         scale: that of the base learners' bonus, c.
         margin: as above; 8 in the paper.
         slack: as above; 21 in the paper.
@@ -34,31 +35,32 @@ class Cobe(Basic):
     """
 
     constants: ClassVar = {
-        "scale": Constant(theory=1, practical=0.008, sound=0.016),
-        "margin": Constant(theory=8, practical=0.75, sound=1),
+        "scale": Constant(theory=1, practical=0.016),
+        "margin": Constant(theory=8, practical=1),
         "slack": Constant(theory=21, practical=0),
-        "regret_scale": Constant(theory=1, practical=0.1, sound=0.03),
+        "regret_scale": Constant(theory=1, practical=0.03),
+        "delta": DELTA,
     }
 
-    def init(self, key: Array, spec: Spec) -> BasicState:
+    def init(self, key: Array, spec: Spec) -> RaceState:
         return self._start_cobe(spec)
 
-    def act(self, state: BasicState, key: Array) -> tuple[BasicState, Array]:
+    def act(self, state: RaceState, key: Array) -> tuple[RaceState, Array]:
         playing, _, best = self._draw_and_plan(state, *self._base_learners(state), key)
-        return state.replace(playing=playing), best.policy
+        return state.replace(playing=playing), unless_nan(best.policy, state.gains.total)
 
-    def update(self, state: BasicState, trajectory: Trajectory, key: Array) -> BasicState:
+    def update(self, state: RaceState, trajectory: Trajectory, key: Array) -> RaceState:
         state = state.after(trajectory)
         return rarely(self._some_learner_lags(state, *self._base_learners(state)), _restart, state)
 
-    def diagnostics(self, state: BasicState) -> dict[str, Array]:
+    def diagnostics(self, state: RaceState) -> dict[str, Array]:
         return {"level": state.level, "fails": state.fails}
 
-    def _base_learners(self, state: BasicState) -> tuple[Array, Array]:
+    def _base_learners(self, state: RaceState) -> tuple[Array, Array]:
         """Their probabilities [L] and their budgets [L]."""
         weights = halving_weights(state.level, len(state.plays))
         return weights, self._budgets(state.spec, weights)
 
 
-def _restart(state: BasicState) -> BasicState:
+def _restart(state: RaceState) -> RaceState:
     return state.afresh(state.level + 1, state.fails + 1)

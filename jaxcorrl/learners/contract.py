@@ -4,15 +4,16 @@ import abc
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
+import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.counts import Counts
+from jaxcorrl.tabular.dense import check_dense_size
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
-from jaxcorrl.tabular.successors import check_dense_size
 from jaxcorrl.tabular.transitions import Transitions
 
 KNOWN = "known"  # a parameter with this value is filled in by the run
@@ -99,7 +100,12 @@ def refuse_if_too_large(learner: Learner | PhasedLearner, shape: tuple[int, ...]
     check_dense_size(shape, f"{type(learner).__name__} keeps dense tables", advice)
 
 
-def must_be_told(name: str, value: Any) -> Any:
+def unless_nan(policy: Array, statistics: Array) -> Array:
+    """The policy or, if what it rests on holds a NaN, the action -1, whose regret is NaN."""
+    return jnp.where(jnp.isnan(statistics).any(), -1, policy)
+
+
+def must_be_told(name: str, value: ArrayLike | str) -> ArrayLike:
     """Return a parameter, which must no longer be KNOWN."""
     if isinstance(value, str):
         raise InputError(f"only a run can fill in {name}={KNOWN!r}; to call init, pass the {name}")

@@ -2,22 +2,31 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.learners.contract import Learner
-from jaxcorrl.learners.optimism import robust_bonus, robust_log_term, steps_left
-from jaxcorrl.learners.presets import Constant, Presets
+from jaxcorrl.base.pytree import Pytree, added
+from jaxcorrl.learners.contract import Learner, unless_nan
+from jaxcorrl.learners.optimism import (
+    SPREAD,
+    robust_bonus,
+    robust_log_term,
+    spread_terms,
+    steps_left,
+)
+from jaxcorrl.learners.presets import DELTA, FROM_PRESET, Constant, Presets, Scalar, Zero
 from jaxcorrl.numerics.sampling import random_argmax, salt_of, split, ties_with, uniforms
 from jaxcorrl.tabular.counts import Counts, Tally
 from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
-from jaxcorrl.tabular.transitions import at_step
+from jaxcorrl.tabular.transitions import Transitions, at_step
+
+# A model, the upper and lower bounds of its rewards, and the two `spread_terms`.
+_Interval = tuple[Transitions, Array, Array, Array, Array]
 
 
 class CraneState(Pytree):
@@ -40,21 +49,25 @@ class Crane(Presets, Learner):
     2^(l - k) / (2 e H k). It is charged to the level that it ends in.
 
     Args:
-        preset: "practical", "sound" or "theory"; it sets the constants that are not given.
+        preset: "practical" or "theory"; it sets the constants that are not given.
         scale: c.
-        budget_scale: b.
+        budget_scale: b. Below 1 a level tolerates less than it says, so it is not tuned.
+        spread: adds the term of that name in `UCBVI`. The practical preset has it in place of c.
         delta: the failure probability.
     """
 
     constants: ClassVar = {
-        "scale": Constant(theory=1, practical=0.016),
-        "budget_scale": Constant(theory=1, practical=0.12, sound=0.25),
+        "scale": Constant(theory=1, practical=0),
+        "spread": SPREAD,
+        "budget_scale": Constant(theory=1, practical=1),
+        "delta": DELTA,
     }
 
     _: KW_ONLY
-    scale: Any = None
-    budget_scale: Any = None
-    delta: float = 0.05
+    scale: Scalar = FROM_PRESET
+    budget_scale: Scalar = FROM_PRESET
+    spread: Scalar = added(was=0.0, default=FROM_PRESET)
+    delta: Scalar = FROM_PRESET
 
     def init(self, key: Array, spec: Spec) -> CraneState:
         levels = max(math.ceil(math.log2(spec.episodes)), 1)
@@ -66,7 +79,7 @@ class Crane(Presets, Learner):
         path = level_path(path_key, len(upper), state.spec.horizon)
         followed = (path[None] == jnp.arange(len(upper))[:, None])[..., None, None]
         policy = random_argmax(salt_of(tie_key), jnp.where(followed, upper, -1).max(0))
-        return state.replace(charged=path[-1]), policy
+        return state.replace(charged=path[-1]), unless_nan(policy, state.everything.rewards.total)
 
     def update(self, state: CraneState, trajectory: Trajectory, key: Array) -> CraneState:
         return state.replace(
@@ -85,24 +98,33 @@ class Crane(Presets, Learner):
         levels = np.arange(1.0, len(state.by_level.transitions) + 1)
         subsampled = jnp.minimum(2**levels, 2 * jnp.log(16 * levels**2 / self.delta))
 
-        def model(counts: Counts, corrupted: Array) -> tuple[Array, Array, Array]:
+        def interval_of(counts: Counts, corrupted: Array) -> _Interval:
             budget = self.budget_scale * corrupted * horizon**2
             bonus = robust_bonus(counts.visits, horizon, self.scale, log_term, budget)
             bonus = spec.with_noise_width(bonus, counts.visits, log_term)
-            return counts.mean_transitions, counts.mean_rewards + bonus, counts.mean_rewards - bonus
+            width, share = spread_terms(spec, counts.visits, self.spread, self.delta)
+            rewards = counts.mean_rewards
+            return counts.mean_transitions, rewards + bonus, rewards - bonus, width, share
 
         def plan_level(allowed: Array, level: tuple[Counts, Array, Array]) -> tuple[Array, Array]:
             own, tolerated, own_tolerated = level
-            models = model(everything, tolerated), model(own, own_tolerated)
+            intervals = interval_of(everything, tolerated), interval_of(own, own_tolerated)
 
             def step(
                 next_values: tuple[Array, Array], now: tuple[Array, ...]
             ) -> tuple[tuple, tuple]:
-                (h, upper, allowed), lower = now, jnp.zeros(())
-                for tables in models:
-                    moves, high, low = map(at_step, tables, (h, h, h), (3, 2, 2))
-                    upper = jnp.minimum(upper, high + expectation(moves, next_values[0]))
-                    lower = jnp.maximum(lower, low + expectation(moves, next_values[1]))
+                (h, left, allowed), (hoped, feared) = now, next_values
+                upper, lower = left, jnp.zeros(())
+                for moves, *tables in intervals:
+                    moves = at_step(moves, h, 3)
+                    high, low, width, share = (at_step(table, h, 2) for table in tables)
+                    mean = expectation(moves, hoped)
+                    if not isinstance(self.spread, Zero):
+                        variance = jnp.maximum(expectation(moves, hoped**2) - mean**2, 0)
+                        margin = width * (0.5 + jnp.sqrt(variance)) + share * left
+                        high, low = high + margin, low - margin
+                    upper = jnp.minimum(upper, high + mean)
+                    lower = jnp.maximum(lower, low + expectation(moves, feared))
                 upper, lower = (
                     jnp.where(allowed, jnp.maximum(upper, 0), -1),
                     jnp.where(allowed, lower, -1),

@@ -1,11 +1,11 @@
 """What the BARBAR family shares: a listed set of policies, and gaps that halve by epoch."""
 
 from dataclasses import KW_ONLY
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import Word
@@ -29,7 +29,7 @@ class ListingLearner(Presets, PhasedLearner):
     """A learner over a list of policies."""
 
     _: KW_ONLY
-    policies: Any = "all"
+    policies: ArrayLike | str = "all"
 
     def __post_init__(self) -> None:
         super().__post_init__()

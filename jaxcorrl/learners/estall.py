@@ -1,7 +1,7 @@
 """ESTALL: values for a whole set of policies from the rollouts of a few."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -11,7 +11,7 @@ from jaxcorrl.learners.contract import Phase, PhasedLearner
 from jaxcorrl.numerics.sampling import random_argmax, salt_of
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.spec import Spec
-from jaxcorrl.tabular.transitions import arrivals_by_column, at_step
+from jaxcorrl.tabular.transitions import at_step, table_of
 
 THEORY_ROLLOUT_FACTOR = 6
 _REPLAY_ENTRIES_AT_ONCE = 2**16
@@ -39,20 +39,21 @@ def replay(counts: Counts, start: Array, policies: Array, samples: Array) -> tup
     def over_pairs(weights: Array, table: Array) -> Array:
         return jnp.matmul(weights, table.reshape(len(weights), -1), precision="highest")
 
-    def step(carry: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[tuple, Any]:
+    def step(carry: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[tuple, Array | None]:
         # The mass [S, n], and what the earlier steps asked of the same counts, [A, S, n]
         (mass, demand), (h, choices) = carry, now
         taken = choices[None] == jnp.arange(actions, dtype=choices.dtype)[:, None, None]
         wanted = jnp.where(taken, mass[None], 0)
         used = jnp.minimum(wanted, jnp.maximum(at_step(supply, h, 3) - demand, 0))
-        mass = arrivals_by_column(at_step(model, h, 3), used)
+        mass = table_of(at_step(model, h, 3)).arrivals_by_column(used)
         return ((mass, demand), wanted) if by_step else ((mass, demand + wanted), None)
 
     def replay_block(block: Array) -> tuple[Array, Array]:
         zeros = jnp.zeros((actions, *block.shape[1:]), supply.dtype)
         steps = jnp.arange(len(block), dtype=jnp.int32)
         (_, demand), each = lax.scan(step, (start[:, None] + zeros[0], zeros), (steps, block))
-        demand, rewards = each if by_step else demand, counts.mean_rewards.swapaxes(-2, -1).ravel()
+        demand = demand if each is None else each
+        rewards = counts.mean_rewards.swapaxes(-2, -1).ravel()
         # Adding up what is lost keeps the shortfall exactly 0 when nothing is; 1 - mass would not.
         return (
             over_pairs(rewards, jnp.minimum(demand, supply)),
@@ -162,9 +163,9 @@ class Estall(PhasedLearner):
         counts = state.counts + counts
         sizes = self.samples, self.allowed_shortfall
         found = play_round(counts, state.start, self.policies, True, *sizes, salt_of(key))
-        going_on = ~found.finished & (state.rolled_out < self.rounds)
-        length = jnp.where(going_on, self.rollout_length, jnp.inf)
+        continues = ~found.finished & (state.rolled_out < self.rounds)
+        length = jnp.where(continues, self.rollout_length, jnp.inf)
         state = EstallState(
-            state.start, counts, found.values, found.finished, state.rolled_out + going_on
+            state.start, counts, found.values, found.finished, state.rolled_out + continues
         )
         return state, Phase(self.policies[..., found.neediest][None], jnp.ones(1), length)

@@ -1,11 +1,10 @@
 """What the scout believes: a model, and how many samples stand behind each pair."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.learners.presets import Scalar
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.spec import Spec
 from jaxcorrl.tabular.transitions import Transitions, weights_of, with_weights
@@ -33,7 +32,7 @@ class Belief(Pytree):
         return Belief(model, (kept * self.rewards + counts.rewards) / total, kept + counts.visits)
 
     def is_surprised(
-        self, counts: Counts, allowed: Array, log_term: Array, variance_ratio: Any
+        self, counts: Counts, allowed: Scalar, log_term: Array, variance_ratio: Scalar
     ) -> Array:
         """Whether some pair's chances or reward differ by more than is `allowed`, beyond noise."""
         fresh = jnp.maximum(counts.visits, _TINY)

@@ -1,17 +1,17 @@
 """What the two learners that follow a regularised leader on an MDP share."""
 
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import TypeVar
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl.base.devices import backend
+from jaxcorrl.base.devices import float64_obstacle
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.learners.contract import Learner, refuse_if_too_large
+from jaxcorrl.learners.contract import Learner, refuse_if_too_large, unless_nan
 from jaxcorrl.learners.occupancy import Program, minimise, uniform_occupancy
-from jaxcorrl.learners.presets import Presets
+from jaxcorrl.learners.presets import FROM_PRESET, Presets, Scalar
 from jaxcorrl.numerics.sampling import draw
 from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.tabular.rollout import Trajectory
@@ -48,37 +48,33 @@ class FTRLState(Pytree):
     spec: Spec
     leader: Leader
     unconverged: Array  # int [], episodes in which the solver gave up
-    model: Any = None  # what a learner keeps to estimate the transitions
+
+
+_State = TypeVar("_State", bound=FTRLState)
 
 
 class FTRL(Presets, Learner):
     _: KW_ONLY
-    learning_rate: Any = None
-    barrier: Any = None
+    learning_rate: Scalar = FROM_PRESET
+    barrier: Scalar = FROM_PRESET
 
     def check(self, spec: Spec) -> None:
         refuse_if_too_large(
             self, (spec.horizon, spec.num_states, spec.num_actions, spec.num_states)
         )
-        if backend() == "tpu":
-            raise InputError(
-                f"{type(self).__name__} needs float64, which a TPU lacks; run it with "
-                "JAX_PLATFORMS=cpu"
-            )
+        if obstacle := float64_obstacle(type(self).__name__):
+            raise InputError(obstacle)
 
     def _follow(
-        self, state: FTRLState, alpha: Array | None, beta: Array, key: Array
-    ) -> tuple[FTRLState, Array]:
+        self, state: _State, alpha: Scalar | None, beta: Scalar, key: Array
+    ) -> tuple[_State, Array]:
         """Solve for the leader, and draw a policy [H, S] from it."""
         leader, eta = state.leader, self.learning_rate / jnp.sqrt(state.leader.round)
         program = Program(leader.transitions, state.spec.start, leader.losses, eta, alpha, beta)
         occupancy, converged = minimise(program, leader.occupancy)
         leader = leader.replace(occupancy=occupancy)
         state = state.replace(leader=leader, unconverged=state.unconverged + ~converged)
-        return state, draw(key, leader.policy)
-
-    def diagnostics(self, state: FTRLState) -> dict[str, Array]:
-        return {"unconverged": state.unconverged}
+        return state, unless_nan(draw(key, leader.policy), leader.losses.total)
 
 
 def visited(spec: Spec, trajectory: Trajectory) -> Array:

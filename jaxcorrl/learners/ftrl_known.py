@@ -3,17 +3,18 @@
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Word
 from jaxcorrl.learners.contract import KNOWN, must_be_told
 from jaxcorrl.learners.ftrl import FTRL, FTRLState, Leader, weighted_losses
-from jaxcorrl.learners.presets import Constant
+from jaxcorrl.learners.presets import FROM_PRESET, Constant, Scalar
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
 from jaxcorrl.tabular.transitions import Transitions, as_dense
@@ -44,8 +45,8 @@ class FTRLKnown(FTRL):
     }
 
     _: KW_ONLY
-    transitions: Any = KNOWN
-    hybrid: Any = None
+    transitions: ArrayLike | str = KNOWN
+    hybrid: Scalar = FROM_PRESET
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,8 +59,11 @@ class FTRLKnown(FTRL):
     def check(self, spec: Spec) -> None:
         super().check(spec)
         shape = (*spec.pairs, spec.num_states)
-        if not isinstance(self.transitions, str) and self.transitions.shape != shape:
-            raise InputError(f"transitions must have shape {shape}, got {self.transitions.shape}")
+        if (
+            not isinstance(self.transitions, str)
+            and (given := jnp.shape(self.transitions)) != shape
+        ):
+            raise InputError(f"transitions must have shape {shape}, got {given}")
 
     def fill_known(
         self, transitions: Transitions, horizon: int, corruption: Callable[[], Array]
@@ -80,3 +84,6 @@ class FTRLKnown(FTRL):
     def update(self, state: FTRLState, trajectory: Trajectory, key: Array) -> FTRLState:
         losses = weighted_losses(state.spec, trajectory, state.leader.occupancy)
         return state.replace(leader=state.leader.charged(losses))
+
+    def diagnostics(self, state: FTRLState) -> dict[str, Array]:
+        return {"unconverged": state.unconverged}

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners.ftrl import FTRL, FTRLState, Leader, visited, weighted_losses
-from jaxcorrl.learners.presets import Constant
+from jaxcorrl.learners.presets import FROM_PRESET, Constant, Scalar
 from jaxcorrl.numerics.short_axes import contract
 from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.rollout import Trajectory
@@ -24,6 +24,10 @@ class Estimate(Pytree):
     frozen_visits: Array  # uint32 [H - 1, S, A], when the epoch began
     widths: Array  # [H - 1, S, A, S], B(s, a, s')
     epoch: Array  # int [], from 1
+
+
+class FTRLUnknownState(FTRLState):
+    model: Estimate
 
 
 class FTRLUnknown(FTRL):
@@ -50,23 +54,25 @@ class FTRLUnknown(FTRL):
     constants: ClassVar = {
         "learning_rate": Constant(theory=1, practical=1, low=1e-6, high=1e6),
         "barrier": Constant(theory=1, practical=0),
-        "scale": Constant(theory=1, practical=0.00012, low=1e-6),
+        "scale": Constant(theory=1, practical=0.0078, low=1e-6),
         "bonus_scale": Constant(theory=1, practical=1),
     }
 
     _: KW_ONLY
-    scale: Any = None
-    bonus_scale: Any = None
+    scale: Scalar = FROM_PRESET
+    bonus_scale: Scalar = FROM_PRESET
 
-    def init(self, key: Array, spec: Spec) -> FTRLState:
+    def init(self, key: Array, spec: Spec) -> FTRLUnknownState:
         shape = (spec.horizon - 1, spec.num_states, spec.num_actions, spec.num_states)
         leader, model = self._new_epoch(spec, jnp.zeros(shape, jnp.uint32), jnp.int32(1))
-        return FTRLState(spec, leader, jnp.int32(0), model)
+        return FTRLUnknownState(spec, leader, jnp.int32(0), model)
 
-    def act(self, state: FTRLState, key: Array) -> tuple[FTRLState, Array]:
+    def act(self, state: FTRLUnknownState, key: Array) -> tuple[FTRLUnknownState, Array]:
         return self._follow(state, None, self.barrier * 128.0 * state.spec.horizon**4, key)
 
-    def update(self, state: FTRLState, trajectory: Trajectory, key: Array) -> FTRLState:
+    def update(
+        self, state: FTRLUnknownState, trajectory: Trajectory, key: Array
+    ) -> FTRLUnknownState:
         spec, leader, model = state.spec, state.leader, state.model
         policy = leader.policy
         reach = upper_reach(leader.transitions, model.widths, spec.start, policy, trajectory.states)
@@ -84,8 +90,8 @@ class FTRLUnknown(FTRL):
         )
         return state.replace(leader=leader, model=model)
 
-    def diagnostics(self, state: FTRLState) -> dict[str, Array]:
-        return super().diagnostics(state) | {"epoch": state.model.epoch}
+    def diagnostics(self, state: FTRLUnknownState) -> dict[str, Array]:
+        return {"unconverged": state.unconverged, "epoch": state.model.epoch}
 
     def _new_epoch(self, spec: Spec, counts: Array, epoch: Array) -> tuple[Leader, Estimate]:
         visits = counts.sum(-1, dtype=jnp.uint32)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,9 @@ import numpy as np
 from jax import Array
 
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.learners.basic import Basic, BasicState, halving_weights, last_level
-from jaxcorrl.learners.presets import Constant
+from jaxcorrl.learners.cobe_base import CobeBase, RaceState, halving_weights, last_level
+from jaxcorrl.learners.contract import unless_nan
+from jaxcorrl.learners.presets import DELTA, FROM_PRESET, Constant, Scalar
 from jaxcorrl.learners.two_model_select import Duel, Terms
 from jaxcorrl.numerics.batching import rarely
 from jaxcorrl.numerics.sampling import split, uniforms
@@ -28,7 +29,7 @@ _NEVER = 1e30
 
 
 class GCobeState(Pytree):
-    basic: BasicState  # phase 1's run, the challenger of phase 2, or phase 3's COBE
+    basic: RaceState  # phase 1's run, the challenger of phase 2, or phase 3's COBE
     weights: Array  # [L], of its base learners
     phase: Array  # int []
     level: Array  # int [], the k of phases 1 and 2
@@ -38,7 +39,7 @@ class GCobeState(Pytree):
     duel: Duel
 
 
-class GCobe(Basic):
+class GCobe(CobeBase):
     """COBE with a gap-dependent bound: it names a best policy, and then checks it ever more rarely.
 
     With g = ln(T / delta), let beta4 = effort (2 beta1 + 84 beta2 H g + 2 beta3). For rising k:
@@ -71,11 +72,12 @@ class GCobe(Basic):
         "regret_scale": Constant(theory=1, practical=0.03),
         "effort": Constant(theory=1e4, practical=0.0039, low=1e-9),
         "caution": Constant(theory=1, practical=0.01),
+        "delta": DELTA,
     }
 
     _: KW_ONLY
-    effort: Any = None
-    caution: Any = None
+    effort: Scalar = FROM_PRESET
+    caution: Scalar = FROM_PRESET
 
     def init(self, key: Array, spec: Spec) -> GCobeState:
         first, second, third = self._raised_betas(spec)
@@ -104,7 +106,9 @@ class GCobe(Basic):
 
     def update(self, state: GCobeState, trajectory: Trajectory, key: Array) -> GCobeState:
         duel = state.duel.after(state.basic.playing != _CANDIDATE, trajectory.rewards.mean())
-        state = state.replace(basic=state.basic.after(trajectory), duel=duel)
+        # A base learner's plan shows a NaN among its rewards, but the candidate has no plan.
+        candidate = unless_nan(state.candidate, duel.lead.total)
+        state = state.replace(basic=state.basic.after(trajectory), duel=duel, candidate=candidate)
         alarm, finished = self._events(state)
         return rarely(alarm | finished, self._move_on, state)
 

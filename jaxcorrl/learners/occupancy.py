@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.learners.presets import Scalar
 from jaxcorrl.numerics.seeds import in_float64
 from jaxcorrl.numerics.short_axes import contract, fold, solve_positive
 from jaxcorrl.numerics.sums import Sum
@@ -27,8 +28,8 @@ class Program(Pytree):
     start: Array  # [S]
     losses: Sum  # [H, S, A]
     eta: Array
-    alpha: Array | None  # None for 0
-    beta: Array
+    alpha: Scalar | None  # None for 0
+    beta: Scalar
 
 
 def uniform_occupancy(transitions: Array, start: Array, horizon: int) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -10,13 +10,15 @@ from jax import Array
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import added, static
-from jaxcorrl.learners.presets import Presets
+from jaxcorrl.learners.presets import DELTA, FROM_PRESET, Constant, Presets, Scalar, Zero
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.planning import Plan, plan
 from jaxcorrl.tabular.spec import Spec
-from jaxcorrl.tabular.transitions import at_step, expectation
+from jaxcorrl.tabular.transitions import at_step, table_of
 
 BONUSES = ("practical", "hoeffding", "bernstein")
+# It is tuned for UCBVI, and shared by all learners that have the term.
+SPREAD = Constant(theory=0, practical=0.35, optional=True)
 
 
 def steps_left(horizon: int) -> Array:
@@ -24,43 +26,62 @@ def steps_left(horizon: int) -> Array:
     return jnp.arange(horizon, 0, -1, dtype=float)
 
 
-def robust_log_term(spec: Spec, delta: Any) -> Array:
+def robust_log_term(spec: Spec, delta: Scalar) -> Array:
     """ln(64 S A H T^2 / delta)."""
     triples = spec.num_states * spec.num_actions * spec.horizon
     return math.log(64 * triples * spec.episodes**2) - jnp.log(delta)
 
 
-def robust_bonus(visits: Array, horizon: int, scale: Any, log_term: Array, budget: Array) -> Array:
+def robust_bonus(
+    visits: Array, horizon: int, scale: Scalar, log_term: Array, budget: Array
+) -> Array:
     """min(H, scale 2 H sqrt(2 log_term / n) + budget / n), [S, A], and H at n = 0."""
     inverse = 1 / jnp.maximum(visits, 1)
     bonus = scale * 2 * horizon * jnp.sqrt(2 * log_term * inverse) + budget * inverse
     return jnp.where(visits > 0, jnp.minimum(bonus, horizon), horizon)
 
 
-def ucbvi_log_term(spec: Spec, delta: Any) -> Array:
+def ucbvi_log_term(spec: Spec, delta: Scalar) -> Array:
     """ln(5 S A H T / delta)."""
     triples = spec.num_states * spec.num_actions * spec.horizon
     return math.log(5 * triples * spec.episodes) - jnp.log(delta)
 
 
-def with_spread(
-    spec: Spec, visits: Array, spread: Any, delta: Any, rewards: Array, weights: dict[str, Array]
-) -> tuple[Array, dict[str, Array]]:
-    """The rewards [S, A] and weights of `plan`, with sqrt(2 l / n) (1/2 + sd) + l v / n added.
+def spread_terms(spec: Spec, visits: Array, spread: Scalar, delta: Scalar) -> tuple[Array, Array]:
+    """sqrt(2 l / n) and l / n, each [S, A], for the bonus sqrt(2 l / n) (1/2 + sd) + l v / n.
 
-    Here l = spread ln(5 S A H T / delta), 1/2 bounds a reward's deviation, and sd is that of the
-    next value. The last term covers a good outcome that has not been seen, so that sd is still 0.
+    Here l = spread ln(5 S A H T / delta), 1/2 bounds a reward's deviation, sd is that of the next
+    value, and v counts the steps left. The last term covers a good outcome that has not been seen,
+    so that sd is still 0.
     """
-    if spread is None:
-        return rewards, weights
     share = spread * ucbvi_log_term(spec, delta) / jnp.maximum(visits, 1)
-    width = jnp.sqrt(2 * share)
+    return jnp.sqrt(2 * share), share
+
+
+def with_spread(
+    spec: Spec,
+    visits: Array,
+    spread: Scalar,
+    delta: Scalar,
+    rewards: Array,
+    weights: dict[str, Array],
+) -> tuple[Array, dict[str, Array]]:
+    """The rewards [S, A] and weights of `plan`, with the bonus of `spread_terms` added."""
+    if isinstance(spread, Zero):
+        return rewards, weights
+    width, share = spread_terms(spec, visits, spread, delta)
     more = {"deviation_weight": width, "horizon_weight": share}
     return rewards + width / 2, {name: more[name] + weights.get(name, 0) for name in more}
 
 
 def robust_plan(
-    spec: Spec, counts: Counts, scale: Any, spread: Any, delta: Any, budget: Array, key: Array
+    spec: Spec,
+    counts: Counts,
+    scale: Scalar,
+    spread: Scalar,
+    delta: Scalar,
+    budget: Array,
+    key: Array,
 ) -> Plan:
     """The plan that is optimistic under a corruption budget."""
     horizon = spec.horizon
@@ -69,33 +90,36 @@ def robust_plan(
     rewards = counts.mean_rewards + spec.with_noise_width(bonus, counts.visits, log_term)
     rewards, weights = with_spread(spec, counts.visits, spread, delta, rewards, {})
     cap = steps_left(horizon)
-    return plan(counts.mean_transitions, rewards, horizon, key, cap=cap, **weights)
+    return plan(counts.mean_transitions, rewards, horizon, key, cap=cap, finite=True, **weights)
 
 
 class Optimist(Presets):
     """The parameters and the planner of UCBVI, in both its forms."""
 
+    constants: ClassVar = {
+        "scale": Constant(theory=1, practical=0),
+        "spread": SPREAD,
+        "delta": DELTA,
+    }
+
     _: KW_ONLY
-    bonus: Any = static(default=None)
-    scale: Any = None
-    spread: Any = added(was=None)
-    delta: float = 0.05
+    bonus: str = static(default=FROM_PRESET)
+    scale: Scalar = FROM_PRESET
+    spread: Scalar = added(was=0.0, default=FROM_PRESET)
+    delta: Scalar = FROM_PRESET
 
     def __post_init__(self) -> None:
-        if self.bonus is None:
-            self._set(bonus="bernstein" if self.preset == "theory" else "practical")
-        # The tuned scale belongs to the practical bonus.
-        if checks.one_of("bonus", self.bonus, BONUSES) != "practical" and self.scale is None:
-            self._set(scale=self.constants["scale"].theory)
+        if self.bonus is not None:
+            checks.one_of("bonus", self.bonus, BONUSES)
         super().__post_init__()
 
-    def replace(self, **changes: Any) -> Self:
-        afresh: dict[str, Any] = {"bonus": None} if "preset" in changes else {}
-        # A scale that came with the old bonus must not pass to a new one.
-        if "bonus" in changes and not checks.is_traced(self.scale):
-            usual = type(self)(preset=self.preset, bonus=self.bonus).scale
-            afresh |= {"scale": None} if self.scale == usual else {}
-        return super().replace(**afresh | changes)
+    def _preset_values(self) -> dict[str, float | str]:
+        usual = "bernstein" if self.preset == "theory" else "practical"
+        values = super()._preset_values() | {"bonus": usual}
+        if (self.bonus or usual) == "practical":
+            return values
+        # The tuned constants belong to the practical bonus.
+        return values | {name: self.constants[name].theory for name in ("scale", "spread")}
 
     def _optimistic_plan(
         self, spec: Spec, counts: Counts, arrivals: Array | None, cap: Array, key: Array
@@ -119,8 +143,8 @@ class Optimist(Presets):
             assert arrivals is not None
             numerator = 100.0**2 * horizon**3 * states**2 * actions * log_term**2
             slack = jnp.minimum(numerator / jnp.maximum(arrivals, 1), horizon**2)
-            mean_slack = jax.vmap(lambda h: expectation(at_step(model, h, 3), slack[h]))(
-                jnp.arange(horizon)
+            mean_slack = jax.vmap(lambda h, row: table_of(at_step(model, h, 3)).expectation(row))(
+                jnp.arange(horizon), slack
             )
             fixed = 14 * horizon * log_term / (3 * visits) + jnp.sqrt(2 * log_term / visits)
             rewards, fixed, by_step = jnp.broadcast_arrays(rewards, fixed, visits, mean_slack)[:3]
@@ -128,4 +152,4 @@ class Optimist(Presets):
             weights["deviation_weight"] = self.scale * jnp.sqrt(8 * log_term / visits)
         rewards += bonus
         rewards, weights = with_spread(spec, visits, self.spread, self.delta, rewards, weights)
-        return plan(model, rewards, horizon, key, cap=cap, **weights)
+        return plan(model, rewards, horizon, key, cap=cap, finite=True, **weights)

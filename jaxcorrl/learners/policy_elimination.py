@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners.contract import Phase
 from jaxcorrl.learners.epochs import ListingLearner, halved
 from jaxcorrl.learners.estall import Estall, play_round
-from jaxcorrl.learners.presets import Constant
+from jaxcorrl.learners.presets import DELTA, FROM_PRESET, Constant, Scalar
 from jaxcorrl.numerics.sampling import random_argmax, salt_of
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.spec import Spec
@@ -45,15 +45,16 @@ class PolicyElimination(ListingLearner):
         preset: "practical" or "theory".
         policies: "all", "stationary", or your own integers [N, H, S].
         tolerance: kappa. The best policy survives about kappa sqrt(T) corrupted episodes.
+            Below 1 it gives up the robustness, so it is not tuned.
         delta: the theory preset's failure probability.
     """
 
-    constants: ClassVar = {"tolerance": Constant(theory=1, practical=0.016)}
+    constants: ClassVar = {"tolerance": Constant(theory=1, practical=1), "delta": DELTA}
     pool_slots: ClassVar[bool] = True
 
     _: KW_ONLY
-    tolerance: Any = None
-    delta: float = 0.05
+    tolerance: Scalar = FROM_PRESET
+    delta: Scalar = FROM_PRESET
 
     def init(self, key: Array, spec: Spec) -> EliminationState:
         count = self._columns(spec).shape[-1]

@@ -1,13 +1,13 @@
 """Posterior sampling (Osband, Russo and Van Roy 2013)."""
 
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.learners.contract import Learner, refuse_if_too_large
-from jaxcorrl.learners.presets import Constant, Presets
+from jaxcorrl.learners.presets import FROM_PRESET, Constant, Presets, Scalar
 from jaxcorrl.numerics.gamma import log_gamma
 from jaxcorrl.numerics.sampling import random_bits, split, stream_of, to_normal
 from jaxcorrl.numerics.short_axes import fold_last
@@ -36,8 +36,8 @@ class PSRL(Presets, Learner):
     }
 
     _: KW_ONLY
-    transition_prior: Any = None
-    reward_prior: Any = None
+    transition_prior: Scalar = FROM_PRESET
+    reward_prior: Scalar = FROM_PRESET
 
     def check(self, spec: Spec) -> None:
         refuse_if_too_large(self, (*spec.pairs, spec.num_states))
@@ -49,7 +49,7 @@ class PSRL(Presets, Learner):
         spec, tally = state
         model_key, tie_key = split(key)
         model = self._sample(tally.counts, model_key, spec.noise)
-        return state, plan(*model, spec.horizon, tie_key).policy
+        return state, plan(*model, spec.horizon, tie_key, finite=True).policy
 
     def update(self, state: State, trajectory: Trajectory, key: Array) -> State:
         return state[0], state[1].add(trajectory)
@@ -58,7 +58,8 @@ class PSRL(Presets, Learner):
         self, counts: Counts, key: Array, noise: Array | None = None
     ) -> tuple[Array, Array]:
         """Transitions [..., S, A, S] and mean rewards [..., S, A] from the posterior."""
-        moves = counts.transitions + self.transition_prior / counts.transitions.shape[-1]
+        seen = jnp.asarray(counts.transitions)
+        moves = seen + self.transition_prior / seen.shape[-1]
         # In logarithms, since gamma draws of a small shape underflow.
         if noise is not None:
             move_key, reward_key = split(key)

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.base.pytree import Pytree, added
 from jaxcorrl.learners.contract import Learner
-from jaxcorrl.learners.presets import Constant, Presets
+from jaxcorrl.learners.presets import DELTA, FROM_PRESET, Constant, Presets, Scalar, Zero
 from jaxcorrl.numerics.sampling import random_argmax, salt_of
 from jaxcorrl.numerics.short_axes import fold_last
 from jaxcorrl.numerics.sums import Sum
@@ -30,22 +30,23 @@ class QLearning(Presets, Learner):
     r + V_{h+1}(s') + c sqrt(H^3 L / n), with V = min(H, max_a Q) and L = ln(S A H T / delta).
 
     Args:
-        preset: "practical", "sound" or "theory"; it sets the constants that are not given.
+        preset: "practical" or "theory"; it sets the constants that are not given.
         scale: c, which the paper leaves open. The theory preset takes 1.
         reward_scale: b, which adds b sqrt(L / n) to the bonus. A c that suits a long horizon is too
-            small for a short one. Only the sound preset has it, unless given.
+            small for a short one. The theory preset has b = 0.
         delta: the failure probability in L.
     """
 
     constants: ClassVar = {
-        "scale": Constant(theory=1, practical=0.031, sound=0.044),
-        "reward_scale": Constant(theory=None, practical=None, sound=0.35),
+        "scale": Constant(theory=1, practical=0.062),
+        "reward_scale": Constant(theory=0, practical=0.35, optional=True),
+        "delta": DELTA,
     }
 
     _: KW_ONLY
-    scale: Any = None
-    reward_scale: Any = added(was=None)
-    delta: float = 0.05
+    scale: Scalar = FROM_PRESET
+    reward_scale: Scalar = added(was=0.0, default=FROM_PRESET)
+    delta: Scalar = FROM_PRESET
 
     def init(self, key: Array, spec: Spec) -> QLearningState:
         shape = (spec.horizon, spec.num_states, spec.num_actions)
@@ -70,7 +71,7 @@ class QLearning(Presets, Learner):
         count = jnp.maximum(visits, 1).astype(table.dtype)
         log_term = math.log(table.size * spec.episodes) - jnp.log(self.delta)
         bonus = self.scale * jnp.sqrt(float(horizon) ** 3 * spec.variance_ratio * log_term / count)
-        if self.reward_scale is not None:
+        if not isinstance(self.reward_scale, Zero):
             bonus += self.reward_scale * jnp.sqrt(spec.variance_ratio * log_term / count)
         target = (trajectory.rewards + reached)[:, None, None] + bonus
         change = jnp.where(visited, (horizon + 1) / (horizon + count) * (target - table), 0)

@@ -1,7 +1,7 @@
 """Ordinary reward-free exploration, after RF-UCRL (Kaufmann et al. 2021)."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
@@ -9,6 +9,7 @@ from jax import Array
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.learners.contract import Phase, PhasedLearner
 from jaxcorrl.learners.optimism import steps_left
+from jaxcorrl.learners.presets import Scalar
 from jaxcorrl.learners.visit_schedule import VisitSchedule
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.planning import plan
@@ -31,9 +32,9 @@ class RewardFree(PhasedLearner):
 
     pool_slots: ClassVar[bool] = True
 
-    epsilon: Any  # on the [0, 1] scale
-    delta: Any
-    allowance: Any  # the most episodes that it may play
+    epsilon: Scalar  # on the [0, 1] scale
+    delta: Scalar
+    allowance: Scalar  # the most episodes that it may play
     num_policies: int = static()
     preset: str = static()
 
@@ -51,9 +52,8 @@ class RewardFree(PhasedLearner):
     ) -> tuple[RewardFreeState, Phase]:
         spec, counts = state.spec, state.counts + counts
         bonus = jnp.where(counts.visits > 0, self._bonus(spec, counts.visits), spec.horizon)
-        errors = plan(
-            counts.mean_transitions, bonus, spec.horizon, key, cap=steps_left(spec.horizon)
-        )
+        cap = steps_left(spec.horizon)
+        errors = plan(counts.mean_transitions, bonus, spec.horizon, key, cap=cap, finite=True)
         left = self.allowance - state.episodes
         finished = (jnp.sum(spec.start * errors.values[0]) <= self.epsilon / 2) | (left < 1)
         schedule, length = state.schedule.advance(spec, counts, errors.policy, _GROWTH)

@@ -44,7 +44,7 @@ class Outlook(Pytree):
 
     @classmethod
     def of(cls, spec: Spec, belief: Belief, key: Array) -> "Outlook":
-        best = plan(belief.model, belief.rewards, spec.horizon, key)
+        best = plan(belief.model, belief.rewards, spec.horizon, key, finite=True)
         variance, climb = _ahead(spec, belief, best.values)
         variance += jnp.abs(belief.rewards * (1 - belief.rewards)) + (spec.variance_ratio - 1) / 4
         upside = climb + 1 - jnp.clip(belief.rewards, 0, 1)
@@ -81,7 +81,7 @@ class Outlook(Pytree):
     def _best_with(self, bonus: Array, key: Array) -> Array:
         """The policy [H, S] with the largest sum of a bonus [S, A], less its gaps."""
         rewards = each_step(bonus, self.spec.horizon, 2) - self.gaps
-        return plan(self.belief.model, rewards, self.spec.horizon, key).policy
+        return plan(self.belief.model, rewards, self.spec.horizon, key, finite=True).policy
 
     def _occupancy(self, policy: Array) -> Array:
         return occupancy_in(self.belief.model, self.spec.start, policy)

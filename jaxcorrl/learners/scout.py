@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners.contract import Phase, PhasedLearner
 from jaxcorrl.learners.evidence import Belief, pooled
-from jaxcorrl.learners.presets import Constant, Presets
+from jaxcorrl.learners.presets import FROM_PRESET, Constant, Presets, Scalar
 from jaxcorrl.learners.routes import Outlook, Scouts
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.spec import Spec
@@ -56,11 +56,11 @@ class Scout(Presets, PhasedLearner):
     }
 
     _: KW_ONLY
-    noise_effort: Any = None
-    rare_effort: Any = None
-    growth: Any = None
-    trust: Any = None
-    surprise: Any = None
+    noise_effort: Scalar = FROM_PRESET
+    rare_effort: Scalar = FROM_PRESET
+    growth: Scalar = FROM_PRESET
+    trust: Scalar = FROM_PRESET
+    surprise: Scalar = FROM_PRESET
 
     def check(self, spec: Spec) -> None:
         if (

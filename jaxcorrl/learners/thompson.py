@@ -1,12 +1,13 @@
 """Thompson sampling (Thompson 1933; Agrawal and Goyal 2012)."""
 
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
+import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.learners.bandit import BanditLearner
-from jaxcorrl.learners.presets import Constant
+from jaxcorrl.learners.presets import FROM_PRESET, Constant, Scalar
 from jaxcorrl.learners.psrl import PSRL, State
 from jaxcorrl.numerics.sampling import uniforms
 from jaxcorrl.tabular.rollout import Trajectory
@@ -27,7 +28,7 @@ class Thompson(BanditLearner):
     constants: ClassVar = {"prior": Constant(theory=1, practical=1, low=1e-6)}
 
     _: KW_ONLY
-    prior: Any = None
+    prior: Scalar = FROM_PRESET
 
     def init(self, key: Array, spec: Spec) -> State:
         return PSRL(reward_prior=self.prior).init(key, spec)
@@ -38,6 +39,7 @@ class Thompson(BanditLearner):
     def update(self, state: State, trajectory: Trajectory, key: Array) -> State:
         spec, tally = state
         if spec.noise is None:
-            success = uniforms(key, (1,)) < trajectory.rewards
-            trajectory = trajectory.replace(rewards=success.astype(trajectory.rewards.dtype))
+            paid = trajectory.rewards
+            success = uniforms(key, (1,)) < paid
+            trajectory = trajectory.replace(rewards=jnp.where(jnp.isnan(paid), paid, success))
         return spec, tally.add(trajectory)

@@ -1,7 +1,7 @@
 """Tsallis-INF (Zimmert and Seldin 2021)."""
 
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -9,7 +9,8 @@ from jax import Array, lax
 from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import Pytree, added
 from jaxcorrl.learners.bandit import BanditLearner
-from jaxcorrl.learners.presets import Constant
+from jaxcorrl.learners.contract import unless_nan
+from jaxcorrl.learners.presets import FROM_PRESET, Constant, Scalar
 from jaxcorrl.numerics.sampling import draw
 from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.tabular.rollout import Trajectory
@@ -44,23 +45,19 @@ class TsallisINF(BanditLearner):
     constants: ClassVar = {"learning_rate": Constant(theory=4, practical=4, low=1e-6, high=1e6)}
 
     _: KW_ONLY
-    learning_rate: Any = None
+    learning_rate: Scalar = FROM_PRESET
     estimator: str = added(was="reduced-variance", default="reduced-variance", static=True)
     threshold: float = added(was=1.0, default=1.0)
 
     def __post_init__(self) -> None:
         checks.one_of("estimator", self.estimator, _ESTIMATORS)
-        if self.estimator == "importance-weighted" and self.learning_rate is None:
-            self._set(learning_rate=_IMPORTANCE_WEIGHTED_RATE)
         super().__post_init__()
         self._set(threshold=checks.number("threshold", self.threshold, 0, 1e12))
 
-    def replace(self, **changes: Any) -> Self:
-        # A rate that came with the old estimator must not pass to a new one.
-        if "estimator" in changes and not checks.is_traced(self.learning_rate):
-            usual = type(self)(preset=self.preset, estimator=self.estimator).learning_rate
-            changes = ({"learning_rate": None} if self.learning_rate == usual else {}) | changes
-        return super().replace(**changes)
+    def _preset_values(self) -> dict[str, float | str]:
+        if self.estimator == "importance-weighted":
+            return {"learning_rate": _IMPORTANCE_WEIGHTED_RATE}
+        return super()._preset_values()
 
     def init(self, key: Array, spec: Spec) -> TsallisState:
         arms = spec.num_actions
@@ -81,7 +78,7 @@ class TsallisINF(BanditLearner):
         state = state.replace(
             weights=weights / weights.sum(), unconverged=state.unconverged + missed
         )
-        return state, draw(key, weights[None, None])
+        return state, unless_nan(draw(key, weights[None, None]), shift)
 
     def update(self, state: TsallisState, trajectory: Trajectory, key: Array) -> TsallisState:
         height = 0.5 if self.estimator == "reduced-variance" else 0.0

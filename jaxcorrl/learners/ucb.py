@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,7 +10,7 @@ from jax import Array
 from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import added
 from jaxcorrl.learners.bandit import BanditLearner
-from jaxcorrl.learners.presets import Constant
+from jaxcorrl.learners.presets import FROM_PRESET, Constant, Scalar
 from jaxcorrl.numerics.sampling import random_argmax, salt_of
 from jaxcorrl.tabular.counts import Tally
 from jaxcorrl.tabular.rollout import Trajectory
@@ -31,7 +31,7 @@ class UCB(BanditLearner):
     constants: ClassVar = {"scale": Constant(theory=1, practical=0.5)}
 
     _: KW_ONLY
-    scale: Any = None
+    scale: Scalar = FROM_PRESET
     anytime: bool = added(was=False, default=False, static=True)
 
     def __post_init__(self) -> None:

@@ -1,7 +1,6 @@
 """UCBVI (Azar, Osband and Munos 2017)."""
 
 from dataclasses import KW_ONLY
-from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,6 @@ from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.learners.contract import Learner
 from jaxcorrl.learners.optimism import Optimist, steps_left
-from jaxcorrl.learners.presets import Constant
 from jaxcorrl.tabular.counts import Tally
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
@@ -36,23 +34,17 @@ class UCBVI(Optimist, Learner):
       Var is that of V_{h+1} under Phat, m(y) = min(100^2 H^3 S^2 A L^2 / N(y), H^2), and N(y)
       counts the visits to y at step h + 1.
 
-    The practical bonus ignores Var, and can settle on a wrong action for good where Var is large.
-    With l = `spread` L, any bonus gains sqrt(2 l / n) (1/2 + sqrt(Var)) + l v / n to mend that.
+    With l = `spread` L, any bonus gains sqrt(2 l / n) (1/2 + sqrt(Var)) + l v / n. The default
+    is the practical bonus with this term in place of c, so that it grows with the variance.
 
     Args:
-        preset: "practical"; "sound", with `spread` in place of c; or "theory" for Bernstein's bonus
-            as published.
+        preset: "practical", or "theory" for Bernstein's bonus as published.
         bonus: "practical", "hoeffding" or "bernstein".
         scale: c. For the two published bonuses it is 1 unless given.
-        spread: as above. Only the sound preset has it, unless given.
+        spread: as above. For the two published bonuses it is 0 unless given.
         delta: the failure probability in L.
         monotone: never let Q rise, as in the paper. An attack's damage is then permanent.
     """
-
-    constants: ClassVar = {
-        "scale": Constant(theory=1, practical=1, sound=0),
-        "spread": Constant(theory=None, practical=None, sound=0.12),
-    }
 
     _: KW_ONLY
     monotone: bool = static(default=False)

@@ -1,7 +1,7 @@
 """UCBVI that replans rarely, so that the leap engine can run it."""
 
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
@@ -9,7 +9,7 @@ from jax import Array
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners.contract import Phase, PhasedLearner
 from jaxcorrl.learners.optimism import Optimist, steps_left
-from jaxcorrl.learners.presets import Constant
+from jaxcorrl.learners.presets import FROM_PRESET, Constant, Scalar
 from jaxcorrl.learners.visit_schedule import VisitSchedule
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.spec import Spec
@@ -39,14 +39,12 @@ class UCBVIPhased(Optimist, PhasedLearner):
     """
 
     pool_slots: ClassVar[bool] = True
-    constants: ClassVar = {
-        "scale": Constant(theory=1, practical=1, sound=0),
-        "spread": Constant(theory=None, practical=None, sound=0.12),
+    constants: ClassVar = Optimist.constants | {
         "growth": Constant(theory=0.25, practical=0.25, low=1e-3, high=100),
     }
 
     _: KW_ONLY
-    growth: Any = None
+    growth: Scalar = FROM_PRESET
 
     def init(self, key: Array, spec: Spec) -> UCBVIPhasedState:
         counts = Counts.of(spec)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,8 +10,8 @@ from jax import Array
 from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import Pytree, Word, added
 from jaxcorrl.learners.contract import KNOWN, Learner, must_be_told
-from jaxcorrl.learners.optimism import robust_plan
-from jaxcorrl.learners.presets import Constant, Presets
+from jaxcorrl.learners.optimism import SPREAD, robust_plan
+from jaxcorrl.learners.presets import DELTA, FROM_PRESET, Constant, Presets, Scalar
 from jaxcorrl.tabular.counts import Tally
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
@@ -31,26 +31,28 @@ class UCBVIRobust(Presets, Learner):
     theta >= C^r + H C^p / 2.
 
     Args:
-        preset: "practical", "sound" or "theory"; it sets the constants that are not given.
-        budget: theta, or "known" to have the run work it out from the attack.
+        preset: "practical" or "theory"; it sets the constants that are not given.
+        budget: theta, or "known" to have the run work it out from the attack, which must then have
+            a budget or an end. With no attack that is 0.
         scale: c.
         budget_scale: b. Below 1 it gives up the robustness, so it is not tuned.
-        spread: adds the term of that name in `UCBVI`. The sound preset has it in place of c.
+        spread: adds the term of that name in `UCBVI`. The practical preset has it in place of c.
         delta: the failure probability.
     """
 
     constants: ClassVar = {
-        "scale": Constant(theory=1, practical=0.016, sound=0),
-        "spread": Constant(theory=None, practical=None, sound=0.25),
+        "scale": Constant(theory=1, practical=0),
+        "spread": SPREAD,
         "budget_scale": Constant(theory=1, practical=1),
+        "delta": DELTA,
     }
 
     _: KW_ONLY
-    budget: Any = 0.0
-    scale: Any = None
-    budget_scale: Any = None
-    spread: Any = added(was=None)
-    delta: float = 0.05
+    budget: Scalar | str = KNOWN
+    scale: Scalar = FROM_PRESET
+    budget_scale: Scalar = FROM_PRESET
+    spread: Scalar = added(was=0.0, default=FROM_PRESET)
+    delta: Scalar = FROM_PRESET
 
     def __post_init__(self) -> None:
         super().__post_init__()

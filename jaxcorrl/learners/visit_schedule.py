@@ -1,11 +1,10 @@
 """How long a learner that replans on a geometric schedule keeps each policy."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.base.pytree import Pytree
+from jaxcorrl.learners.presets import Scalar
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.evaluation import occupancy_in
 from jaxcorrl.tabular.spec import Spec
@@ -28,7 +27,7 @@ class VisitSchedule(Pytree):
         return cls(jnp.zeros(spec.pairs))
 
     def advance(
-        self, spec: Spec, counts: Counts, policy: Array, growth: Any
+        self, spec: Spec, counts: Counts, policy: Array, growth: Scalar
     ) -> tuple["VisitSchedule", Array]:
         """The schedule and the phase's length, for policy [H, S]."""
         expected = spec.pooled(occupancy_in(counts.mean_transitions, spec.start, policy))

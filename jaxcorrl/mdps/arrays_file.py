@@ -11,8 +11,8 @@ import numpy as np
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.tabular.axes import differs_by_step, transition_axes
+from jaxcorrl.tabular.dense import MAX_DENSE_ENTRIES
 from jaxcorrl.tabular.mdp import MDP
-from jaxcorrl.tabular.successors import MAX_DENSE_ENTRIES
 
 _STARTS = ("start", "initial_state_distrib", "isd")
 _WHAT_IS_READ = "an .npz holds transitions and rewards, or next_states, probabilities and rewards"
@@ -22,11 +22,11 @@ def warn_unread(file: str, what: str, names: list[str]) -> None:
     """Name the arrays or columns of a file that have no effect."""
     if names:
         discounts = any(x in name.lower() for name in names for x in ("discount", "gamma", "beta"))
-        why = "; episodes have a fixed horizon and no discount" * discounts
+        why = "; episodes have a fixed horizon and no discount" if discounts else ""
         warnings.warn(f"{file}: these {what} are not read: {', '.join(names)}{why}", stacklevel=4)
 
 
-def read_arrays(path: Path) -> dict[str, Any]:
+def read_arrays(path: Path, *, has_start: bool) -> dict[str, Any]:
     """The file's arrays, under the names of the arguments that they are."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
@@ -37,7 +37,10 @@ def read_arrays(path: Path) -> dict[str, Any]:
                     "use fewer states, or next_states and probabilities"
                 )
             names = _names(list(archive))
-            warn_unread(path.name, "arrays", [x for x in archive if x not in names.values()])
+            unread = [name for name in archive if name not in names.values()]
+            if not has_start and "start" not in names:
+                _refuse_unread_start(archive, unread)
+            warn_unread(path.name, "arrays", unread)
             return {argument: archive[name] for argument, name in names.items()}
     except InputError:
         raise
@@ -68,6 +71,20 @@ def model_of_arrays(
     if steps is None:
         return MDP.from_arrays(**arrays, horizon=horizon or 0, order=order, **options)
     return MDP.from_steps(**arrays, order=order, **options)
+
+
+def _refuse_unread_start(archive: np.lib.npyio.NpzFile, unread: list[str]) -> None:
+    """A distribution under a name of the user's own is probably the start, so 0 is no default."""
+    for name in unread:
+        try:
+            array = checks.distributions(name, archive[name])
+        except ValueError:
+            continue
+        if array.ndim == 1 and len(array) > 1:
+            raise InputError(
+                f"its array {name} may be the first state's distribution; save it under the "
+                "name start, or give start"
+            )
 
 
 def _names(stored: list[str]) -> dict[str, str]:

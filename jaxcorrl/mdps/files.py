@@ -1,8 +1,6 @@
 """MDPs from the user's own files."""
 
 import os
-import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +13,7 @@ from jaxcorrl.mdps.arrays_file import model_of_arrays, read_arrays
 from jaxcorrl.mdps.outcome_rows import model_of
 from jaxcorrl.mdps.transition_table import WHAT_IS_READ, index_of_start, read_table
 from jaxcorrl.tabular.mdp import MAX_HORIZON, MDP
+from jaxcorrl.tabular.reward_range import RewardRange
 from jaxcorrl.tabular.storage import ever_used
 from jaxcorrl.tabular.transitions import next_states_of, weights_of
 
@@ -30,9 +29,9 @@ def from_file(
     bernoulli: bool = False,
     order: str = "sas",
     allowed: ArrayLike | None = None,
-    reward_range: Any = None,
+    reward_range: RewardRange | None = None,
     noise: ArrayLike = 0,
-    random_rewards: bool = False,
+    random_rewards: bool | None = None,
     by_step: bool | None = None,
 ) -> MDP:
     """Read an .npz of arrays, or a CSV with one transition in each row.
@@ -48,7 +47,7 @@ def from_file(
         path: the file.
         horizon: steps in an episode. Arrays that differ by step have their own.
         start: the first state, as the file calls it, or its distribution [S]. By default it is
-            the .npz's own, or else the first state.
+            the .npz's own, or else the state with the lowest number. Named states need it.
         by_step: whether an .npz's rewards are [H, S, A] or by outcome, where their shape fits both.
     """
     path = Path(path)
@@ -61,10 +60,12 @@ def from_file(
                 raise InputError("only an .npz can differ by step")
             return _from_table(path, horizon, start, allowed=allowed, **options)
         given = {"start": start, "allowed": allowed}
-        arrays = read_arrays(path) | {name: x for name, x in given.items() if x is not None}
+        arrays = read_arrays(path, has_start=start is not None) | {
+            name: x for name, x in given.items() if x is not None
+        }
         mdp = model_of_arrays(arrays, horizon, order, by_step, **options)
         if "start" not in arrays:
-            _check_default_start(path, mdp, range(mdp.num_states))
+            _check_default_start(mdp, "0", mdp.num_states)
         return mdp
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
@@ -86,37 +87,18 @@ def _from_table(path: Path, horizon: int | None, start: Any, **options: Any) -> 
     names = tuple(rows.state_names)
     mdp = model_of(rows, path.name, horizon, index_of_start(start, names), **options)
     if start is None:
-        _check_default_start(path, mdp, names)
+        _check_default_start(mdp, names[0], len(names))
     sink = (_SINK,) * (mdp.num_states - len(names))
     return mdp.replace(state_labels=names + sink, action_labels=tuple(rows.action_names))
 
 
-def _check_default_start(path: Path, mdp: MDP, names: Sequence[Any]) -> None:
-    """Warn if the first of the named states is unlikely to be the start that was meant."""
-    possible, count = ever_used(np.asarray(weights_of(mdp.table))), len(names)
+def _check_default_start(mdp: MDP, name: str, count: int) -> None:
+    """Refuse to start in the first of a file's `count` states if no other could be reached."""
+    possible = ever_used(np.asarray(weights_of(mdp.table)))
     targets = np.broadcast_to(next_states_of(mdp.table), possible.shape)
-    if count > 1 and np.isin(targets[0][possible[0]], (0, count)).all():  # itself, or the sink
-        doubt = "absorbs, so no episode reaches another"
-    elif str(names[0]).isdecimal():  # numbers have an order that their author chose
-        return
-    elif (root := _root(np.nonzero(possible)[0], targets[possible], mdp.num_states)) is not None:
-        doubt = f"never leads to {names[root]}, from which every state can be reached"
-    else:
-        return
-    warnings.warn(
-        f"{path.name}: no start was given, and the first state, {names[0]}, {doubt}; "
-        "name the first state with start=",
-        stacklevel=3,
-    )
-
-
-def _root(origins: np.ndarray, targets: np.ndarray, states: int) -> int | None:
-    """A state from which these moves reach every other, if state 0 is not one."""
-    from scipy import sparse
-
-    graph = sparse.coo_array((np.ones(len(origins)), (origins, targets)), (states, states))
-    count, parts = sparse.csgraph.connected_components(graph, connection="strong")
-    sources = np.setdiff1d(np.arange(count), parts[targets][parts[targets] != parts[origins]])
-    if len(sources) > 1 or sources[0] == parts[0]:
-        return None
-    return int(np.argmax(parts == sources[0]))
+    sink = count  # An added sink comes after the file's own states.
+    if count > 1 and np.isin(targets[0][possible[0]], (0, sink)).all():
+        raise InputError(
+            f"its first state, {name}, leads to no other, so give the state in which episodes "
+            f"begin as start; start={name} keeps that one"
+        )

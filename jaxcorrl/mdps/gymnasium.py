@@ -1,6 +1,5 @@
 """Environments that hold their model as Gymnasium's toy-text ones do."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.mdps.outcome_rows import OutcomeRows, model_of
 from jaxcorrl.tabular.mdp import MAX_HORIZON, MDP
+from jaxcorrl.tabular.reward_range import RewardRange
 from jaxcorrl.tabular.storage import check_slots
 
 # Gymnasium's own wrappers that pass on every action, observation and reward as it is.
@@ -18,7 +18,7 @@ _PASSIVE = {
     *("Env", "Wrapper", "TimeLimit", "OrderEnforcing", "PassiveEnvChecker"),
     *("RecordEpisodeStatistics", "RenderCollection", "RecordVideo", "HumanRendering"),
 }
-_TOY_TEXT = ("gymnasium.envs.toy_text", "gym.envs.toy_text")
+_INTERFACES = ("gymnasium.core", "gym.core")
 _TABLE = "P[state][action] must be a list of (probability, next state, reward, terminated)"
 
 
@@ -27,16 +27,15 @@ def from_gymnasium(
     horizon: int,
     *,
     bernoulli: bool = False,
-    reward_range: Any = None,
+    reward_range: RewardRange | None = None,
     noise: ArrayLike = 0,
-    random_rewards: bool = False,
+    random_rewards: bool | None = None,
     **options: Any,
 ) -> MDP:
     """Read the model of a toy-text environment, such as "FrozenLake-v1".
 
     States keep Gymnasium's numbers. A transition that terminates leads to a sink that pays 0; the
-    sink is added as the last state unless the transition's own target already is one. A reward
-    that depends on the outcome is replaced by its mean, unless `random_rewards` is set.
+    sink is added as the last state unless the transition's own target already is one.
 
     The arguments not listed here are those of `MDP.from_arrays`.
 
@@ -67,7 +66,7 @@ def from_gymnasium(
     start = getattr(model, "initial_state_distrib", getattr(model, "isd", None))
     if start is None:
         raise InputError(f"{name} has no first distribution, initial_state_distrib or isd")
-    _warn_of_overrides(type(model))
+    _refuse_overrides(model)
     return model_of(
         _rows_of(model.P),
         name,
@@ -135,15 +134,18 @@ def _unwrapped(environment: Any, horizon: int) -> Any:
     return environment
 
 
-def _warn_of_overrides(kind: type) -> None:
-    """A subclass may inherit the table of one of Gymnasium's environments, and play otherwise."""
+def _refuse_overrides(environment: Any) -> None:
+    """A subclass may inherit the table of a working environment, and play otherwise."""
+    # The interface `Env` and an abstract method play nothing, so to define those overrides nothing.
+    kinds = [x for x in type(environment).__mro__ if x.__module__ not in _INTERFACES]
+    owners = [environment, *kinds]
     for method in ("step", "reset"):
-        writers = [x.__module__ for x in kind.__mro__ if method in vars(x)]
-        if any(x.startswith(_TOY_TEXT) for x in writers) and not writers[0].startswith(_TOY_TEXT):
-            warnings.warn(
-                f"{kind.__name__} overrides {method}, but only its table P and its first "
-                "distribution are read; any change of the model must show in them",
-                stacklevel=3,
+        found = [getattr(owner, "__dict__", {}).get(method) for owner in owners]
+        if sum(x is not None and not hasattr(x, "__isabstractmethod__") for x in found) > 1:
+            raise InputError(
+                f"{type(environment).__name__} overrides {method}, which the table P would not "
+                "show; if P is its real model, pass types.SimpleNamespace(P=env.unwrapped.P, "
+                "isd=the first state's distribution)"
             )
 
 

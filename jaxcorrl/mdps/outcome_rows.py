@@ -27,19 +27,12 @@ class OutcomeRows(NamedTuple):
 
 
 def model_of(
-    rows: OutcomeRows,
-    source: str,
-    horizon: int,
-    start: Any,
-    *,
-    allowed: Any = None,
-    random_rewards: bool,
-    **options: Any,
+    rows: OutcomeRows, source: str, horizon: int, start: Any, *, allowed: Any = None, **options: Any
 ) -> MDP:
-    """The model, with one more state if an ending needs a sink. Notes begin with `source`."""
-    random_rewards = checks.switch("random_rewards", random_rewards)
+    """The model, with one more state if an ending needs a sink. Warnings begin with `source`."""
     named, width = len(rows.state_names), len(rows.action_names)
     check_slots(named, width, 1)
+    rows = rows._replace(probabilities=checks.without_rounding(rows.probabilities))
     usable, silent = _usable_pairs(rows, source, allowed)
     kept = usable[rows.states, rows.actions] & (rows.probabilities != 0)
     states, actions, targets, chances, rewards, ends = (np.asarray(x)[kept] for x in rows[2:])
@@ -47,27 +40,32 @@ def model_of(
     is_sink = np.bincount(states[(targets != states) | (rewards != 0)], minlength=named) == 0
     targets = np.where(ends & ~is_sink[targets], named, targets)
     if (targets == named).any():
-        silent, usable = np.append(silent, True), np.pad(usable, [(0, 1), (0, 0)])
+        silent, usable = np.append(silent, True), np.vstack([usable, np.ones(width, bool)])
         start = np.append(start, 0) if np.shape(start) == (named,) else start
-    stays = np.flatnonzero(silent)
+    stays, their_actions = np.nonzero(usable & silent[:, None])
     if len(stays) and options.get("reward_range") is not None:
         _check_holds_zero(options["reward_range"])
-    usable[stays, 0] = True
     states, targets = np.append(states, stays), np.append(targets, stays)
-    actions, rewards = (np.pad(x, (0, len(stays))) for x in (actions, rewards))
+    actions, rewards = np.append(actions, their_actions), np.pad(rewards, (0, len(stays)))
     chances = np.pad(chances, (0, len(stays)), constant_values=1)
 
-    variants = rewards if random_rewards else None
-    next_states, slots = slots_for(usable.shape, states, actions, targets, variants)
-    weights, paid = np.zeros((2, *next_states.shape))
-    np.add.at(weights, (states, actions, slots), chances)
-    if random_rewards:
-        paid[states, actions, slots] = rewards
-    else:
-        paid = np.zeros(usable.shape)
-        np.add.at(paid, (states, actions), chances * rewards)
-    options |= {"allowed": usable, "random_rewards": random_rewards, "by_step": False}
+    only_means = options["random_rewards"] is False or options["bernoulli"]
+    next_states, slots = slots_for(
+        usable.shape, states, actions, targets, None if only_means else rewards
+    )
+    cells, (weights, paid) = (states, actions, slots), np.zeros((2, *next_states.shape))
+    np.add.at(weights, cells, chances)
+    # A slot pays the mean of its rows. Correcting one row's reward is exact if all agree.
+    paid[cells] = rewards
+    with np.errstate(all="ignore"):  # What is not finite is refused below, with its place.
+        np.add.at(paid, cells, chances / weights[cells] * (rewards - paid[cells]))
+    options |= {"allowed": usable, "by_step": False}
     return MDP.from_successors(next_states, weights, paid, horizon, start, **options)
+
+
+def forbidding_rows(pairs: np.ndarray, chances: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+    """Which of N rows forbid their pair with -inf. One that cannot happen does so only if alone."""
+    return (rewards == -np.inf) & ((chances > 0) | (np.bincount(pairs, chances)[pairs] <= 0))
 
 
 def _check_holds_zero(reward_range: Any) -> None:
@@ -77,23 +75,25 @@ def _check_holds_zero(reward_range: Any) -> None:
 
 
 def _usable_pairs(rows: OutcomeRows, source: str, allowed: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs [S, A] that are listed and not forbidden, and the states [S] that have no rows."""
+    """The pairs [S, A] that are allowed, and the states [S] that have no rows."""
     listed = np.zeros((len(rows.state_names), len(rows.action_names)), bool)
     listed[rows.states, rows.actions] = True
-    usable, silent = listed & read_allowed(allowed, listed.shape), listed.sum(1) == 0
-    barred = rows.rewards == -np.inf
-    usable[rows.states[barred], rows.actions[barred]] = False
-    if (stuck := ~silent & ~usable.any(1)).any():
+    given, silent = read_allowed(allowed, listed.shape), listed.sum(1) == 0
+    usable = (listed | silent[:, None]) & given
+    usable[silent & ~given.any(1)] = True
+    pairs = np.ravel_multi_index((rows.states, rows.actions), listed.shape)
+    usable.flat[pairs[forbidding_rows(pairs, rows.probabilities, rows.rewards)]] = False
+    if (stuck := ~usable.any(1)).any():
         raise InputError(f"state {rows.state_names[stuck.argmax()]} has no allowed action")
     only_ends = np.zeros(len(silent), bool)
     only_ends[rows.next_states[rows.ends]] = True
     only_ends[rows.next_states[~rows.ends]] = False
     for filled, how in (
-        (~silent & ~listed.all(1), "lack some actions, which copy the state's first"),
+        (~silent & ~listed.all(1), "lack some actions, which are forbidden there"),
         (silent & ~only_ends, "have no rows of their own, so they absorb and pay 0"),
     ):
         if filled.any():
             names = [str(rows.state_names[state]) for state in np.flatnonzero(filled)[:5]]
-            named = ", ".join(names) + ", ..." * bool(filled.sum() > 5)
+            named = ", ".join([*names, "..."] if filled.sum() > 5 else names)
             warnings.warn(f"{source}: these states {how}: {named}", stacklevel=4)
     return usable, silent

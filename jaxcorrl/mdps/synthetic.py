@@ -11,9 +11,10 @@ from jax.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.tabular.dense import check_dense_size
 from jaxcorrl.tabular.mdp import MAX_HORIZON, MDP
+from jaxcorrl.tabular.reward_range import RewardRange
 from jaxcorrl.tabular.storage import check_slots
-from jaxcorrl.tabular.successors import check_dense_size
 
 _LEFT, _RIGHT = 0, 1
 
@@ -163,7 +164,7 @@ def bandit(
     *,
     bernoulli: bool | None = None,
     noise: ArrayLike | None = None,
-    reward_range: Any = None,
+    reward_range: RewardRange | None = None,
 ) -> MDP:
     """One state and one step, with an action for each of `means`.
 

@@ -15,7 +15,7 @@ import numpy as np
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.mdps.arrays_file import warn_unread
-from jaxcorrl.mdps.outcome_rows import OutcomeRows
+from jaxcorrl.mdps.outcome_rows import OutcomeRows, forbidding_rows
 
 _COLUMNS = {
     "state": ("state", "idstatefrom"),
@@ -34,6 +34,7 @@ _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
 WHAT_IS_READ = f"a model is read from an .npz, or from a CSV with the header {','.join(_COLUMNS)}"
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 50
+_NUMBER_START = re.compile(r"[-+\u2212]?([.,]?\d|inf$)", re.IGNORECASE)
 _PERHAPS_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 # Digits in threes, between spaces or before a decimal mark of the other kind.
 _GROUPED = re.compile(
@@ -49,15 +50,13 @@ def read_table(text: str, file: str) -> OutcomeRows:
     states, targets = by_state.reshape(2, -1)
     chances, rewards = _numbers(separator, lines, cells)
     ends, allowed = (_truths(name, lines, cells) for name in _SWITCHES)
-    rewards = np.where(allowed, rewards, -np.inf)
 
     _, pairs = np.unique(states * len(action_names) + actions, return_inverse=True)
     chances = checks.without_rounding(chances)
     sums = np.bincount(pairs, chances)[pairs]
-    # An outcome that cannot happen forbids nothing, unless the pair has no other.
-    rewards = np.where(allowed & (chances == 0) & (sums > 0), 0, rewards)
-    matters = np.bincount(pairs, rewards == -np.inf)[pairs] == 0
-    if (wrong := matters & ((chances < 0) | (chances > 1 + checks.ROUNDING))).any():
+    matters = np.bincount(pairs, ~allowed | forbidding_rows(pairs, chances, rewards))[pairs] == 0
+    rewards = np.where(matters, rewards, -np.inf)
+    if (wrong := matters & ((chances < 0) | (chances > 1 + checks.ROW_SUM_TOLERANCE))).any():
         row = wrong.argmax()
         raise InputError(
             f"line {lines[row]}: probability is {chances[row]:g}; it must be in [0, 1]"
@@ -73,12 +72,29 @@ def read_table(text: str, file: str) -> OutcomeRows:
 
 def index_of_start(given: Any, names: tuple[str, ...]) -> Any:
     """A state's id as its index. A distribution is left as it is."""
-    if given is None or np.ndim(given):
-        return 0 if given is None else given
+    if given is None:
+        if len(names) > 1 and not all(map(_is_counting_number, names)):
+            raise InputError(
+                "its states have names, so say with start= in which one episodes begin; they are "
+                + ", ".join([*names[:5], "..."] if names[5:] else names)
+            )
+        return 0
     composed = [_composed(name) for name in names]
+    if np.ndim(given):
+        # The command line hands over the id (0, 1) as a tuple.
+        packed = [name.replace(" ", "") for name in names]
+        coordinates = str(given).replace(" ", "") if isinstance(given, tuple) else None
+        return packed.index(coordinates) if coordinates in packed else given
     if isinstance(given, int | np.integer) and (saved := f"{given:.18e}") in composed:
-        return composed.index(saved)  # as np.savetxt writes it
+        return composed.index(saved)  # That is how np.savetxt writes it.
     return composed.index(checks.one_of("start", _composed(_label(str(given))), composed))
+
+
+def _is_counting_number(label: str) -> bool:
+    try:
+        return float(label) >= 0 and float(label).is_integer()
+    except ValueError:
+        return False
 
 
 def _read_cells(text: str, file: str) -> tuple[str, list[int], dict[str, list[str]]]:
@@ -101,9 +117,8 @@ def _read_cells(text: str, file: str) -> tuple[str, list[int], dict[str, list[st
     unread = [cell for index, cell in enumerate(written) if cell and index not in places.values()]
     warn_unread(file, "columns", unread)
     lines, cells = [], {name: list[str]() for name in places}
-    for line, row in _rows(text, separator):
-        if line <= header_line or not any(row) or row[0].startswith("#"):
-            continue
+    rows = {line: row for line, row in _rows(text, separator) if line > header_line and any(row)}
+    for line, row in _without_comments(rows, places, text):
         if any(row[len(header) :]):
             raise InputError(
                 f"line {line}: there are more cells than the header has; is a comma in a number?"
@@ -117,6 +132,41 @@ def _read_cells(text: str, file: str) -> tuple[str, list[int], dict[str, list[st
     if not lines:
         raise InputError(f"line {header_line}: there are no transitions under the header")
     return separator, lines, cells
+
+
+def _without_comments(
+    rows: dict[int, list[str]], places: dict[str, int], text: str
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows, with their lines, less the comments. An id may begin with #, as a comment does."""
+    if not any(row[0].startswith("#") for row in rows.values()):
+        yield from rows.items()
+        return
+    written, states = text.split("\n"), {places["state"], places["next_state"]}
+    columns = states if 0 in states else {0}
+    ids = {
+        row[place]
+        for row in rows.values()
+        for place in columns
+        if place < len(row) and (place or not row[0].startswith("#"))
+    }
+    for line, row in rows.items():
+        first = row[0]
+        if not first.startswith("#"):
+            yield line, row
+            continue
+        if any("\n" in cell for cell in row):
+            raise InputError(f"line {line}: a quote in a comment before it is never closed")
+        numbers = [row[x] for x in (places["probability"], places["reward"]) if 0 < x < len(row)]
+        if not any(map(_NUMBER_START.match, numbers)):
+            continue
+        is_spaced, hides_an_id = first[1:2].isspace(), first[1:].strip() in ids
+        if written[line - 1].startswith('"') or first in ids or not (is_spaced or hides_an_id):
+            yield line, row
+        elif not (is_spaced and hides_an_id):
+            raise InputError(
+                f"line {line}: {first!r} could begin a comment or a transition; delete the line, "
+                "or put the id in quotes"
+            )
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -146,7 +196,7 @@ def _find_header(text: str) -> tuple[str, int, list[str]]:
 
 
 def _heading(cell: str) -> str:
-    return re.sub(r"^#|[\s_-]", "", cell.lower())  # NumPy writes a header as a comment
+    return re.sub(r"^#|[\s_-]", "", cell.lower())  # NumPy writes a header as a comment.
 
 
 def _composed(text: str) -> str:

@@ -15,7 +15,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxcorrl.base.devices import backend, stored
+from jaxcorrl.base.devices import device_profile, materialize
+from jaxcorrl.base.pytree import Tree
 
 _plain_vmap = jax.make_user_context(os.environ.get("JAXCORRL_PLAIN_VMAP", "0") != "0")
 
@@ -33,7 +34,7 @@ def plain_vmap_is_on() -> bool:
     return _plain_vmap.value
 
 
-def rarely(needed: Array, change: Callable, state: Any) -> Any:
+def rarely(needed: Array, change: Callable[[Tree], Tree], state: Tree) -> Tree:
     """The state, changed if that is needed. Under `vmap` it is free unless some seed needs it.
 
     `lax.cond` would there work out both sides for every seed.
@@ -43,13 +44,13 @@ def rarely(needed: Array, change: Callable, state: Any) -> Any:
     )[1]
 
 
-def kept(words: Any) -> Any:
-    """The same uint32 arrays, held in memory. XLA would repeat Threefry in each of their uses.
+def materialize_words(words: Tree) -> Tree:
+    """The same uint32 arrays, written to memory. XLA would repeat Threefry in each reader.
 
     A CPU drops the barrier, so there they pass a loop that never runs: no square is 2 modulo 2^32.
     """
-    if backend() != "cpu":
-        return stored(words)
+    if device_profile().keeps_barriers:
+        return materialize(words)
     some = jax.tree.leaves(words)[0].ravel()[0]
     return rarely(some * some == 2, lambda same: jax.tree.map(jnp.invert, same), words)
 

@@ -1,16 +1,27 @@
 """Gamma draws for a whole table at once. `jax.random.gamma` runs a loop for each entry."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl.numerics.batching import kept
+from jaxcorrl.numerics.batching import materialize_words
 from jaxcorrl.numerics.sampling import stream_of, threefry, to_uniform
 
 _GROUP = 8  # few draws are rejected, so a retry takes one from each group of so many
 _SINE = [(-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(7))]
+
+
+class _Retries(NamedTuple):
+    """Words and draws wait here for a trip, so that XLA computes each only once."""
+
+    is_unfinished: Array
+    counter: Array
+    bits: tuple[Array, ...]  # for the next attempt, each [columns]
+    drawn: Array  # [_GROUP, columns], infinite where a draw was rejected
+    chosen: Array  # [columns], the row that `fresh` is for, or -1
+    fresh: Array  # [columns]
 
 
 def log_gamma(key: Array, shape: Array) -> Array:
@@ -36,7 +47,7 @@ def log_gamma(key: Array, shape: Array) -> Array:
         bound = d * (4.5 * w**2 + 3 * (jnp.log1p(w) - w) - (3 + w) * w**2)
         return jnp.where((w <= -1) | (log_uniform(bits[2]) >= bound), jnp.inf, w)
 
-    def retry(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+    def retry(carry: _Retries) -> _Retries:
         _, counter, bits, drawn, chosen, fresh = carry
         here = chosen[None] == jnp.arange(_GROUP, dtype=jnp.int32)[:, None]
         drawn = jnp.where(here, fresh[None], drawn)
@@ -44,13 +55,14 @@ def log_gamma(key: Array, shape: Array) -> Array:
         for row in range(_GROUP):
             chosen = jnp.where(jnp.isinf(drawn[row]), row, chosen)
             own = jnp.where(jnp.isinf(drawn[row]), d[row], own)
-        # Words and draws wait a trip in the carry, so that each is worked out only once.
         later = words(counter, own)[:3]
-        return (chosen >= 0).any(), counter + 1, later, drawn, chosen, attempt(bits, own)
+        return _Retries((chosen >= 0).any(), counter + 1, later, drawn, chosen, attempt(bits, own))
 
-    bits, nobody = kept(words(0, table)), jnp.full(columns, -1, jnp.int32)
-    first = jnp.array(True), jnp.int32(2), words(1, d[0])[:3], attempt(bits, d), nobody, d[0]
-    offsets = lax.while_loop(lambda carry: carry[0], retry, first)[3]
+    bits, nobody = materialize_words(words(0, table)), jnp.full(columns, -1, jnp.int32)
+    first = _Retries(
+        jnp.array(True), jnp.int32(2), words(1, d[0])[:3], attempt(bits, d), nobody, d[0]
+    )
+    offsets = lax.while_loop(lambda carry: carry.is_unfinished, retry, first).drawn
     boost = jnp.where(table < 1, log_uniform(bits[3]) / table, 0)
     drawn = jnp.log(d * (1 + offsets) ** 3) + boost
     return drawn.ravel()[: shape.size].reshape(shape.shape)

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
 
-from jaxcorrl.numerics.batching import kept
+from jaxcorrl.numerics.batching import materialize_words
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _KEY_PARITY = np.uint32(0x1BD11BDA)
@@ -53,7 +53,7 @@ def stream_of(key: Array) -> Array:
 
 def split(key: Array) -> tuple[Array, Array]:
     """Two new keys, at a fraction of the cost of `jax.random.split`."""
-    words = kept(random_bits(stream_of(key), 0, 4))
+    words = materialize_words(random_bits(stream_of(key), 0, 4))
     return as_key(words[:2]), as_key(words[2:])
 
 
@@ -111,17 +111,22 @@ def priority(salt: Array, index: Array) -> Array:
 
 def ties_with(best: Array, values: Array) -> Array:
     """Whether values equal the largest, up to the rounding that differs between batch sizes."""
-    return values >= best - 4 * jnp.finfo(best.dtype).eps * jnp.abs(best)
+    kind = jnp.finfo(best.dtype)
+    # The allowance stays finite, so that infinity ties with itself.
+    return values >= best - 4 * kind.eps * jnp.minimum(jnp.abs(best), kind.max)
 
 
 def random_argmax(salt: Array, values: Array, first: Array | int = 0) -> Array:
     """The index of a largest entry along the last axis of values [..., N], ties at random.
 
-    Calls with one salt are independent if each numbers its entries from its own `first`.
+    A row that holds a NaN has no largest entry, and gives -1. Calls with one salt are independent
+    if each numbers its entries from its own `first`.
     """
-    tied = ties_with(values.max(-1, keepdims=True), values)
+    best = values.max(-1)
+    tied = ties_with(best[..., None], values)
     index = jnp.arange(values.size, dtype=jnp.uint32).reshape(values.shape) + jnp.uint32(first)
-    return jax.lax.argmax(jnp.where(tied, priority(salt, index), -1), values.ndim - 1, jnp.int32)
+    chosen = jax.lax.argmax(jnp.where(tied, priority(salt, index), -1), values.ndim - 1, jnp.int32)
+    return jnp.where(jnp.isnan(best), -1, chosen)
 
 
 def _scramble(word: Array) -> Array:

@@ -8,7 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
+from jax.tree_util import PyTreeDef
 
+from jaxcorrl.base.pytree import Tree
 from jaxcorrl.numerics.vmap_last import vmap_last
 
 # (axes, arguments) -> results. `axes` mirrors `arguments`, with 0 for each array whose first axis
@@ -74,10 +76,10 @@ def _batch_in_float64(function: Callable, seeds_last: bool, arguments: tuple) ->
         return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -1, 0), results)
 
 
-def map_seeds(function: Callable, axes: Any, tree: Any, *others: Any) -> Any:
+def map_seeds(function: Callable, axes: Any, tree: Tree, *others: Tree) -> Tree:
     """Apply `function` to the arrays of `tree` that have an axis of seeds, and keep the rest."""
 
-    def apply(axis: int | None, leaf: Any, *rest: Any) -> Any:
+    def apply(axis: int | None, leaf: Array | None, *rest: Array) -> Array | None:
         return leaf if axis is None or leaf is None else function(leaf, *rest)
 
     return jax.tree.map(apply, axes, tree, *others, is_leaf=lambda node: node is None)
@@ -101,6 +103,6 @@ def in_tiles(run_tile: BatchFunction, limit: int, axes: Any, arguments: Any) -> 
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1), inline=True)
-def _traced_once(run_tile: BatchFunction, mapped: Any, arguments: Any) -> Any:
+def _traced_once(run_tile: BatchFunction, mapped: PyTreeDef, arguments: Any) -> Any:
     """Each `vmap` traces the batch anew, but its tiles often keep their shape."""
     return run_tile(mapped.unflatten([0] * mapped.num_leaves), arguments)

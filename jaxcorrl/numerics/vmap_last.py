@@ -3,7 +3,7 @@
 `jax.vmap(..., in_axes=-1)` moves them back to the front at the first broadcast, and a CPU then
 vectorises over a handful of states. This walks the traced program instead. Array arithmetic simply
 gets one more axis, loops are rebuilt around it, and every other operation is handed to `jax.vmap`.
-So is the whole function, if a new JAX gives its program a form that this does not know.
+So is the whole function, if it uses mutable arrays or a form of loop that this does not know.
 """
 
 import warnings
@@ -16,18 +16,29 @@ import numpy as np
 from jax import Array, lax
 from jax.extend import core
 
-from jaxcorrl.base.errors import InputError
-
 _ELEMENTWISE = frozenset(
     """abs add and ceil clamp convert_element_type div eq exp floor ge gt integer_pow le log log1p
     lt max min mul ne neg not or pow rem rsqrt select_n shift_left shift_right_logical sign sqrt
     square sub xor""".split()  # noqa: SIM905
 )
 
-Value = tuple[Any, bool]  # an array, and whether its last axis is the seeds
+# These operations are rebuilt from parameters that a new release of JAX may rename.
+_PARAMETERS_READ = {
+    "jit": {"jaxpr"},
+    "scan": {"jaxpr", "length", "reverse", "unroll"},
+    "while": {"cond_jaxpr", "body_jaxpr"},
+    "broadcast_in_dim": {"broadcast_dimensions"},
+}
+
+Variable = core.Var | core.Literal
+Value = tuple[Array, bool]  # an array, and whether its last axis is the seeds
 
 
-def vmap_last(function: Callable, in_axes: Any) -> Callable:
+class _CannotFollow(Exception):
+    """The traced program has an operation that only `jax.vmap` of the whole can batch."""
+
+
+def vmap_last(function: Callable, in_axes: Sequence[Any]) -> Callable:
     """As `jax.vmap(function, in_axes, out_axes=-1)`, where each of `in_axes` is -1 or None."""
 
     def mapped_function(*arguments: Any) -> Any:
@@ -46,12 +57,9 @@ def vmap_last(function: Callable, in_axes: Any) -> Callable:
         program, results = jax.make_jaxpr(function, return_shape=True)(*one_seed)
         try:
             outputs = [_spread(value, seeds) for value in _run(program, values, seeds)]
-        except InputError:
-            raise
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+        except _CannotFollow as error:
             warnings.warn(
-                f"the fast layout cannot follow this program of JAX {jax.__version__} ({error!r}); "
-                "plain vmap is used, which is slower and as right",
+                f"the fast layout cannot follow {error}; plain vmap is used, which is slower",
                 stacklevel=2,
             )
             return jax.vmap(function, tuple(in_axes), -1)(*arguments)
@@ -76,25 +84,40 @@ def _stretched(value: Value, shape: tuple[int, ...]) -> Array:
 
 def _run(program: core.ClosedJaxpr, arguments: Sequence[Value], seeds: int) -> list[Value]:
     jaxpr = program.jaxpr
-    known: dict[Any, Value] = dict(zip(jaxpr.invars, arguments, strict=True))
+    known: dict[core.Var, Value] = dict(zip(jaxpr.invars, arguments, strict=True))
     known.update(
         {v: (const, False) for v, const in zip(jaxpr.constvars, program.consts, strict=True)}
     )
 
-    def read(variable: Any) -> Value:
+    def read(variable: Variable) -> Value:
         return (variable.val, False) if isinstance(variable, core.Literal) else known[variable]
 
     for equation in jaxpr.eqns:
+        _check_form(equation)
         results = _apply(equation, [read(variable) for variable in equation.invars], seeds)
         known.update(zip(equation.outvars, results, strict=True))
     return [read(variable) for variable in jaxpr.outvars]
 
 
-def _apply(equation: Any, inputs: list[Value], seeds: int) -> list[Value]:
+def _shape(variable: Variable) -> tuple[int, ...]:
+    """A token, which only orders side effects, has no shape of its own."""
+    return getattr(variable.aval, "shape", ())
+
+
+def _check_form(equation: core.JaxprEqn) -> None:
+    name = equation.primitive.name
+    if not _PARAMETERS_READ.get(name, set()) <= equation.params.keys():
+        raise _CannotFollow(f"the form of `{name}` in JAX {jax.__version__}")
+    variables = (*equation.invars, *equation.outvars)
+    if any(isinstance(variable.aval, jax.ref.AbstractRef) for variable in variables):
+        raise _CannotFollow("mutable arrays (`jax.new_ref`)")
+
+
+def _apply(equation: core.JaxprEqn, inputs: list[Value], seeds: int) -> list[Value]:
     primitive, parameters = equation.primitive, equation.params
     arrays = [array for array, _ in inputs]
 
-    def bind(*operands: Any) -> Sequence[Array]:
+    def bind(*operands: Array) -> Sequence[Array]:
         with equation.ctx.manager:
             results = primitive.bind(*operands, **primitive.get_bind_params(parameters))
         return results if primitive.multiple_results else [results]
@@ -107,7 +130,7 @@ def _apply(equation: Any, inputs: list[Value], seeds: int) -> list[Value]:
         loop = _scan if primitive.name == "scan" else _while
         return [(result, True) for result in loop(equation, inputs, seeds)]
 
-    shape = (*equation.outvars[0].aval.shape, seeds) if equation.outvars else ()
+    shape = (*_shape(equation.outvars[0]), seeds) if equation.outvars else ()
     if primitive.name in _ELEMENTWISE:
         results = bind(*(_stretched(value, shape) for value in inputs))
     elif primitive.name == "broadcast_in_dim":
@@ -136,12 +159,12 @@ def _run_mapped(
     return [_spread(value, seeds) for value in _run(program, arguments, seeds)]
 
 
-def _scan(equation: Any, inputs: list[Value], seeds: int) -> list[Array]:
+def _scan(equation: core.JaxprEqn, inputs: list[Value], seeds: int) -> list[Array]:
     parameters = equation.params
     body = parameters["jaxpr"]
 
-    def unsliced(outer: Sequence[Any], inner: Sequence[Any]) -> int:
-        return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outer, inner, strict=True))
+    def unsliced(outer: Sequence[Variable], inner: Sequence[Variable]) -> int:
+        return sum(len(_shape(a)) == len(_shape(b)) for a, b in zip(outer, inner, strict=True))
 
     carried = unsliced(equation.outvars, body.jaxpr.outvars)
     split = unsliced(equation.invars, body.jaxpr.invars)
@@ -165,19 +188,19 @@ def _scan(equation: Any, inputs: list[Value], seeds: int) -> list[Array]:
     return last + stacked
 
 
-def _while(equation: Any, inputs: list[Value], seeds: int) -> list[Array]:
+def _while(equation: core.JaxprEqn, inputs: list[Value], seeds: int) -> list[Array]:
     """Go on until every seed is done, and leave those that are done unchanged."""
     test, body = equation.params["cond_jaxpr"], equation.params["body_jaxpr"]
     split = len(inputs) - len(equation.outvars)
     tested = len(test.jaxpr.invars) - len(equation.outvars)
 
-    def with_verdict(carry: list[Array]) -> tuple[list[Array], Array]:
+    def with_test(carry: list[Array]) -> tuple[list[Array], Array]:
         return carry, _run_mapped(test, inputs[:tested], carry, [], seeds)[0]
 
     def step(state: tuple[list[Array], Array]) -> tuple[list[Array], Array]:
         carry, going = state
         stepped = _run_mapped(body, inputs[tested:split], carry, [], seeds)
-        return with_verdict([jnp.where(going, *pair) for pair in zip(stepped, carry, strict=True)])
+        return with_test([jnp.where(going, *pair) for pair in zip(stepped, carry, strict=True)])
 
-    first = with_verdict([_spread(value, seeds) for value in inputs[split:]])
+    first = with_test([_spread(value, seeds) for value in inputs[split:]])
     return lax.while_loop(lambda state: state[1].any(), step, first)[0]

@@ -4,11 +4,13 @@ import math
 import numbers
 import operator
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
@@ -36,7 +38,7 @@ class Wide(Pytree):
             return cls(jnp.stack([value - low, low, 0 * low], -1).astype(jnp.float32))
         return cls(_split(jnp, value))
 
-    def to(self, dtype: Any) -> Array:
+    def to(self, dtype: DTypeLike) -> Array:
         """The value in `dtype`. As int32 it stops at the largest one."""
         if jnp.issubdtype(dtype, jnp.integer):
             whole = jnp.asarray(self.parts).astype(dtype).sum(-1, dtype=dtype)
@@ -53,6 +55,18 @@ class Wide(Pytree):
         return f"Wide({self.parts})"
 
 
+def _plain(number: Any) -> Any:
+    return number.value if isinstance(number, EpisodeNumber) else number
+
+
+def _on_values(operation: Callable) -> Callable:
+    return lambda *operands: operation(*map(_plain, operands))
+
+
+def _reflected(operation: Callable) -> Callable:
+    return lambda number, other: operation(other, number.value)
+
+
 @numbers.Real.register
 class EpisodeNumber(Wide):
     """A whole number of episodes or infinity, which reads, compares and computes as that number."""
@@ -67,8 +81,17 @@ class EpisodeNumber(Wide):
             return total
         return int(total) if np.isfinite(total) else float(total)
 
-    def __eq__(self, other: object) -> Any:
-        return self.value == _plain(other)
+    __eq__, __bool__ = _on_values(operator.eq), _on_values(bool)
+    __lt__, __le__ = _on_values(operator.lt), _on_values(operator.le)
+    __gt__, __ge__ = _on_values(operator.gt), _on_values(operator.ge)
+    __int__, __index__ = _on_values(int), _on_values(operator.index)
+    __ne__, __format__ = _on_values(operator.ne), _on_values(format)
+    __add__, __radd__ = _on_values(operator.add), _reflected(operator.add)
+    __sub__, __rsub__ = _on_values(operator.sub), _reflected(operator.sub)
+    __mul__, __rmul__ = _on_values(operator.mul), _reflected(operator.mul)
+    __truediv__, __rtruediv__ = _on_values(operator.truediv), _reflected(operator.truediv)
+    __floordiv__, __rfloordiv__ = _on_values(operator.floordiv), _reflected(operator.floordiv)
+    __mod__, __rmod__ = _on_values(operator.mod), _reflected(operator.mod)
 
     def __hash__(self) -> int:
         return hash(self.value)
@@ -76,7 +99,7 @@ class EpisodeNumber(Wide):
     def __repr__(self) -> str:
         return repr(self.value) if hasattr(self.parts, "dtype") else super().__repr__()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.value, dtype)
 
     def __jax_array__(self) -> Array:
@@ -86,25 +109,6 @@ class EpisodeNumber(Wide):
     @property
     def ndim(self) -> int:
         return self.parts.ndim - 1
-
-
-def _plain(number: Any) -> Any:
-    return number.value if isinstance(number, EpisodeNumber) else number
-
-
-def _on_values(operation: Callable, *, reflected: bool = False) -> Callable:
-    return lambda *operands: operation(*map(_plain, operands[::-1] if reflected else operands))
-
-
-for _operation in (
-    *(getattr(operator, name) for name in ("ne", "lt", "le", "gt", "ge", "neg", "pos", "index")),
-    *(abs, bool, int, round, format, math.floor, math.ceil, math.trunc),
-):
-    setattr(EpisodeNumber, f"__{_operation.__name__}__", _on_values(_operation))
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "divmod"):
-    _operation = getattr(operator, _name, divmod)
-    setattr(EpisodeNumber, f"__{_name}__", _on_values(_operation))
-    setattr(EpisodeNumber, f"__r{_name}__", _on_values(_operation, reflected=True))
 
 
 def episode_number(name: str, value: Any, low: int = 0, *, finite: bool = False) -> EpisodeNumber:
@@ -121,7 +125,7 @@ def episode_number(name: str, value: Any, low: int = 0, *, finite: bool = False)
     return EpisodeNumber.of(checked)
 
 
-def _split(xp: Any, value: Any) -> Any:
+def _split(xp: ModuleType, value: Any) -> Any:
     """Parts [..., 3] of a float array, with `xp` being NumPy or jax.numpy."""
     if value.dtype != np.float64:
         return xp.stack([value, xp.zeros_like(value), xp.zeros_like(value)], -1)

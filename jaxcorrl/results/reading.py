@@ -1,23 +1,16 @@
 """`jc.table` and `jc.compare`."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import stats
 
-from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.results import selection
+from jaxcorrl.results.cautions import could_miss, unsettled
 from jaxcorrl.results.frames import Frame
+from jaxcorrl.results.intervals import limits_of, mean_and_band, paired_difference
 from jaxcorrl.results.selection import Names, Results, Where
-from jaxcorrl.results.summary import mean_and_band
-
-RESAMPLES = 9999
-# With fewer, chance alone makes all the differences agree in sign over 5% of the time.
-_ENOUGH_SEEDS = 6
-_VALUES_AT_ONCE = 2**22
+from jaxcorrl.results.text import label_of
 
 
 def table(
@@ -28,7 +21,7 @@ def table(
     variable: str = "regret",
     where: Where = None,
 ) -> Frame:
-    """Means over seeds, with their 95% Student intervals.
+    """Means over seeds, with their 95% intervals.
 
     Only seeds are averaged. An axis that is not named becomes a further level of the rows, apart
     from `episode`, of which the last is taken.
@@ -42,20 +35,22 @@ def table(
 
     Returns:
         A DataFrame with `mean`, `low` and `high`, each over `columns`. The three share a cell when
-        it is printed, in its `formatted()`, and in its `to_latex()`, where labels stay text.
+        it is printed, and in `formatted()`, `to_markdown()` and `to_latex()`, where labels stay
+        text. `unsettled` counts the seeds whose regret still grew about linearly, and `could_miss`
+        is the rate of a failure that so many seeds could all escape.
     """
-    values = selection.variable_of(results, variable)
-    down, across = selection.axes_named(values, rows), selection.axes_named(values, columns)
-    values = selection.at_the_end(values, down + across, where)
+    results = selection.opened(results)
+    whole = selection.variable_of(results, variable)
+    down, across = selection.axes_named(whole, rows), selection.axes_named(whole, columns)
+    values = selection.at_the_end(whole, down + across, where)
     down += selection.other_axes(values, down + across)
     selection.warn_of_gaps(values)
-    index, heads = _rows(values, down, str(values.name or "value")), _cells(values, across)
-    parts = {
-        name: pd.DataFrame(_flat(part, down + across).reshape(len(index), -1), index, heads)
-        for name, part in zip(("mean", "low", "high"), mean_and_band(values), strict=True)
-    }
-    joined = pd.concat(parts, axis=1)
-    return Frame(joined if across else joined.droplevel(1, axis=1))
+    mean, low, high = mean_and_band(values, limits_of(whole, results))
+    parts = {"mean": mean, "low": low, "high": high}
+    if (counts := _unsettled(results, values)) is not None:
+        parts["unsettled"] = counts
+    parts["could_miss"] = xr.DataArray(could_miss(values.sizes["seed"]))
+    return _frame(parts, down, across, str(values.name or "value"))
 
 
 def compare(
@@ -66,7 +61,6 @@ def compare(
     along: str = "learner",
     variable: str = "regret",
     where: Where = None,
-    seed: int = 0,
 ) -> Frame:
     """The mean of `first` less `second`, paired by seed, in each other cell of the results.
 
@@ -80,60 +74,64 @@ def compare(
         along: the axis on which the two lie, such as "adversary.reward_budget".
         variable: any variable of the results.
         where: the value, or the list of values, to keep of some axes.
-        seed: of the resampling.
 
     Returns:
-        A DataFrame like `table`'s, with `difference`; `low` and `high`, its 95% percentile
-        bootstrap interval; `p_value`, of the two-sided test that flips the signs of the seeds'
-        differences; and `seeds`.
+        A DataFrame like `table`'s, with `difference`; `low` and `high`, its 95% interval; the
+        two-sided `p_value`, which is under 0.05 just when that interval leaves out 0; `seeds`;
+        `unsettled_first` and `unsettled_second`; and `could_miss`.
     """
-    values = selection.variable_of(results, variable)
-    axis, seed = selection.axis_named(values, along), checks.whole("seed", seed, low=0)
-    values = selection.at_the_end(values, [axis], where)
+    results = selection.opened(results)
+    whole = selection.variable_of(results, variable)
+    axis = selection.axis_named(whole, along)
+    values = selection.at_the_end(whole, [axis], where)
     places = [selection.place_of(values[axis], each) for each in (first, second)]
     if places[0] == places[1]:
         raise InputError(f"first and second are both {first}; name two values of {axis}")
     if (seeds := values.sizes["seed"]) < 2:
         raise InputError("one seed says nothing of a difference's error; run more seeds")
-    if seeds < _ENOUGH_SEEDS:
-        warnings.warn(
-            f"{seeds} seeds cannot show a difference at 95%, and the bootstrap's interval is too "
-            "narrow; go by p_value, or run more seeds",
-            stacklevel=2,
-        )
     pair = values.isel({axis: places}).astype(float)
     selection.warn_of_gaps(pair, may_lack=False)
-    others, pair = selection.other_axes(pair, [axis]), pair.where(np.isfinite(pair))
-    differences = pair.isel({axis: 0}, drop=True) - pair.isel({axis: 1}, drop=True)
-    return Frame(
-        [_paired(each, seed) for each in _flat(differences, [*others, "seed"]).reshape(-1, seeds)],
-        _rows(pair, others, " - ".join(map(selection.label_of, pair[axis].values))),
-        ["difference", "low", "high", "p_value"],
-    ).assign(seeds=seeds)
+    found = paired_difference(pair.where(np.isfinite(pair)), axis, limits_of(whole, results))
+    parts = dict(zip(("difference", "low", "high", "p_value"), found, strict=True))
+    parts["seeds"] = xr.DataArray(seeds)
+    if (counts := _unsettled(results, pair)) is not None:
+        parts["unsettled_first"] = counts.isel({axis: 0}, drop=True)
+        parts["unsettled_second"] = counts.isel({axis: 1}, drop=True)
+    parts["could_miss"] = xr.DataArray(could_miss(seeds))
+    name = " - ".join(map(label_of, pair[axis].values))
+    return _frame(parts, selection.other_axes(pair, [axis]), [], name)
 
 
-def _paired(differences: np.ndarray, seed: int) -> tuple[float, ...]:
-    """Each cell is resampled alike, so that its row does not depend on the others."""
-    if np.isnan(differences).any():
-        return (np.nan,) * 4
-    sizes = {"n_resamples": RESAMPLES, "batch": max(_VALUES_AT_ONCE // len(differences), 1)}
-    # Not BCa, which has no answer when all the differences are equal.
-    drawn = stats.bootstrap((differences,), np.mean, method="percentile", rng=seed, **sizes)
-    flipped = stats.permutation_test(
-        (differences,), np.mean, permutation_type="samples", rng=seed, **sizes
+def _unsettled(results: xr.Dataset | xr.DataArray, values: xr.DataArray) -> xr.DataArray | None:
+    """The unsettled seeds in the cells of `values`, if the results hold the regret over time."""
+    regret = results.get("regret") if isinstance(results, xr.Dataset) else results
+    if regret is None or regret.name != "regret" or "episode" not in values.dims:
+        return None
+    regret = selection.variable_of(regret, "regret")
+    limits = limits_of(regret, results)
+    # An array that was computed from the regret may keep its name.
+    if limits.low != 0 or limits.is_count or not set(regret.dims) <= set(values.dims):
+        return None
+    cells = {axis: values[axis] for axis in regret.dims if axis != "episode"}
+    return unsettled(regret.sel(cells), values.episode).broadcast_like(
+        values.isel(seed=0, drop=True)
     )
-    return differences.mean(), *drawn.confidence_interval, flipped.pvalue
 
 
-def _flat(values: xr.DataArray, axes: list[str]) -> np.ndarray:
-    """In the order of `axes`. Any other has one value."""
-    return values.transpose(..., *axes).values.ravel()
+def _frame(parts: dict[str, xr.DataArray], down: list[str], across: list[str], name: str) -> Frame:
+    """Each part over the columns `across`. Axes that are not named have one value."""
+    cells = next(iter(parts.values()))
+    index = _index(cells, down) if down else pd.Index([name])
+    heads = _index(cells, across) if across else None
+
+    def block(part: xr.DataArray) -> pd.DataFrame:
+        ordered = part.broadcast_like(cells).transpose(..., *down, *across)
+        return pd.DataFrame(ordered.values.reshape(len(index), -1), index, heads)
+
+    joined = pd.concat({head: block(part) for head, part in parts.items()}, axis=1)
+    return Frame(joined if across else joined.droplevel(1, axis=1))
 
 
-def _cells(values: xr.DataArray, axes: list[str]) -> pd.Index | None:
-    indexes = [values.get_index(axis) for axis in axes]
-    return pd.MultiIndex.from_product(indexes) if len(axes) > 1 else next(iter(indexes), None)
-
-
-def _rows(values: xr.DataArray, axes: list[str], otherwise: str) -> pd.Index:
-    return _cells(values, axes) if axes else pd.Index([otherwise])
+def _index(cells: xr.DataArray, axes: list[str]) -> pd.Index:
+    indexes = [cells.get_index(axis) for axis in axes]
+    return pd.MultiIndex.from_product(indexes) if len(axes) > 1 else indexes[0]

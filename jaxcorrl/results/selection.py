@@ -2,19 +2,21 @@
 
 import os
 import warnings
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.results.storage import load
+from jaxcorrl.results.text import label_of
 
 Results = xr.Dataset | xr.DataArray | str | os.PathLike
 Names = str | Sequence[str] | None
-Where = Mapping[str, Any] | None
+Where = Mapping[str, ArrayLike] | None
 Labelled = TypeVar("Labelled", xr.Dataset, xr.DataArray)
 _MOST_LISTED = 12
 
@@ -63,7 +65,9 @@ def axis_named(values: xr.Dataset | xr.DataArray, typed: str) -> str:
 
 
 def axes_named(values: xr.DataArray, typed: Names) -> list[str]:
-    names: Any = [] if typed is None else typed if isinstance(typed, list | tuple) else [typed]
+    if typed is None:
+        return []
+    names = typed if isinstance(typed, list | tuple) else [str(typed)]
     return [axis_named(values, name) for name in names]
 
 
@@ -72,6 +76,11 @@ def other_axes(values: xr.DataArray, named: Sequence[str]) -> list[str]:
     if twice := [axis for axis in named if named.count(axis) > 1]:
         raise InputError(f"the axis {twice[0]} is named twice")
     return [str(x) for x, size in values.sizes.items() if size > 1 and x not in (*named, "seed")]
+
+
+def cell_axes(dataset: xr.Dataset) -> list[str]:
+    """The dimensions that tell a sweep's cells apart."""
+    return [str(axis) for axis in dataset.regret.dims if axis not in ("seed", "episode")]
 
 
 def narrowed(values: Labelled, where: Where) -> Labelled:
@@ -88,7 +97,7 @@ def narrowed(values: Labelled, where: Where) -> Labelled:
     return values
 
 
-def place_of(axis: xr.DataArray, wanted: Any) -> int:
+def place_of(axis: xr.DataArray, wanted: str | float) -> int:
     """Where a label or a number is along an axis. A number may be given as text."""
     labels = axis.values.tolist()
     if axis.dtype.kind not in "iuf":
@@ -116,6 +125,12 @@ def at_the_end(values: xr.DataArray, named: Sequence[str], where: Where) -> xr.D
     return values.isel(episode=[int(values.episode.values.argmax())])
 
 
+def in_cells(array: xr.DataArray | float, values: xr.DataArray) -> xr.DataArray:
+    """The part of an array, over some axes of the results, that lies in the cells of `values`."""
+    array = xr.DataArray(array)
+    return array.sel({axis: values[axis] for axis in array.dims}).reset_coords(drop=True)
+
+
 def warn_of_gaps(values: xr.DataArray, *, may_lack: bool = True) -> None:
     """Seeds without a number are never skipped, since they are seldom typical ones.
 
@@ -133,11 +148,6 @@ def warn_of_gaps(values: xr.DataArray, *, may_lack: bool = True) -> None:
             f"estimate; the first is {place}",
             stacklevel=3,
         )
-
-
-def label_of(value: Hashable) -> str:
-    """A coordinate as text."""
-    return f"{value:.10g}" if isinstance(value, float | np.floating) else str(value)
 
 
 def _listed(labels: Iterable[str]) -> str:

@@ -1,8 +1,10 @@
 """The file that holds a sweep's dataset."""
 
+import contextlib
 import hashlib
 import io
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import xarray as xr
@@ -11,7 +13,7 @@ from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.files import write_whole
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # of a sweep's folder: its results and its checkpoint
 RESULTS = "results.nc"
 # This and the digest follow the netCDF data, where readers ignore them. So they can be checked
 # before HDF5, which damage can crash or hang, sees a byte.
@@ -24,20 +26,35 @@ def load(folder: str | os.PathLike) -> xr.Dataset:
     path = Path(folder) / RESULTS if Path(folder).is_dir() else Path(folder)
     if not path.exists():
         raise InputError(f"there is no {path}; an unfinished sweep goes on if it is run again")
+    with opened(path) as dataset, _damage_named(path):
+        return dataset.load()
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[xr.Dataset]:
+    """The checked results in a file, whose arrays are unpacked when they are read."""
     content = path.read_bytes()
     body = content[: -len(_SEAL) - _DIGEST_LENGTH]
     # Files of format 1 have no seal, nor have those that another program has saved again.
     if content.startswith(_SEAL, len(body)) and content != _sealed(body):
         raise InputError(f"{path} is damaged: it does not match its checksum")
+    with _damage_named(path):
+        dataset = xr.open_dataset(io.BytesIO(content), engine="h5netcdf")
+    with dataset:
+        with _damage_named(path):
+            version = int(dataset.attrs["format_version"])
+        checks.format_version(path, version, FORMAT_VERSION)
+        yield dataset
+
+
+@contextlib.contextmanager
+def _damage_named(path: Path) -> Iterator[None]:
     try:
-        dataset = xr.load_dataset(io.BytesIO(content), engine="h5netcdf")
-        version = int(dataset.attrs["format_version"])
+        yield
     except MemoryError:
         raise
     except Exception as error:  # HDF5 raises errors of many kinds.
         raise InputError(f"{path} is damaged, or is not the result of a sweep") from error
-    checks.format_version(path, version, FORMAT_VERSION)
-    return dataset
 
 
 def save(dataset: xr.Dataset, folder: Path) -> None:

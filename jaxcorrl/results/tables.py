@@ -1,8 +1,6 @@
-"""Tables for people: in the terminal, in Markdown and in LaTeX."""
+"""Tables of text, for the terminal and for Markdown."""
 
 import dataclasses
-import math
-import re
 import textwrap
 from collections.abc import Sequence
 from itertools import islice
@@ -10,13 +8,7 @@ from itertools import islice
 import pandas as pd
 from tabulate import tabulate
 
-from jaxcorrl.results.selection import label_of
-
-_LATEX = str.maketrans(
-    {mark: f"\\{mark}" for mark in "$_%&#{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"|": r"\textbar{}", "<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$"}
-)
+from jaxcorrl.results.text import estimate, label_of, markdown_text, number, percent
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,19 +19,15 @@ class Table:
     rows: Sequence[Sequence[str]]
     words: int  # how many columns come before the numbers
 
+    def without(self, heading: str) -> "Table":
+        """The table less one of its columns."""
+        at = self.headings.index(heading)
+        headings, *rows = ([*row[:at], *row[at + 1 :]] for row in (self.headings, *self.rows))
+        return Table(headings, rows, self.words - 1 if at < self.words else self.words)
+
     def markdown(self) -> str:
-        def plain(text: str) -> str:
-            return re.sub(r"[\\`*_\[\]<>|$~&]", r"\\\g<0>", " ".join(text.split()))
-
-        rows = [[plain(cell) for cell in row] for row in self.rows]
-        return Table(list(map(plain, self.headings)), rows, self.words)._laid_out("pipe")
-
-    def latex(self) -> str:
-        """It needs the package booktabs."""
-        headings = [re.sub(r"^C.*\{\}([rp])$", r"$C^\1$", latex_text(x)) for x in self.headings]
-        frame = pd.DataFrame([list(map(latex_text, row)) for row in self.rows], columns=headings)
-        sides = "l" * self.words + "r" * (len(headings) - self.words)
-        return frame.to_latex(index=False, escape=False, column_format=sides).rstrip()
+        rows = [[*map(markdown_text, row[: self.words]), *row[self.words :]] for row in self.rows]
+        return Table(list(map(markdown_text, self.headings)), rows, self.words)._laid_out("pipe")
 
     def text(self, width: int) -> str:
         """Columns of words that do not fit become lines above their rows, so no number is cut."""
@@ -56,7 +44,7 @@ class Table:
             for row in self.rows:
                 place = "; ".join(f"{self.headings[at]} = {row[at]}" for at in lifted)
                 groups.setdefault(place, []).append([row[at] for at in kept])
-            headings = [self.headings[at].replace("_", "\n") for at in kept]
+            headings = [_folded(self.headings[at], columns[at]) for at in kept]
             rows = [row for group in groups.values() for row in group]
             lines = Table(headings, rows, self.words - count)._laid_out("simple").split("\n")
             if max(map(len, lines)) <= width:
@@ -74,33 +62,24 @@ class Table:
         return tabulate(self.rows, self.headings, style, disable_numparse=True, colalign=sides)
 
 
-def latex_text(text: str) -> str:
-    """Pandas' own escaping leaves out | < >, ligatures, and what may not begin a row."""
-    text = re.sub(r"([-`'])(?=\1)", r"\1{}", " ".join(text.split()).translate(_LATEX))
-    return "{}" * text.startswith(("[", "*")) + text
-
-
-def number(value: float) -> str:
-    if math.isnan(value):
-        return "-"
-    return f"{value:,.0f}" if 99.95 <= abs(value) < 1e8 else f"{value:.3g}"
+def _folded(heading: str, cells: Sequence[str]) -> str:
+    """A heading on as many lines as keep it within the width of its cells."""
+    width = max(1, *map(len, cells))
+    return textwrap.fill(heading.replace("_", " "), width, break_long_words=False)
 
 
 def readable(summary: pd.DataFrame) -> Table:
     """The chief columns of a sweep's summary."""
     names = [*summary.columns[: summary.columns.get_loc("episodes")], "engine"]
-    numbers = {
-        "regret": summary.regret_mean,
-        "± (95%)": summary.regret_high - summary.regret_mean,
-        "worst": summary.regret_max,
-        "its seed": summary.worst_seed,
-        "C^r": summary.reward_corruption,
-        "C^p": summary.transition_corruption,
+    regrets = map(estimate, summary.regret_mean, summary.regret_low, summary.regret_high)
+    overflowed = summary.get("overflowed", [False] * len(summary))
+    columns = {name: map(label_of, summary[name]) for name in names} | {
+        "regret": ("overflow" if over else x for x, over in zip(regrets, overflowed, strict=True)),
+        "worst": map(number, summary.regret_max),
+        "its seed": map(str, summary.worst_seed),
+        "not settled": map(number, summary.unsettled),
+        "could miss": map(percent, summary.could_miss),
+        "C^r": map(number, summary.reward_corruption),
+        "C^p": map(number, summary.transition_corruption),
     }
-    columns = [list(map(label_of, summary[name])) for name in names]
-    columns += [
-        [str(x) if isinstance(x, int) else number(x) for x in each] for each in numbers.values()
-    ]
-    for row in summary.get("overflowed", pd.Series()).to_numpy().nonzero()[0]:
-        columns[len(names)][row] = "overflow"
-    return Table([*names, *numbers], list(zip(*columns, strict=True)), len(names))
+    return Table(list(columns), list(zip(*columns.values(), strict=True)), len(names))

@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base.devices import cpu_threads
+from jaxcorrl.engines.arguments import AnyLearner
 from jaxcorrl.engines.simulate import simulate
 from jaxcorrl.search.family import Design
 from jaxcorrl.tabular.mdp import MDP
@@ -22,7 +23,7 @@ class Arena:
     """Plays in batches of one size, so that each kind of attack compiles once."""
 
     def __init__(
-        self, mdp: MDP, learner: Any, budgets: Array, episodes: int, engine: str, runs: int
+        self, mdp: MDP, learner: AnyLearner, budgets: Array, episodes: int, engine: str, runs: int
     ) -> None:
         """`runs` is how many are usually asked for at a time."""
         self.batch = -(-runs // cpu_threads())
@@ -55,7 +56,7 @@ class Arena:
         return self.regrets(keys, stacked)
 
     def _final_regret(
-        self, key: Array, attack: Attack, mdp: MDP, learner: Any, budgets: Array
+        self, key: Array, attack: Attack, mdp: MDP, learner: AnyLearner, budgets: Array
     ) -> Array:
         episodes, engine = self.episodes, "scan"
         if isinstance(attack, Design):

@@ -8,8 +8,9 @@ import optax
 from jax import Array
 
 from jaxcorrl.attacks import Scheduled, Together
+from jaxcorrl.attacks.stand_ins import as_played
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.tabular.corruption import blend
+from jaxcorrl.tabular.corruption import Corruption, blend
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 from jaxcorrl.tabular.transitions import each_step
 
@@ -35,15 +36,16 @@ class Design(Pytree):
         moves = blend(rows[None], self.transitions, weights[:, 1, :, None, None, None])
         allowed = budgets[None] * jnp.stack([self.shares, 1 - self.shares])
         starts = jnp.round(float(episodes) ** self.delays) - 1
+        targets = [as_played(mdp, Corruption(*each)) for each in zip(rewards, moves, strict=True)]
         stages = [
             Scheduled(
-                rewards=jnp.clip(rewards[stage], 0, 1),
-                transitions=moves[stage],
+                rewards=jnp.clip(target.rewards, 0, 1),
+                transitions=target.transitions,
                 start=starts[stage],
                 reward_budget=allowed[stage, 0],
                 transition_budget=allowed[stage, 1],
             )
-            for stage in range(STAGES)
+            for stage, target in enumerate(targets)
         ]
         return Together(stages)
 

@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from jaxcorrl import attacks
-from jaxcorrl.attacks.budget import cost
+from jaxcorrl.attacks.budget.worst import cost
 from jaxcorrl.attacks.contract import Adversary
+from jaxcorrl.attacks.stand_ins import as_played
 from jaxcorrl.search.family import STAGES, Design, clean_by_step, delay_of, thinning_of
-from jaxcorrl.tabular.corruption import Corruption, check_shapes
+from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.mdp import MDP
 
 Budgets = tuple[float, float]
@@ -32,7 +33,7 @@ def scheduled_rivals(mdp: MDP, budgets: Budgets, episodes: int) -> dict[str, Des
     """
     rivals = {}
     for name, targets in _targets(mdp):
-        costs = [float(each) for each in cost(mdp, check_shapes(mdp, targets[0]))]
+        costs = [float(each) for each in cost(mdp, as_played(mdp, targets[0]))]
         if not (lengths := [b / c for b, c in zip(budgets, costs, strict=True) if b * c > 0]):
             continue
         weak = min(max(lengths) * _SPREAD / episodes, 1)
@@ -74,7 +75,9 @@ def _design(
     means, rows = clean_by_step(mdp)
     return Design(
         rewards=by_step(means, [target.rewards for target in targets]),
-        transitions=by_step(rows, [target.transitions for target in targets]),
+        transitions=by_step(
+            rows, [None if x.transitions is None else jnp.asarray(x.transitions) for x in targets]
+        ),
         steps=jnp.ones((STAGES, 2, mdp.horizon)),
         thinning=jnp.full((STAGES, 2), thinning, float),
         delays=jnp.array(delays, float),

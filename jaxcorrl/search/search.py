@@ -19,6 +19,8 @@ from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.files import write_whole
 from jaxcorrl.engines import scan
+from jaxcorrl.engines.arguments import AnyLearner
+from jaxcorrl.engines.behaviour import Code
 from jaxcorrl.engines.choice import choose_engine
 from jaxcorrl.engines.simulate import check_key, check_players, start
 from jaxcorrl.search.arena import Arena, Attack
@@ -58,7 +60,7 @@ class Found:
 def search(
     key: Array,
     mdp: MDP,
-    learner: Any,
+    learner: AnyLearner,
     *,
     episodes: float,
     reward_budget: float = 0,
@@ -125,13 +127,14 @@ def search(
 
 
 def check_search(
-    mdp: MDP, learner: Any, episodes: Any, budgets: tuple[Any, Any], steps: Any, seeds: Any
+    mdp: MDP, learner: AnyLearner, episodes: Any, budgets: tuple[Any, Any], steps: Any, seeds: Any
 ) -> tuple[int, Budgets, int, int]:
     """Refuse a search that cannot be run, and return its numbers."""
     check_players(mdp, learner, None, checks.whole("episodes", episodes))
     # The adaptive rivals need the scan engine.
     episodes = checks.whole("episodes", episodes, high=scan.MAX_STEPS // mdp.horizon)
-    start.eval_shape(jax.random.key(0), mdp, learner, Flip(), float(episodes), "scan")
+    with Code.of(mdp, learner, None, episodes).in_force():
+        start.eval_shape(jax.random.key(0), mdp, learner, Flip(), float(episodes), "scan")
     rewards = checks.number("reward_budget", budgets[0], 0, 1e30)
     moves = checks.number("transition_budget", budgets[1], 0, 1e30)
     if not (rewards or moves):

@@ -1,7 +1,10 @@
-"""What a sweep is asked to do, as its user wrote it."""
+"""What a sweep is asked to do, as its user wrote it, down to each typed parameter."""
 
+import ast
+import math
 import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,19 +18,24 @@ from jaxcorrl.base.files import read_text
 from jaxcorrl.engines import leap
 from jaxcorrl.engines.choice import ENGINES
 from jaxcorrl.engines.records import DEFAULT_RECORDS
-from jaxcorrl.sweeps.syntax import key_spelling, parse_value, toml_advice
 from jaxcorrl.tabular.mdp import MAX_HORIZON
+
+_WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "nan": math.nan}
+_BEFORE_A_PARAMETER = re.compile(r"[,;](?=\s*[\w-]+\s*=)")
+_MAP = re.compile(r"(?is)(?=.*s)(?=.*g)[sg#.\s]+")
+_MAP_FILE = re.compile(r"(?i)@(?!.*\.npy$).+|.+\.(txt|map)")
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 2**26
-_SIZE = re.compile(r"(?i)\d*\.?\d+\s*[kmgt](i?b)?")
-_LEAST_BARE_BYTES = 10**6
+MAX_CELLS = 20_000
+# A small number is more likely to mean megabytes or gigabytes than bytes.
+_BYTES = pydantic.TypeAdapter[int](Annotated[pydantic.ByteSize, pydantic.Field(ge=10**5)])
 _SYNONYMS = {"mdps": "mdp", "learner": "learners", "adversaries": "adversary"}
 
 DEMONSTRATION = {
     "mdp": "riverswim:states=3,small_reward=0.1",
     "learners": ["ucbvi", "barbar-rl"],
-    "adversary": "observation-free:blank=1000,lure=1000",
+    "adversary": "observation-free:blank=1000,lure=1000,target=[0,0]",
     "horizon": 4,
     "episodes": 1_000_000,
 }
@@ -76,13 +84,9 @@ class Experiment(pydantic.BaseModel, frozen=True, extra="forbid"):
     @pydantic.field_validator("memory", mode="before")
     @classmethod
     def _in_bytes(cls, value: Any) -> int:
-        if isinstance(value, str) and _SIZE.fullmatch(value.strip()):
-            size = pydantic.TypeAdapter(pydantic.ByteSize).validate_python(value)
-            return checks.whole("memory", int(size))
-        try:  # A small number is more likely to mean gigabytes than bytes.
-            number = parse_value("memory", value) if isinstance(value, str) else value
-            return checks.whole("memory", number, _LEAST_BARE_BYTES, 2**63)
-        except InputError:
+        try:
+            return _BYTES.validate_python(parse_value("memory", str(value)))
+        except ValueError:
             raise InputError(
                 f"memory must be a size with its unit, such as 40GB or 1.5GiB, got {value!r}"
             ) from None
@@ -101,6 +105,11 @@ class Experiment(pydantic.BaseModel, frozen=True, extra="forbid"):
                 listed = isinstance(values, list | tuple | range) or getattr(values, "ndim", 0) > 0
                 if not listed or not len(values) or name in flat:
                     raise InputError(f"sweep: {name} must be given once, as a list of values")
+                if len(values) > MAX_CELLS:
+                    raise InputError(
+                        f"sweep: {name} has {len(values):,} values, and a grid at most "
+                        f"{MAX_CELLS:,} cells; sweep fewer values"
+                    )
                 flat[name] = np.asarray(values).tolist() if hasattr(values, "ndim") else [*values]
         return flat
 
@@ -147,3 +156,59 @@ def make_experiment(file: Path | None, changes: Mapping[str, Any]) -> Experiment
 
 def _read(file: Path) -> str:
     return read_text(file, str(file), MAX_FILE_BYTES, "64 MB; give large arrays as @file.npy")
+
+
+def key_spelling(text: str) -> str:
+    return text.strip().lower().replace("-", "_")
+
+
+def toml_advice(text: str, error: str) -> str:
+    """What to mend in a file. A word processor's spaces, quotes and dashes look like plain ones."""
+    if place := re.search(r"line (\d+), column (\d+)", error):
+        mark = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not mark.isascii():
+            name = unicodedata.name(mark, "character").lower()
+            return f"that is a {name} (U+{ord(mark):04X}); retype it in a plain-text editor"
+    return 'write key = value, with text in "quotes", 0.5 for a half, and # before a title'
+
+
+def parse_parameters(text: str, base: Path) -> dict[str, Any]:
+    """Read `key=value,...`. Files are looked for from the folder `base`."""
+    parameters: dict[str, Any] = {}
+    for item in filter(str.strip, _BEFORE_A_PARAMETER.split(text.strip(" ,;"))):
+        key, equals, value = (part.strip() for part in item.partition("="))
+        if not (key and equals and value):
+            raise InputError(f"cannot read {item!r}; write parameters as name=value")
+        if (key := key_spelling(key)) in parameters:
+            raise InputError(f"{key} is given twice in {text!r}")
+        parameters[key] = value if key == "file" else parse_value(key, value, base)
+    return parameters
+
+
+def parse_value(name: str, text: str, base: Path = Path()) -> Any:
+    """A number, true or false, a [list], an array as @file.npy, or else the text itself.
+
+    A grid's map may also be its rows, as text or in a list without quotes, or a text file.
+    """
+    if name in ("map", "mdp.map"):
+        if _MAP_FILE.fullmatch(text.strip()):
+            return base / text.strip().removeprefix("@")
+        if _MAP.fullmatch(rows := text.strip("[]").replace(",", "\n")):
+            return [row.strip() for row in rows.split("\n")] if text.startswith("[") else text
+    text = text.strip()
+    if text.startswith("@"):
+        try:
+            with open(base / text[1:], "rb") as file:
+                return np.lib.format.read_array(file)
+        except (OSError, ValueError) as error:
+            raise InputError(f"{name}: cannot read {text[1:]} as a .npy file: {error}") from error
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if "," in text and not text.startswith(("[", "(")):
+        raise InputError(
+            f"cannot read {name}={text}; write a list as [1,2], and a number as 0.5 or 1000"
+        )
+    try:
+        return ast.literal_eval(text)
+    except (SyntaxError, ValueError):
+        return text

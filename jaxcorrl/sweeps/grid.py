@@ -2,8 +2,10 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import math
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,74 +13,84 @@ import jax
 import numpy as np
 
 from jaxcorrl.base import checks
-from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.devices import paths_for
+from jaxcorrl.base.errors import InputError, errors_named
 from jaxcorrl.engines.arguments import check_players
 from jaxcorrl.engines.choice import choose_engine
+from jaxcorrl.engines.measures import MeasureFunctions
 from jaxcorrl.engines.records import record_episodes
-from jaxcorrl.sweeps.blame import blaming
-from jaxcorrl.sweeps.experiment import Experiment
-from jaxcorrl.sweeps.identity import code_in, describe, key_of, outline
+from jaxcorrl.sweeps.defaults import Defaults
+from jaxcorrl.sweeps.experiment import MAX_CELLS, Experiment, parse_value
+from jaxcorrl.sweeps.keys import ROLES, Json, describe, key_of, meaning_of, outline, run_settings
 from jaxcorrl.sweeps.names import Entry, check_label, look_up
-from jaxcorrl.sweeps.placing import with_float64
-from jaxcorrl.sweeps.signatures import OwnMeasures, Players, Signature, forget_stale_traces
-from jaxcorrl.sweeps.syntax import parse_value
+from jaxcorrl.sweeps.programs import Players, Signature
 from jaxcorrl.tabular.mdp import MDP
 
-MAX_CELLS = 20_000
 MAX_VALUES = 2**29  # cells times seeds times records
-ROLES = {"mdp": "MDP", "learner": "learner", "adversary": "adversary"}
 _SYNONYMS = {"mdps": "mdp", "learners": "learner", "adversaries": "adversary"}
+
+
+class Player(NamedTuple):
+    """An MDP, a learner or an adversary, at one point of the sweep."""
+
+    entry: Entry
+    built: Any
+    description: Json
+    digest: str  # of the description
+    meaning: tuple[str, Hashable, Hashable]  # whose first part is the same in every process
+
+
+Variants = dict[tuple[int, ...], Player]  # by its place on each swept line that bears on it
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Cell:
-    """One learner, adversary and MDP. Points of the grid that are alike share a cell."""
+    """One learner, adversary and MDP. Points of the grid that compute the same share a cell.
 
-    key: str  # a digest of all that decides its numbers
-    label: str  # the learner's
-    place: str  # in the grid, in words
-    entries: tuple[Entry, ...]  # of its players
+    Attributes:
+        key: a digest of all that decides its numbers, with the user's code by its trace.
+        request: a digest with that code by its name, and the engine as it was asked for. It stays
+            the same when an upgrade changes the trace or the choice of engine.
+        name: under which a folder holds it. That is its key, unless it was begun under another.
+        label: the learner's.
+        place: in the grid, in words.
+        origins: how its model, learner and adversary were given.
+        players: those three, as they are played.
+    """
+
+    key: str
+    request: str
+    name: str
+    label: str
+    place: str
+    origins: tuple[Player, ...]
     players: Players
     signature: Signature
+
+
+class Swept(NamedTuple):
+    role: str
+    parameter: str
+    values: list[Any]
 
 
 @dataclasses.dataclass(frozen=True)
 class Grid:
     experiment: Experiment
     axes: dict[str, list[Any]]  # each dimension's coordinates
-    points: list[Cell]  # in row-major order
+    cells: dict[str, Cell]  # by key
+    points: list[str]  # the key at each point, in row-major order
     records: np.ndarray  # [R]
-    labels: dict[str, Any]  # of the MDPs, learners and adversaries, as in the experiment
     entries: dict[str, list[Entry]]  # by role
-    swept: dict[str, "Swept"]  # by dimension
-    own: OwnMeasures
-    identity: dict[str, Any]  # all of the experiment but its number of seeds
-
-    @property
-    def cells(self) -> list[Cell]:
-        return list(dict.fromkeys(self.points))
-
-    def is_over(self, played: float) -> bool:
-        return played >= self.records[-1]
+    labels: dict[str, list[str]]  # of those entries
+    swept: dict[str, Swept]  # by dimension
+    measures: MeasureFunctions
+    defaults: Defaults
 
 
-@dataclasses.dataclass(frozen=True)
-class Swept:
-    role: str
-    parameter: str
-    values: list[Any]
-
-
-class _Player(NamedTuple):
-    """An MDP, a learner or an adversary, at one point of the sweep."""
-
-    entry: Entry
-    built: Any
-    description: Any
-    key: str
-
-
-def make_grid(experiment: Experiment, bases: dict[str, Path], own: OwnMeasures) -> Grid:
+def make_grid(
+    experiment: Experiment, bases: dict[str, Path], measures: MeasureFunctions, defaults: Defaults
+) -> Grid:
     """`bases` says from which folder the files of each role, and of the sweep, are looked for."""
     given = dict(
         zip(ROLES, (experiment.mdp, experiment.learners, experiment.adversary), strict=True)
@@ -97,60 +109,63 @@ def make_grid(experiment: Experiment, bases: dict[str, Path], own: OwnMeasures) 
         _swept(key, values, entries, bases["sweep"]) for key, values in experiment.sweep.items()
     )
     coordinates = {name: coordinates_of(name, each.values) for name, each in swept.items()}
-    common = outline(
-        {
-            "engine": experiment.engine,
-            "episodes": experiment.episodes,
-            "seed": experiment.seed,
-            "records": experiment.records,
-            "x64": jax.enable_x64.value,
-        }
-    )
-    common |= own.identity
     variants = {
-        role: [_variants(role, each, swept, experiment.seed) for each in entries[role]]
+        role: [_variants(role, each, swept, experiment.seed, defaults) for each in entries[role]]
         for role in ROLES
     }
-    built = {
-        role: [[player.description for player in each.values()] for each in variants[role]]
-        for role in ROLES
-    }
-    labels = {role: _labels(role, entries[role], built[role]) for role in ROLES}
+    labels = {role: _labels(role, entries[role], variants[role]) for role in ROLES}
 
+    make_cell = _cell_maker(experiment, records, measures)
     cells: dict[str, Cell] = {}
     points = []
     for point in itertools.product(*map(range, sizes)):
         indices = dict(zip(ROLES, point, strict=False))
         steps = dict(zip(swept, point[len(ROLES) :], strict=True))
-        players, settings = [], []
+        origins, settings = [], []
         for role, index in indices.items():
             lines = _lines_for(role, entries[role][index], swept)
-            players.append(variants[role][index][tuple(steps[name] for name in lines)])
+            origins.append(variants[role][index][tuple(steps[name] for name in lines)])
             settings += [f", {name}={coordinates[name][steps[name]]}" for name in lines]
-        key = key_of([indices, [player.key for player in players], common])
-        if key not in cells:
-            mdp, learner, adversary = (labels[role][index] for role, index in indices.items())
-            place = f"{learner} against {adversary} on {mdp}{''.join(settings)}"
-            cells[key] = _cell(key, learner, place, players, experiment, own)
-        points.append(cells[key])
-    axes = {role: labels[role] for role in ROLES if isinstance(given[role], list)}
+        mdp, learner, adversary = (labels[role][index] for role, index in indices.items())
+        place = f"{learner} against {adversary} on {mdp}{''.join(settings)}"
+        cell = make_cell(learner, place, tuple(origins))
+        points.append(cells.setdefault(cell.key, cell).key)
+
+    axes = {role: labels[role] for role in ROLES if isinstance(given[role], list)} | coordinates
     return Grid(
-        experiment=experiment,
-        axes=axes | coordinates,
-        points=points,
-        records=records,
-        labels={role: axes.get(role, labels[role][0]) for role in ROLES},
-        entries=entries,
-        swept=swept,
-        own=own,
-        identity={
-            "typed": outline(entries),
-            "built": built,
-            "labels": axes,
-            "sweep": [[name, outline(each.values)] for name, each in swept.items()],
-            **common,
-        },
+        experiment, axes, cells, points, records, entries, labels, swept, measures, defaults
     )
+
+
+def on_engine(signature: Signature, players: Players, engine: str) -> Signature:
+    """The signature on an engine, or on the one that "auto" picks. It refuses a misfit."""
+    with signature.settings():
+        chosen = choose_engine(engine, *players, signature.episodes, signature.measures)
+    signature = signature.replace(engine=chosen)
+    assert signature.shapes
+    return signature
+
+
+def _cell_maker(
+    experiment: Experiment, records: np.ndarray, measures: MeasureFunctions
+) -> Callable[[str, str, tuple[Player, ...]], Cell]:
+    episodes, names = experiment.episodes, {kind: list(each) for kind, each in measures.items()}
+    settings = run_settings(episodes, experiment.seed, records, jax.enable_x64.value, names)
+    with_code = functools.cache(lambda signature: signature.with_code(measures))
+
+    def make_cell(label: str, place: str, origins: tuple[Player, ...]) -> Cell:
+        players = Players(*(each.built for each in origins))
+        # Cells are checked with a CPU's paths, since a TPU's host plays what the TPU cannot.
+        with errors_named(place), paths_for("cpu"):
+            check_players(*players, episodes)
+            signature = with_code(Signature.of(players, episodes))
+            signature = on_engine(signature, players, experiment.engine)
+        code = signature.code.digest, signature.measures_digest
+        key = key_of([[each.meaning[0] for each in origins], settings, signature.engine, code])
+        request = key_of([[each.digest for each in origins], settings, experiment.engine])
+        return Cell(key, request, key, label, place, origins, players, signature)
+
+    return make_cell
 
 
 def _lines_for(role: str, entry: Entry, swept: dict[str, Swept]) -> dict[str, Swept]:
@@ -158,47 +173,29 @@ def _lines_for(role: str, entry: Entry, swept: dict[str, Swept]) -> dict[str, Sw
 
 
 def _variants(
-    role: str, entry: Entry, swept: dict[str, Swept], seed: int
-) -> dict[tuple[int, ...], _Player]:
+    role: str, entry: Entry, swept: dict[str, Swept], seed: int, defaults: Defaults
+) -> Variants:
     """An entry, built once at each point of the lines of the sweep that bear on it."""
     lines, variants = _lines_for(role, entry, swept).values(), {}
     for point in itertools.product(*(range(len(line.values)) for line in lines)):
         pairs = zip(lines, point, strict=True)
         own = entry.given(**{line.parameter: line.values[step] for line, step in pairs})
-        built = own.seeded(seed).build()
+        built = defaults.build(own.seeded(seed))
         if isinstance(built, MDP) and own.parameters.get("horizon") not in (None, built.horizon):
             raise InputError(
                 f"horizon is {own.parameters['horizon']}, but {own.label} has {built.horizon}"
             )
-        with blaming(f"in reading {own.label}"):
+        with errors_named(f"in reading {own.label}"):
             description = describe(built)
-        variants[point] = _Player(own, built, description, key_of(description))
+            meaning = meaning_of(built, description)
+        variants[point] = Player(own, built, description, key_of(description), meaning)
     first, *others = variants.values()
-    if others and describe(first.entry.seeded(seed).build()) != first.description:
+    if others and describe(defaults.build(first.entry.seeded(seed))) != first.description:
         raise InputError(
             f"the {role} {entry.label} comes out differently each time that it is built, so the "
             "sweep would vary more than its parameters; give it a fixed seed"
         )
     return variants
-
-
-def _cell(
-    key: str,
-    label: str,
-    place: str,
-    chosen: list[_Player],
-    experiment: Experiment,
-    own: OwnMeasures,
-) -> Cell:
-    players, episodes = Players(*(each.built for each in chosen)), experiment.episodes
-    code = code_in([each.description for each in chosen])
-    with blaming(place), with_float64():
-        forget_stale_traces(players, code)
-        check_players(*players, episodes)
-        signature = Signature.of(players, episodes, experiment.engine, code, own)
-        engine = choose_engine(experiment.engine, *players, episodes, signature.measures)
-        signature = signature.checked(engine)
-    return Cell(key, label, place, tuple(each.entry for each in chosen), players, signature)
 
 
 def _check_size(cells: int, seeds: int, records: int) -> None:
@@ -214,12 +211,12 @@ def _check_size(cells: int, seeds: int, records: int) -> None:
         )
 
 
-def _labels(role: str, entries: list[Entry], descriptions: list[Any]) -> list[str]:
+def _labels(role: str, entries: list[Entry], variants: list[Variants]) -> list[str]:
     """Unlike things that have one name, such as two lambdas, are numbered."""
     labels = [entry.label for entry in entries]
     meanings = [
-        None if entry.is_labelled else key_of(each)
-        for entry, each in zip(entries, descriptions, strict=True)
+        None if entry.is_labelled else tuple(player.meaning for player in each.values())
+        for entry, each in zip(entries, variants, strict=True)
     ]
     if twice := _repeated(labels, meanings):
         raise InputError(f"the {role} {twice[0]!r} is given twice; give each its own label")
@@ -278,11 +275,13 @@ def _swept(
 def coordinates_of(name: str, values: list[Any]) -> list[Any]:
     """Numbers stay numbers, and anything else becomes text."""
     coordinates: list[Any]
+    meanings: list[Hashable]
     if all(isinstance(x, int | float) and not isinstance(x, bool) for x in values):
-        meanings = coordinates = [x if abs(x) < 2**63 else float(x) for x in values]
+        coordinates = [x if abs(x) < 2**63 else float(x) for x in values]
+        meanings = list(coordinates)
     else:
         coordinates = [check_label(str(outline(x))) for x in values]
-        meanings = [key_of(describe(x)) for x in values]
+        meanings = [meaning_of(x) for x in values]
     if _repeated(coordinates, meanings):
         raise InputError(f"sweep: {name} lists a value twice")
     return _numbered(coordinates)

@@ -6,25 +6,65 @@ Python the thing itself.
 
 import dataclasses
 import functools
+import importlib.util
 import inspect
 import os
 import re
+import runpy
+import sys
+import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxcorrl import attacks, mdps
+from jaxcorrl import attacks, learners, mdps
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
-from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.errors import InputError, errors_named, is_users_file
 from jaxcorrl.learners.contract import Learner, PhasedLearner
 from jaxcorrl.mdps.gymnasium import drawn_map, environment_ids
-from jaxcorrl.sweeps import plugins
-from jaxcorrl.sweeps.blame import blaming
-from jaxcorrl.sweeps.catalogue import CATALOGUES
-from jaxcorrl.sweeps.identity import digest, outline
-from jaxcorrl.sweeps.syntax import key_spelling, parse_parameters, parse_value
+from jaxcorrl.sweeps.experiment import key_spelling, parse_parameters, parse_value
+from jaxcorrl.sweeps.keys import digest, outline
 from jaxcorrl.tabular.mdp import MDP
+
+MDPS: dict[str, Callable] = {
+    "riverswim": mdps.riverswim,
+    "random": mdps.random,
+    "combination-lock": mdps.combination_lock,
+    "fork": mdps.fork,
+    "bandit": mdps.bandit,
+    "gridworld": mdps.gridworld,
+    "deep-sea": mdps.deep_sea,
+    "garnet": mdps.garnet,
+}
+LEARNERS: dict[str, Callable] = {
+    "barbar-rl": learners.BarbarRL,
+    "barbar-rl-cover": learners.BarbarRLCover,
+    "policy-elimination": learners.PolicyElimination,
+    "scout": learners.Scout,
+    "ucbvi": learners.UCBVI,
+    "ucbvi-phased": learners.UCBVIPhased,
+    "ucbvi-robust": learners.UCBVIRobust,
+    "cobe": learners.Cobe,
+    "g-cobe": learners.GCobe,
+    "crane": learners.Crane,
+    "ftrl-known": learners.FTRLKnown,
+    "ftrl-unknown": learners.FTRLUnknown,
+    "psrl": learners.PSRL,
+    "q-learning": learners.QLearning,
+    "epsilon-greedy": learners.EpsilonGreedy,
+    "barbar": learners.Barbar,
+    "barbat": learners.Barbat,
+    "ucb": learners.UCB,
+    "tsallis-inf": learners.TsallisINF,
+    "thompson": learners.Thompson,
+    "uniform": learners.Uniform,
+}
+ADVERSARIES: dict[str, Callable] = attacks.ATTACKS
+CATALOGUES = {"MDP": MDPS, "learner": LEARNERS, "adversary": ADVERSARIES}
+
+_PLUGIN_MODULE = "jaxcorrl_plugin"  # It cannot be imported, so its classes are pickled whole.
+_added_folders: dict[str, set[str]] = {}  # each with the modules that were loaded before it
 
 _CLASSES: dict[str, tuple[type, ...]] = {
     "MDP": (MDP,),
@@ -54,6 +94,13 @@ class Entry:
     def typed(self) -> dict[str, Any]:
         return {"name": self.name, **self.parameters}
 
+    @property
+    def may_be_drawn(self) -> bool:
+        """Whether what it builds may depend on more than its name, its file and its parameters."""
+        maker = getattr(self.factory, "func", self.factory)
+        is_users = not getattr(maker, "__module__", "").startswith("jaxcorrl.")
+        return is_users or self.seeded(0) is not self
+
     def accepts(self, key: str) -> bool:
         return self.accepted is None or key in self.accepted
 
@@ -75,10 +122,10 @@ class Entry:
     def build(self) -> Any:
         for key in self.parameters if self.accepted is not None else ():
             checks.one_of(f"{self.name} parameter", key, self.accepted or ())
-        for key, default in defaults(self.factory).items():
+        for key, default in defaults_of(self.factory).items():
             if default is inspect.Parameter.empty and key not in self.parameters:
-                advice = ", such as --horizon 20" if key == "horizon" else ""
-                raise InputError(f"{self.name} needs {'a ' if advice else ''}{key}{advice}")
+                needed = "a horizon, such as --horizon 20" if key == "horizon" else key
+                raise InputError(f"{self.name} needs {needed}")
         parameters = dict(self.parameters)
         if isinstance(parts := parameters.get("attacks"), list):
             parameters["attacks"] = [x.build() if isinstance(x, Entry) else x for x in parts]
@@ -88,7 +135,7 @@ class Entry:
             named = self.name in str(error)
             raise InputError(error if named else f"{self.name}: {error}") from error
         except Exception:
-            with blaming(f"in building {self.label}"):
+            with errors_named(f"in building {self.label}"):
                 raise
 
 
@@ -115,7 +162,7 @@ def look_up(kind: str, given: Any, base: Path = Path()) -> Entry:
     return entry
 
 
-def defaults(factory: Callable) -> dict[str, Any]:
+def defaults_of(factory: Callable) -> dict[str, Any]:
     """Each named parameter of an MDP, learner or adversary, with its default."""
     listed = inspect.signature(factory).parameters.values()
     return {each.name: each.default for each in listed if each.kind is not each.VAR_KEYWORD}
@@ -138,7 +185,7 @@ def _from_text(kind: str, text: str, base: Path) -> Entry:
         env_id = checks.one_of(kind, known.get(name.lower(), name), [*catalogue, *known.values()])
         return Entry(text, env_id, functools.partial(mdps.from_gymnasium, env_id), parameters, None)
     factory = catalogue[checks.one_of(kind, spelling, catalogue)]
-    return Entry(text, spelling, factory, parameters, tuple(defaults(factory)))
+    return Entry(text, spelling, factory, parameters, tuple(defaults_of(factory)))
 
 
 def _from_file(kind: str, text: str, path: Path, rest: str, base: Path) -> Entry:
@@ -150,12 +197,12 @@ def _from_file(kind: str, text: str, path: Path, rest: str, base: Path) -> Entry
         factory = functools.partial(attacks.Trained, file=path)
     elif path.suffix.lower() == ".py":
         chosen, _, rest = rest.partition(":")
-        factory = plugins.load_class(path, chosen.strip(), _CLASSES[kind])
+        factory = _load_class(path, chosen.strip(), _CLASSES[kind])
         name = factory.__name__
     else:
         raise InputError(f"your own {kind} is given as my_file.py:MyClass, not as {text}")
     parameters = parse_parameters(rest, base)
-    return Entry(text, name, factory, parameters, tuple(defaults(factory)), digest(path))
+    return Entry(text, name, factory, parameters, tuple(defaults_of(factory)), digest(path))
 
 
 def _from_table(kind: str, table: dict[str, Any], base: Path) -> Entry:
@@ -183,7 +230,7 @@ def _from_object(kind: str, given: Any) -> Entry:
     """An instance, whose fields parameters then replace, or a class or function that makes one."""
     if isinstance(given, _CLASSES[kind]):
         name = type(given).__name__
-        fields = ("horizon",) if kind == "MDP" else tuple(defaults(type(given)))
+        fields = ("horizon",) if kind == "MDP" else tuple(defaults_of(type(given)))
 
         def changed(**changes: Any) -> Any:
             return given.replace(**changes) if changes else given  # type: ignore[attr-defined]
@@ -191,5 +238,47 @@ def _from_object(kind: str, given: Any) -> Entry:
         return Entry(name, name, changed, {}, fields, instance=given)
     if callable(given):
         name = getattr(given, "__name__", type(given).__name__)
-        return Entry(name, name, given, {}, tuple(defaults(given)))
+        return Entry(name, name, given, {}, tuple(defaults_of(given)))
     raise InputError(f"each {kind} must be a name or a table with a name, got {given!r:.80}")
+
+
+def _load_class(path: Path, name: str, kinds: tuple[type, ...]) -> type:
+    """Run a Python file, and return one of its classes."""
+    if path.suffix != ".py":
+        raise InputError(f"{path} must end in .py, in lower case")
+    if not path.is_file():
+        raise InputError(f"cannot read {path}: there is no such file")
+    file = str(path.resolve())
+    _import_from(str(path.resolve().parent))
+    try:
+        scope = runpy.run_path(file, run_name=_PLUGIN_MODULE)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == file] or [""]
+        raise InputError(f"{path}{lines[-1]}: {type(error).__name__}: {error}") from error
+    found = {
+        key: value
+        for key, value in scope.items()
+        if isinstance(value, type) and issubclass(value, kinds) and value not in kinds
+    }
+    own = [key for key, value in found.items() if value.__module__ == _PLUGIN_MODULE]
+    if not name and len(own) == 1:
+        return found[own[0]]
+    what = f"subclass of jaxcorrl.{kinds[0].__name__} in {path.name},"
+    return found[checks.one_of(what, name, found)]
+
+
+def _import_from(folder: str) -> None:
+    """Let a file import its neighbours as they are now, and not those of an earlier file."""
+    for earlier, known in _added_folders.items():
+        for name in set(sys.modules) - known:
+            file = str(getattr(sys.modules[name], "__file__", None))
+            if Path(file).is_relative_to(earlier) and is_users_file(file):
+                # A .pyc file would hide an edit that keeps the size and the second.
+                Path(importlib.util.cache_from_source(file)).unlink(missing_ok=True)
+                del sys.modules[name]
+    if folder in _added_folders or folder not in sys.path:
+        others = [each for each in sys.path if each in _added_folders and each != folder]
+        sys.path[:] = [*(x for x in sys.path if x not in _added_folders), folder, *others]
+        _added_folders.setdefault(folder, set(sys.modules))
+    importlib.invalidate_caches()

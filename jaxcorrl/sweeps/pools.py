@@ -1,123 +1,156 @@
 """Where jobs run: on this process's threads, or on a Dask cluster."""
 
+import abc
 import contextlib
+import contextvars
 import dataclasses
 import logging
 import pickle
 import signal
-import sys
+import threading
 import uuid
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import jax
 
-from jaxcorrl.base.devices import backend, cpu_threads, paths_for
+from jaxcorrl.base.devices import cpu_threads, device_profile, paths_for
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.sweeps import plugins, shelf
-from jaxcorrl.sweeps.machines import Machine, worker_environments
-from jaxcorrl.sweeps.tiles import Job, play
+from jaxcorrl.base.machines import Machine, worker_environments
+from jaxcorrl.sweeps import tiles
 
+if TYPE_CHECKING:
+    import distributed
+
+Result = TypeVar("Result")
 _LOOPBACK = "127.0.0.1"
 
 
-@dataclasses.dataclass(frozen=True)
-class Pool:
-    """It serves one sweep."""
+class Pool(abc.ABC):
+    """Plays the jobs of one sweep on one kind of machine."""
 
-    name: str
-    call: Callable[..., Future]  # (worker or None, function, *arguments); another may stand in
-    workers: Callable[[], dict[str, int]]  # how many batches keep each one busy
     machine: Machine
-    seconds: float  # of a job: long beside its overhead, and short enough for Ctrl-C
-    is_local: bool
-    host: "Pool | None" = None  # for the cells that the machine's devices cannot play
+    is_local: bool  # whether its jobs share this process's memory
+    job_seconds: float  # at least, once a sweep is under way
+    bytes_per_second: float  # to a job's devices and back; a cautious guess
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    @abc.abstractmethod
+    def workers(self) -> dict[str, int]:
+        """How many jobs keep each worker busy."""
+
+    @abc.abstractmethod
+    def play(self, worker: str | None, job: tiles.Job) -> Future:
+        """`tiles.play` of a job, on that worker unless it is gone."""
+
+    @abc.abstractmethod
+    def ask(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """The result of a function in a process that has the devices."""
+
+    @abc.abstractmethod
+    def host(self) -> "Pool":
+        """The pool of the CPUs beside these accelerators."""
+
+    @abc.abstractmethod
+    def stop(self) -> None:
+        """End its jobs as soon as they can end, without waiting for them."""
 
     def capacity(self) -> int:
         return max(sum(self.workers().values()), 1)
 
-    def play(self, worker: str | None, job: Job) -> Future:
-        return self.call(worker, play, job)
 
-    def ask(self, worker: str | None, function: Callable, *arguments: Any) -> Any:
-        """The result of a function where the devices are. It waits for no local job."""
-        if self.is_local:
-            return function(*arguments)
-        return self.call(worker, function, *arguments).result()
+class LocalPool(Pool):
+    is_local, bytes_per_second = True, 1e9
 
+    def __init__(self, machine: Machine | None = None) -> None:
+        self.machine = machine or Machine.here()
+        self.job_seconds = self.machine.profile.job_seconds
+        with paths_for(self.machine.profile.platform):
+            self._count = -(-cpu_threads() // self.machine.device_count)
+        self._threads, self._stopped = ThreadPoolExecutor(self._count), threading.Event()
 
-@contextlib.contextmanager
-def local_pool() -> Iterator[Pool]:
-    name, machine = uuid.uuid4().hex, Machine.here()
-    with contextlib.ExitStack() as stack:
-        stack.callback(shelf.clear, name)
+    def workers(self) -> dict[str, int]:
+        return {"here": self._count + self.machine.profile.spare_jobs}
 
-        def threads_for(machine: Machine) -> Pool:
-            with paths_for(machine.backend):
-                count = -(-cpu_threads() // machine.devices)
-            threads = ThreadPoolExecutor(count)
-            stack.callback(threads.shutdown, wait=False, cancel_futures=True)
-            # On a CPU one more batch waits, so that no thread idles while another is saved.
-            batches, seconds = (count + 1, 1) if machine.backend == "cpu" else (1, 5)
-            return Pool(
-                name,
-                lambda _, *call: threads.submit(*call),
-                lambda: {"here": batches},
-                machine,
-                seconds,
-                is_local=True,
-            )
+    def play(self, worker: str | None, job: tiles.Job) -> Future:
+        # The user's code may read a `ContextVar`, which a thread would not inherit.
+        context = contextvars.copy_context()
+        return self._threads.submit(context.run, tiles.play, job, self._stopped.is_set)
 
-        host = threads_for(Machine.host()) if machine.backend == "tpu" else None
-        yield dataclasses.replace(threads_for(machine), host=host)
+    def ask(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return function(*arguments)
+
+    def host(self) -> Pool:
+        return LocalPool(Machine.host())
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._threads.shutdown(wait=False, cancel_futures=True)
 
 
-@contextlib.contextmanager
-def dask_pool(client: Any) -> Iterator[Pool]:
-    """Workers need no shared disk: the user's own classes travel with each job."""
-    import cloudpickle
+class DaskPool(Pool):
+    """Workers need no shared disk, since the user's own classes travel with each job.
 
-    for name, module in list(sys.modules.items()):
-        if name.startswith(plugins.MODULE_PREFIX):
-            cloudpickle.register_pickle_by_value(module)
-    name, executors = uuid.uuid4().hex, dict[str | None, Any]()
+    If a worker is lost, Dask plays its job again on another.
+    """
 
-    def wishing_for(worker: str | None) -> dict[str, Any]:
-        wish = {} if worker is None else {"workers": [worker], "allow_other_workers": True}
-        return {"pure": False, **wish}
+    is_local, job_seconds, bytes_per_second = False, 5, 5e7
 
-    def call(worker: str | None, function: Callable, *arguments: Any) -> Future:
-        if worker not in executors:
-            executors[worker] = client.get_executor(**wishing_for(worker))
-        packed, key = cloudpickle.dumps((function, arguments)), function.__name__
-        return executors[worker].submit(_call_packed, packed, key=f"{key}-{uuid.uuid4().hex}")
-
-    try:
-        machine = call(None, Machine.here).result()
+    def __init__(self, client: "distributed.Client", on_host: bool = False) -> None:
+        self._client, self._executors = client, dict[str | None, Any]()
+        machine = self.ask(Machine.host if on_host else Machine.here)
         # Paths that the caller has forced hold for the workers too.
-        paths = machine.backend if backend() == jax.default_backend() else backend()
-        devices = machine.devices if paths == "tpu" else 1
-        machine = dataclasses.replace(machine, backend=paths, devices=devices)
-        # A batch may fill an accelerator, so its worker takes one, whatever its threads.
-        workers = client.nthreads if paths == "cpu" else lambda: dict.fromkeys(client.nthreads(), 1)
-        pool = Pool(name, call, workers, machine, seconds=3, is_local=False)
-        if paths == "tpu":
-            host = dataclasses.replace(pool, machine=call(None, Machine.host).result())
-            pool = dataclasses.replace(pool, host=host)
-        yield pool
-    finally:
-        for worker, executor in executors.items():
-            executor.shutdown(wait=False)
-            if client.status == "running":
-                _distributed().fire_and_forget(
-                    client.submit(shelf.clear, name, **wishing_for(worker))
-                )
+        is_forced = not on_host and device_profile().platform != jax.default_backend()
+        profile = device_profile() if is_forced else machine.profile
+        count = machine.device_count if profile.one_process_takes_all else 1
+        self.machine = dataclasses.replace(machine, profile=profile, device_count=count)
+
+    def workers(self) -> dict[str, int]:
+        """A batch may fill an accelerator, so its worker takes one, whatever its threads."""
+        threads = self._client.nthreads()
+        return threads if self.machine.profile.tiles_fit_cache else dict.fromkeys(threads, 1)
+
+    def play(self, worker: str | None, job: tiles.Job) -> Future:
+        return self._submit(worker, tiles.play, job)
+
+    def ask(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return self._submit(None, function, *arguments).result()
+
+    def host(self) -> Pool:
+        return DaskPool(self._client, on_host=True)
+
+    def stop(self) -> None:
+        while self._executors:
+            self._executors.popitem()[1].shutdown(wait=False)
+
+    def _submit(self, worker: str | None, function: Callable, *arguments: Any) -> Future:
+        import cloudpickle
+
+        if worker not in self._executors:
+            wish = {} if worker is None else {"workers": [worker], "allow_other_workers": True}
+            self._executors[worker] = self._client.get_executor(pure=False, **wish)
+        # As bytes, the user's classes pass through the scheduler without being imported there.
+        packed, key = cloudpickle.dumps((function, arguments)), function.__name__
+        with warnings.catch_warnings():  # Jobs are made long enough to outweigh their size.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self._executors[worker].submit(_call, packed, key=f"{key}-{uuid.uuid4().hex}")
+
+
+def pool_for(client: "distributed.Client | None") -> Pool:
+    """A Dask client's workers, or this process if there is none."""
+    return LocalPool() if client is None else DaskPool(client)
 
 
 @contextlib.contextmanager
-def local_cluster(workers: int) -> Iterator[Any]:
+def local_cluster(workers: int) -> Iterator["distributed.Client"]:
     """A client of worker processes on this machine, which listen on loopback only."""
     distributed, environments = _distributed(), worker_environments(workers)
     common = {"host": _LOOPBACK, "protocol": "tcp://", "dashboard": False}
@@ -139,11 +172,10 @@ def local_cluster(workers: int) -> Iterator[Any]:
         yield client
 
 
-def join_cluster(address: str | None) -> Any:
+def join_cluster(address: str | None) -> "distributed.Client":
+    client = _distributed().Client
     try:
-        return _distributed().Client(address, timeout=10, set_as_default=False)
-    except InputError:
-        raise
+        return client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach the scheduler at {address}: {error}") from error
 
@@ -163,6 +195,6 @@ def _ignore_ctrl_c() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _call_packed(packed: bytes) -> Any:
+def _call(packed: bytes) -> Any:
     function, arguments = pickle.loads(packed)
     return function(*arguments)

@@ -10,16 +10,30 @@ from collections.abc import Callable, Iterator
 from rich import progress
 from rich.console import Console
 
+from jaxcorrl.base import checks
 from jaxcorrl.sweeps.grid import Grid
-from jaxcorrl.sweeps.watching import Watcher
 
 _SECONDS_BETWEEN_DISPLAYS = 0.5
 
 
-def is_watched() -> bool:
-    """Whether bars would reach a terminal or a notebook."""
+class Progress:
+    """Hears how a sweep is going. This one says nothing."""
+
+    def begin(self, grid: Grid) -> contextlib.AbstractContextManager[object]:
+        """Within this context something is played."""
+        return contextlib.nullcontext()
+
+    def advance(self, label: str, seeds: float, restored: bool = False) -> None:
+        """A learner has got so many whole runs' worth further, or was found that far."""
+
+    def note(self, message: str) -> None: ...
+
+
+def display_for(progress: bool) -> Progress:
+    """Bars, if they are asked for and would reach a terminal or a notebook."""
     console = Console(stderr=True)
-    return console.is_terminal or console.is_jupyter
+    is_shown = checks.switch("progress", progress) and (console.is_terminal or console.is_jupyter)
+    return ProgressBars() if is_shown else Progress()
 
 
 def progress_bars() -> progress.Progress:
@@ -36,14 +50,35 @@ def progress_bars() -> progress.Progress:
     )
 
 
-@contextlib.contextmanager
-def progress_of(grid: Grid) -> Iterator[Watcher]:
+class ProgressBars(Progress):
     """A bar for each learner."""
-    bars = progress_bars()
-    with _in_notebook(bars) if bars.console.is_jupyter else _in_terminal(bars) as show:
-        watcher = _Bars(bars, grid, show)
-        show()
-        yield watcher
+
+    @contextlib.contextmanager
+    def begin(self, grid: Grid) -> Iterator[None]:
+        self.bars, self.found = progress_bars(), collections.defaultdict[str, float](float)
+        cells = collections.Counter(cell.label for cell in grid.cells.values())
+        seeds = grid.experiment.seeds * (1 - 1e-9)  # so that rounding leaves no bar unfinished
+        self.tasks = {
+            label: self.bars.add_task(label, total=n * seeds) for label, n in cells.items()
+        }
+        display = _in_notebook if self.bars.console.is_jupyter else _in_terminal
+        with display(self.bars) as self.show:
+            self.show()
+            yield
+
+    def advance(self, label: str, seeds: float, restored: bool = False) -> None:
+        if not restored:
+            self.bars.advance(self.tasks[label], seeds)
+        elif seeds:
+            if not self.found:
+                self.note("going on from what the folder holds")
+            # Work that was found must not count towards the speed.
+            self.found[label] += seeds
+            self.bars.reset(self.tasks[label], completed=self.found[label])  # type: ignore[arg-type]
+        self.show()
+
+    def note(self, message: str) -> None:
+        print(f"note: {message}", file=sys.stderr)
 
 
 @contextlib.contextmanager
@@ -68,25 +103,3 @@ def _in_notebook(bars: progress.Progress) -> Iterator[Callable[[], None]]:
         yield show
     finally:
         show(is_last=True)
-
-
-class _Bars(Watcher):
-    def __init__(self, bars: progress.Progress, grid: Grid, show: Callable[[], None]) -> None:
-        cells = collections.Counter(cell.label for cell in grid.cells)
-        seeds = grid.experiment.seeds * (1 - 1e-9)  # so that rounding leaves no bar unfinished
-        self.tasks = {label: bars.add_task(label, total=n * seeds) for label, n in cells.items()}
-        self.bars, self.show, self.found = bars, show, collections.defaultdict[str, float](float)
-
-    def advance(self, label: str, seeds: float, restored: bool = False) -> None:
-        if not restored:
-            self.bars.advance(self.tasks[label], seeds)
-        elif seeds:
-            if not self.found:
-                self.note("going on from what the folder holds")
-            # Work that was found must not count towards the speed.
-            self.found[label] += seeds
-            self.bars.reset(self.tasks[label], completed=self.found[label])  # type: ignore[arg-type]
-        self.show()
-
-    def note(self, message: str) -> None:
-        print(f"note: {message}", file=sys.stderr)

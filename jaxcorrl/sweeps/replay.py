@@ -1,27 +1,41 @@
 """Playing one seed of a sweep again."""
 
+import collections
+import contextlib
+import json
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.machines import refuse_tpu_slice
+from jaxcorrl.base.pytree import old_values
 from jaxcorrl.engines.choice import engine_named
 from jaxcorrl.engines.measures import Functions
 from jaxcorrl.engines.records import record_episodes
 from jaxcorrl.engines.simulate import Run, simulate
 from jaxcorrl.results import selection
-from jaxcorrl.sweeps.grid import ROLES
-from jaxcorrl.sweeps.names import look_up
-from jaxcorrl.sweeps.rebuilding import Recipe
-from jaxcorrl.sweeps.signatures import seed_key
+from jaxcorrl.sweeps.defaults import Defaults
+from jaxcorrl.sweeps.grid import Grid
+from jaxcorrl.sweeps.keys import ROLES, Json, Manifest, describe, from_outline, key_of
+from jaxcorrl.sweeps.migrations import account_of, role_and_parameter
+from jaxcorrl.sweeps.names import ADVERSARIES, LEARNERS, Entry, defaults_of, look_up
+from jaxcorrl.sweeps.programs import Players, seed_key
 
 _ROUNDING = 1e-4
+_REMEMBERED_SWEEPS = 64
+_CLASSES: dict[str, Any] = {
+    kind.__name__: kind for kind in (*LEARNERS.values(), *ADVERSARIES.values())
+}
+# By a digest of a sweep's identity, and then by a cell's name.
+_recent: collections.OrderedDict[str, dict[str, Players]] = collections.OrderedDict()
 
 
 def replay(
@@ -48,55 +62,151 @@ def replay(
             adversary_blank=100`. `mdp`, `learner` and `adversary` may also be what the sweep was
             given. That is needed for a model object or your own code, if another process played it.
     """
+    refuse_tpu_slice()
     found = selection.opened(results)
-    if not (isinstance(found, xr.Dataset) and "identity" in found.attrs and "regret" in found):
+    if not (isinstance(found, xr.Dataset) and "identity" in found.attrs and "engine" in found):
         raise InputError("results must be a sweep's whole dataset, with its attributes and regret")
-    recipe = Recipe.of(found.attrs)
-    with jax.enable_x64(recipe.identity["x64"]):
-        point, players = _chosen(found, recipe, cell)
-        own = found.sel({axis: value for axis, value in point.items() if axis in found.dims})
-        if "seed" not in own.coords or "episode" not in own.coords:
-            raise InputError("results must keep their seeds and episodes; replay the whole dataset")
+    if "seed" not in found.coords or "episode" not in found.coords:
+        raise InputError("results must keep their seeds and episodes; replay the whole dataset")
+    manifest, names = account_of(found)
+    found = found.assign(cell=names)
+    with jax.enable_x64(manifest.x64):
+        own, players = _chosen(found, manifest, cell)
         stored = own.regret.expand_dims([x for x in ("seed", "episode") if x not in own.dims])
-        stored = stored.sel(seed=_chosen_seed(stored, seed))
-        engine, episodes = str(own.engine.item()), recipe.identity["episodes"]
-        moments = _moments(recipe, stored, records, engine)
+        seed = _chosen_seed(stored, seed)
+        stored, engine = stored.sel(seed=seed), str(own.engine.item())
+        moments = _moments(manifest, stored, records, engine)
         options: dict[str, Any] = {"records": moments, "sums": sums, "snapshots": snapshots}
-        key = seed_key(recipe.identity["seed"], int(stored.seed))
-        run = simulate(key, *players, episodes=episodes, engine=engine, **options)
-    _compare(stored, moments, np.asarray(run.regret))
+
+        def play(seed: Any) -> Run:
+            key = seed_key(manifest.seed, seed)
+            return simulate(key, *players, episodes=manifest.episodes, engine=engine, **options)
+
+        run = play(seed)
+        # Alone, a seed may round otherwise than it did in its tile.
+        for first, stop, size in manifest.cells[own.cell.item()].tiles:
+            if first <= seed < stop and size > 1 and _difference(stored, moments, run, 0):
+                lane = (seed - first) % size
+                tile = jax.vmap(play)(seed - lane + jnp.arange(size))
+                run = jax.tree.map(lambda leaf, lane=lane: leaf[lane], tile)
+    if difference := _difference(stored, moments, run, _ROUNDING):
+        warnings.warn(
+            f"this is not the stored run: {difference}. Your code may have changed. Another device "
+            "or release may also round differently, and so break a tie the other way",
+            stacklevel=2,
+        )
     return run
 
 
-def _chosen(results: xr.Dataset, recipe: Recipe, cell: dict[str, Any]) -> tuple[dict, list[Any]]:
-    """The cell's coordinates, and its model, learner and adversary."""
-    axes = recipe.axes
+def remember(results: xr.Dataset, grid: Grid) -> None:
+    """Results cannot hold a user's objects, so this process keeps those of its latest sweeps."""
+    pairs = zip(account_of(results)[1].values.flat, grid.points, strict=True)
+    key = key_of(results.attrs["identity"])
+    _recent[key] = {name: grid.cells[point].players for name, point in pairs}
+    _recent.move_to_end(key)
+    if len(_recent) > _REMEMBERED_SWEEPS:
+        _recent.popitem(last=False)
+
+
+def _chosen(
+    results: xr.Dataset, manifest: Manifest, cell: dict[str, Any]
+) -> tuple[xr.Dataset, list[Any]]:
+    """The cell's part of the results, and its model, learner and adversary."""
+    axes: dict[str, list[Any]] = dict(manifest.labels) | {name: [] for name, _ in manifest.sweep}
+    axes |= {x: np.atleast_1d(results[x]).tolist() for x in axes if x in results.coords}
     whole = xr.Dataset(coords=axes)
     asked = {selection.axis_named(whole, name): value for name, value in cell.items()}
-    for name in axes.keys() & results.coords:
-        axes[name] = [x for x in np.atleast_1d(results[name]).tolist() if x in axes[name]]
-    point = {name: _one_of(name, asked.get(name), axes[name]) for name in recipe.swept}
+    point = {name: _one_of(name, asked.get(name), axes[name]) for name, _ in manifest.sweep}
+    given = {}
+    for role, kind in ROLES.items():
+        if (value := asked.get(role)) is None or (isinstance(value, str) and value in axes[role]):
+            axes[role] = [_one_of(role, value, axes[role])]
+            continue
+        try:
+            given[role] = look_up(kind, value)
+        except InputError as error:
+            raise InputError(f"{error} (the results have {', '.join(axes[role])})") from error
+
+    def part_at(point: dict[str, Any]) -> xr.Dataset:
+        return results.sel({axis: value for axis, value in point.items() if axis in results.dims})
+
+    point |= {role: axes[role][0] for role in ROLES}
     players = []
     for role, kind in ROLES.items():
-        given, labels = asked.get(role), axes[role]
-        if given is None or (isinstance(given, str) and given in labels):
-            labels = [_one_of(role, given, labels)]
+        entry = given.get(role)
+        for label in axes[role]:
+            point[role] = label
+            name = part_at(point).cell.item()
+            if player := _rebuilt(results, manifest, name, role, point, entry, role in asked):
+                players.append(player)
+                break
         else:
-            try:
-                look_up(kind, given)
-            except InputError as error:
-                raise InputError(f"{error} (the results have {', '.join(labels)})") from error
-        found = ((x, recipe.player(role, point | {role: x}, given)) for x in labels)
-        point[role], player = next((pair for pair in found if pair[1] is not None), (None, None))
-        if player is None:
             raise InputError(
-                f"the results alone do not give the {kind} {labels[0]}; pass {role}= what the "
+                f"the results alone do not give the {kind} {axes[role][0]}; pass {role}= what the "
                 "sweep was given"
-                if given is None or (isinstance(given, str) and given in labels)
-                else f"{role} is not what the sweep played, which was {' or '.join(labels)}"
+                if entry is None
+                else f"{role} is not what the sweep played, which was {' or '.join(axes[role])}"
             )
-        players.append(player)
-    return point, players
+    return part_at(point), players
+
+
+def _rebuilt(
+    results: xr.Dataset,
+    manifest: Manifest,
+    name: str,
+    role: str,
+    point: dict[str, Any],
+    given: Entry | None,
+    is_named: bool,
+) -> Any:
+    """The role's player in a cell, or None if nothing at hand has the numbers that were played."""
+    remembered = _recent.get(key_of(results.attrs["identity"]), {}).get(name)
+    if remembered is not None and given is None:
+        return getattr(remembered, role)
+    kind, label = ROLES[role], point[role]
+    typed = manifest.typed[role][manifest.labels[role].index(label)]
+    digests = dict(zip(ROLES, manifest.cells[name].players, strict=False))  # Format 1 has none.
+
+    def sources() -> Iterator[Callable[[], Entry]]:
+        if given is not None:
+            yield lambda: given
+            return
+        # A file of results must not choose what code is run.
+        if ".py" not in json.dumps(typed).lower() and "source" not in typed:
+            yield lambda: look_up(kind, typed)
+        if ".py" not in label.lower() or is_named:
+            yield lambda: look_up(kind, label)
+        if digests:
+            yield lambda: look_up(kind, _described(manifest.descriptions[digests[role]]))
+
+    swept = {"horizon": typed["horizon"]} if role == "mdp" and "horizon" in typed else {}
+    for dimension, values in manifest.sweep:
+        if role_and_parameter(dimension)[0] == role:
+            by_text = {str(x): x for x in values} if isinstance(values, list) else {}
+            value = point[dimension]
+            swept[role_and_parameter(dimension)[1]] = _described(by_text.get(value, value))
+    # A swept array or function is stored as a digest or a name, so the caller's object brings it.
+    numbers = {name: x for name, x in swept.items() if isinstance(x, int | float)}
+    for source in sources():
+        for changes in (swept, numbers):
+            with contextlib.suppress(InputError):
+                entry = source()
+                entry = entry.given(**{k: x for k, x in changes.items() if entry.accepts(k)})
+                built = Defaults(manifest.defaults).build(entry.seeded(manifest.seed))
+                if not digests or key_of(describe(built)) == digests[role]:
+                    return built
+    return None
+
+
+def _described(description: Json) -> Any:
+    """The value that `describe` may have been given, if it was small and none of it the user's."""
+    if isinstance(description, list):
+        return [_described(each) for each in description]
+    is_ours = isinstance(description, dict) and "its code" not in description
+    if is_ours and (kind := _CLASSES.get(description.get("its class", ""))):
+        fields = {k: _described(x) for k, x in description.items() if k in defaults_of(kind)}
+        return Entry("", kind.__name__, kind, old_values(kind) | fields, None).build()
+    return from_outline(description)
 
 
 def _one_of(axis: str, value: Any, values: list[Any]) -> Any:
@@ -116,14 +226,12 @@ def _chosen_seed(regret: xr.DataArray, seed: int | None) -> int:
     return seed
 
 
-def _moments(recipe: Recipe, stored: xr.DataArray, records: Any, engine: str) -> np.ndarray:
+def _moments(manifest: Manifest, stored: xr.DataArray, records: Any, engine: str) -> np.ndarray:
     """The records to play. A long list is known only from the dataset, which may have been cut."""
-    episodes, first = recipe.identity["episodes"], recipe.identity["records"]
-    own = record_episodes(stored.episode.values if isinstance(first, str) else first, episodes)
-    moments = own if records is None else record_episodes(records, episodes)
-    if not engine_named(engine).stops_keep_draws and not np.array_equal(
-        moments, own[: len(moments)]
-    ):
+    asked = stored.episode.values if isinstance(manifest.records, str) else manifest.records
+    own = record_episodes(asked, manifest.episodes)
+    moments = own if records is None else record_episodes(records, manifest.episodes)
+    if not (engine_named(engine).stops_keep_draws or np.array_equal(moments, own[: len(moments)])):
         raise InputError(
             f"records must be left out: this cell was played by the {engine} engine, whose draws "
             "depend on them, so other records would give another run"
@@ -131,14 +239,14 @@ def _moments(recipe: Recipe, stored: xr.DataArray, records: Any, engine: str) ->
     return moments
 
 
-def _compare(stored: xr.DataArray, moments: np.ndarray, regret: np.ndarray) -> None:
+def _difference(stored: xr.DataArray, moments: np.ndarray, run: Run, tolerance: float) -> str:
+    """In words, where a run's regret first differs from the stored one, if it does."""
     episodes, theirs, ours = np.intersect1d(stored.episode.values, moments, return_indices=True)
-    before, now = stored.values[theirs], regret[ours]
-    if (differs := ~np.isclose(now, before, _ROUNDING, 0, equal_nan=True)).any():
-        first = differs.argmax()
-        warnings.warn(
-            f"this is not the stored run: after {episodes[first]:,.0f} episodes its regret is "
-            f"{now[first]:.7g}, and was {before[first]:.7g}. Another batch size, device or release "
-            "may round differently, and so break a tie the other way",
-            stacklevel=3,
-        )
+    before, now = stored.values[theirs], np.asarray(run.regret)[ours]
+    if not (differs := ~np.isclose(now, before, tolerance, 0, equal_nan=True)).any():
+        return ""
+    first = differs.argmax()
+    return (
+        f"after {episodes[first]:,.0f} episodes its regret is {now[first]:.7g}, and was "
+        f"{before[first]:.7g}"
+    )

@@ -1,31 +1,47 @@
-"""Running a whole experiment."""
+"""Running a whole experiment: make its cells, find those that are stored, and play the rest."""
 
+import contextlib
+import dataclasses
+import functools
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import xarray as xr
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.files import write_whole
-from jaxcorrl.engines.measures import Asked, Functions, check_measures
-from jaxcorrl.results import storage
+from jaxcorrl.base.machines import refuse_tpu_slice
+from jaxcorrl.engines.measures import Functions, MeasureFunctions, check_measures
+from jaxcorrl.results.cautions import cautions
 from jaxcorrl.results.summary import as_csv, summarise
-from jaxcorrl.sweeps import folder, gathering, pools
-from jaxcorrl.sweeps.checkpoints import Checkpoints
+from jaxcorrl.sweeps import pools
+from jaxcorrl.sweeps.batching import Batch, Batcher, Work, needs_host
+from jaxcorrl.sweeps.dataset import (
+    Gatherer,
+    check_measure_names,
+    dataset_bytes,
+    maker_on,
+    manifest_of,
+    variables_of,
+)
+from jaxcorrl.sweeps.defaults import Defaults
 from jaxcorrl.sweeps.experiment import make_experiment
 from jaxcorrl.sweeps.grid import Grid, make_grid
-from jaxcorrl.sweeps.locking import locked
-from jaxcorrl.sweeps.planning import Planner
-from jaxcorrl.sweeps.progress import is_watched, progress_of
-from jaxcorrl.sweeps.rebuilding import remember
-from jaxcorrl.sweeps.runner import Runner
-from jaxcorrl.sweeps.signatures import OwnMeasures
-from jaxcorrl.sweeps.watching import Watcher
+from jaxcorrl.sweeps.progress import Progress, display_for
+from jaxcorrl.sweeps.replay import remember
+from jaxcorrl.sweeps.resuming import Finder, Holding
+from jaxcorrl.sweeps.runner import Runner, seeds_played
+from jaxcorrl.sweeps.store import PLOT, SUMMARY, ResultsFile, Store
+from jaxcorrl.sweeps.tiles import Tile
 
-OpenPool = Callable[[], AbstractContextManager[pools.Pool]]
+if TYPE_CHECKING:
+    import distributed
+
+OpenPool = Callable[[], pools.Pool]
 
 
 def sweep(
@@ -34,7 +50,7 @@ def sweep(
     *,
     out: str | os.PathLike | None = None,
     overwrite: bool = False,
-    client: Any = None,
+    client: "distributed.Client | None" = None,
     sums: Functions | None = None,
     snapshots: Functions | None = None,
     progress: bool = True,
@@ -44,9 +60,8 @@ def sweep(
 
     Args:
         file: an experiment file.
-        out: a folder for the results and the checkpoint. With one, a second call goes on where
-            the first stopped, or just loads the results.
-        overwrite: replace what the folder holds, even if it is another experiment.
+        out: a folder for the results. A later call plays only the cells and seeds that it lacks.
+        overwrite: play everything anew, and then replace all that the folder holds.
         client: a `distributed.Client`, to play on its workers.
         sums: as in `simulate`. Each gives one array, and becomes a variable of that name.
         snapshots: likewise.
@@ -59,86 +74,134 @@ def sweep(
     Returns:
         `regret` and the other records, over the grid's dimensions, `seed` and `episode`.
     """
-    shown = checks.switch("progress", progress) and is_watched()
-    grid = prepare(None if file is None else Path(file), fields, check_measures(sums, snapshots))
-    open_pool = opener_for(client)
-    remember(grid)
-    if out is None:
-        with watcher_for(grid, None, shown) as watcher:
-            return play_grid(grid, None, None, open_pool, watcher)
-    with locked(Path(out)):
-        earlier = folder.earlier_results(Path(out), grid, overwrite)
-        with watcher_for(grid, earlier, shown) as watcher:
-            return complete(Path(out), grid, earlier, open_pool, watcher)
-
-
-def prepare(file: Path | None, fields: dict[str, Any], asked: Asked | None = None) -> Grid:
-    """The checked grid. A file's own paths are taken from its folder."""
-    experiment, base = make_experiment(file, fields), Path() if file is None else file.parent
-    bases = {
-        role: Path() if fields.get(key) is not None else base
-        for role, key in (("mdp",) * 2, ("learner", "learners"), ("adversary",) * 2, ("sweep",) * 2)
-    }
-    grid = make_grid(experiment, bases, OwnMeasures.of(asked or {}))
-    gathering.layout(grid)
-    return grid
-
-
-def is_finished(grid: Grid, earlier: xr.Dataset | None) -> bool:
-    return earlier is not None and earlier.sizes["seed"] == grid.experiment.seeds
-
-
-def opener_for(client: Any) -> OpenPool:
-    """A Dask client's workers, or this process if there is none."""
-    return pools.local_pool if client is None else lambda: pools.dask_pool(client)
-
-
-def watcher_for(
-    grid: Grid, earlier: xr.Dataset | None, shown: bool
-) -> AbstractContextManager[Watcher]:
-    """Progress bars, if they are to be shown and there is something to play."""
-    return progress_of(grid) if shown and not is_finished(grid, earlier) else nullcontext(Watcher())
-
-
-def complete(
-    out: Path, grid: Grid, earlier: xr.Dataset | None, open_pool: OpenPool, watcher: Watcher
-) -> xr.Dataset:
-    """Play what a locked folder lacks, and write the files that it lacks."""
-    if earlier is not None and is_finished(grid, earlier):
-        dataset = earlier
-    else:
-        dataset = play_grid(grid, earlier, folder.open_checkpoint(out, grid), open_pool, watcher)
-        # In this order, a stop at any moment leaves nothing that disagrees with the results.
-        for name in (folder.SUMMARY, folder.PLOT):
-            (out / name).unlink(missing_ok=True)
-        storage.save(dataset, out)
-    folder.clear_checkpoint(out)
-    if not (out / folder.SUMMARY).exists():
-        text = as_csv(summarise(dataset))
-        write_whole(out / folder.SUMMARY, lambda path: path.write_text(text, "utf-8"))
-    if not (out / folder.PLOT).exists():
-        from jaxcorrl.figures.regret import overview
-
-        write_whole(out / folder.PLOT, overview(dataset).savefig)
+    display = display_for(progress)
+    store = None if out is None else Store(Path(out), checks.switch("overwrite", overwrite))
+    measures, path = check_measures(sums, snapshots), None if file is None else Path(file)
+    grid = prepare(path, fields, measures, store)
+    with contextlib.nullcontext() if store is None else store.locked():
+        dataset = complete(grid, store, functools.partial(pools.pool_for, client), display)
+    remember(dataset, grid)
+    if not np.isfinite(dataset.regret).all():
+        for caution in cautions(dataset):
+            warnings.warn(caution, stacklevel=2)
     return dataset
 
 
-def play_grid(
-    grid: Grid,
-    earlier: xr.Dataset | None,
-    saved: Checkpoints | None,
-    open_pool: OpenPool,
-    watcher: Watcher,
+def prepare(
+    file: Path | None,
+    fields: dict[str, Any],
+    measures: MeasureFunctions | None = None,
+    store: Store | None = None,
+) -> Grid:
+    """The checked grid, with the store's defaults. A file's own paths start from its folder."""
+    refuse_tpu_slice()
+    check_measure_names(measures := measures or {})
+    experiment, base = make_experiment(file, fields), Path() if file is None else file.parent
+    keys = {"mdp": "mdp", "learner": "learners", "adversary": "adversary", "sweep": "sweep"}
+    bases = {role: base if fields.get(key) is None else Path() for role, key in keys.items()}
+    grid = make_grid(experiment, bases, measures, Defaults(store.defaults if store else {}))
+    variables_of(grid)
+    return grid
+
+
+def complete(
+    grid: Grid, store: Store | None, open_pool: OpenPool, progress: Progress
 ) -> xr.Dataset:
-    """The results, with the seeds that `earlier` lacks."""
-    gathered = gathering.Results(grid, earlier)
-    with open_pool() as pool:
-        first_seed = 0 if earlier is None else earlier.sizes["seed"]
-        planner = Planner(grid, saved, watcher)
-        plan = planner.plan(pool, first_seed, gathered.engines)
-        gathered.engines = {key: cell.signature.engine for key, cell in planner.cells.items()}
-        while planner.finished:
-            gathered.add(planner.finished.pop())
-        for tiler, batches in plan.items():
-            Runner(planner, gathered, tiler, batches).run()
-    return gathered.dataset(pool.machine.kind)
+    """The grid's results. What a locked store lacks of them is played, and written to it."""
+    if store is None:
+        holdings = {key: Holding(cell) for key, cell in grid.cells.items()}
+        return _play(grid, holdings, None, open_pool, progress)
+    _say_what_may_surprise(grid, store)
+    holdings = Finder(grid, store, open_pool, progress.note).holdings()
+    grid = dataclasses.replace(grid, cells={key: each.cell for key, each in holdings.items()})
+    was_replayed = any(each.was_replayed for each in holdings.values())
+    if store.current is not None and not was_replayed and _is_grid(store.current, grid):
+        dataset = store.current.dataset
+        store.tidy(store.current)
+    else:
+        dataset = _play(grid, holdings, store, open_pool, progress)
+        if kept := store.commit(dataset):
+            progress.note(f"the folder's last results held more than these, and are now {kept}")
+    if not (store.folder / SUMMARY).exists():
+        text = as_csv(summarise(dataset))
+        write_whole(store.folder / SUMMARY, lambda path: path.write_text(text, "utf-8"))
+    if not (store.folder / PLOT).exists():
+        from jaxcorrl.figures.regret import overview
+
+        write_whole(store.folder / PLOT, overview(dataset).savefig)
+    return dataset
+
+
+def plan(
+    grid: Grid, works: list[Work], pool: pools.Pool, save: Callable[[Tile], None]
+) -> Iterator[tuple[Batcher, list[Batch]]]:
+    """The batches for the pool's devices, and those for their host, each if there are any."""
+    reserved, platform = dataset_bytes(grid, variables_of(grid)), pool.machine.profile.platform
+    for on_host in (False, True):
+        if own := [work for work in works if needs_host(work.cell, platform) == on_host]:
+            batcher = Batcher(grid.experiment, pool.host() if on_host else pool, reserved, save)
+            yield batcher, batcher.batches(own, grid.records[-1])
+
+
+def _play(
+    grid: Grid,
+    holdings: dict[str, Holding],
+    store: Store | None,
+    open_pool: OpenPool,
+    progress: Progress,
+) -> xr.Dataset:
+    """Gather what is held, and play the rest. Every batch is planned before any is played."""
+    gatherer, works = Gatherer(grid), []
+    makers = {each.cell.name: list(each.makers) for each in holdings.values()}
+    seeds = grid.experiment.seeds
+    for holding in holdings.values():
+        over = [x for x in (*holding.finished, *holding.saved) if x.played >= grid.records[-1]]
+        for tile in over:
+            gatherer.add(tile)
+        if sum(min(tile.stop, seeds) - tile.first for tile in over) < seeds:
+            works.append(Work(holding.cell, holding.first_seed, holding.saved))
+    if not works:
+        return gatherer.dataset(makers)
+
+    with open_pool() as pool, progress.begin(grid):
+        for work in works:
+            makers[work.cell.name] = list({*makers[work.cell.name], maker_on(pool.machine.kind)})
+        for cell, finished, saved, *_ in holdings.values():
+            found = sum(seeds_played(tile, cell, grid.records) for tile in (*finished, *saved))
+            progress.advance(cell.label, min(found, seeds), restored=True)
+        if store is not None:
+            store.begin(manifest_of(grid, makers))
+        save = (lambda tile: None) if store is None else store.save
+        for batcher, batches in list(plan(grid, works, pool, save)):
+            with batcher.pool:
+                Runner(grid, batcher, gatherer.add, progress).run(batches)
+    return gatherer.dataset(makers)
+
+
+def _is_grid(results: ResultsFile, grid: Grid) -> bool:
+    """Whether some results are the grid's, under the same labels."""
+    names = [grid.cells[key].name for key in grid.points]
+    return (
+        results.cells.values.ravel().tolist() == names
+        and [(axis, results.cells[axis].values.tolist()) for axis in results.cells.dims]
+        == list(grid.axes.items())
+        and results.manifest.labels == grid.labels
+        and np.array_equal(results.seeds, range(grid.experiment.seeds))
+        and np.array_equal(results.dataset.episode, grid.records)
+    )
+
+
+def _say_what_may_surprise(grid: Grid, store: Store) -> None:
+    if grid.defaults.kept:
+        warnings.warn(
+            f"{store.folder} goes on with the defaults that it was begun with: "
+            f"{'; '.join(grid.defaults.kept)}. For today's, choose another --out, or pass "
+            "--overwrite",
+            stacklevel=4,
+        )
+    opaque = [cell.place for cell in grid.cells.values() if cell.signature.is_opaque]
+    if opaque and store.manifests:
+        warnings.warn(
+            f"{opaque[0]} is played anew, since what a host callback gives cannot be compared",
+            stacklevel=4,
+        )

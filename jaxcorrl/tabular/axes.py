@@ -50,7 +50,7 @@ def spelled(letters: str) -> str:
 
 def transition_axes(shape: tuple[int, ...], order: str, *, by_step: bool) -> Axes:
     checks.one_of("order", order, ORDERS)
-    step = "h" * (by_step and len(shape) != 3)
+    step = "h" if by_step and len(shape) != 3 else ""
     fitting = [x for x in ORDERS if len(shape) == 3 + len(step) and _is_square(shape, x)]
     if order in fitting:
         return Axes("transitions", step + ORDERS[order])
@@ -114,7 +114,7 @@ def other_order(table: Any, order: str, allowed: np.ndarray) -> str:
         return abs(sums - 1) <= checks.ROW_SUM_TOLERANCE
 
     def sums_to_one(name: str) -> bool:
-        axes = Axes("", "h" * (len(table.shape) - 3) + ORDERS[name])
+        axes = Axes("", f"h{ORDERS[name]}" if len(table.shape) == 4 else ORDERS[name])
         good = is_one(axes.arranged(table).sum(-1))
         return bool((good | ~allowed if good.shape[-2:] == allowed.shape[-2:] else good).all())
 

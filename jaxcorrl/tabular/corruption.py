@@ -1,7 +1,5 @@
 """One episode's corruption."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -11,7 +9,7 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.successors import Successors
-from jaxcorrl.tabular.transitions import Transitions, each_step, in_slots_of
+from jaxcorrl.tabular.transitions import Transitions, as_dense, each_step, in_slots_of, weights_of
 
 
 class Corruption(Pytree):
@@ -26,8 +24,15 @@ class Corruption(Pytree):
     reward_strength: ArrayLike = 1.0  # in [0, 1]
     transition_strength: ArrayLike = 1.0  # in [0, 1]
 
+    @property
+    def weights(self) -> Array | None:
+        """Those of the transitions, [..., S, A, W]; after `check_shapes`, in the model's slots."""
+        return None if self.transitions is None else weights_of(self.transitions)
 
-def check_shape(name: str, target: Any, shape: tuple[int, ...], horizon: int) -> None:
+
+def check_shape(
+    name: str, target: Transitions | None, shape: tuple[int, ...], horizon: int
+) -> None:
     if target is not None and np.shape(target) not in (shape, (horizon, *shape)):
         raise InputError(
             f"the adversary's {name} have shape {np.shape(target)}; "
@@ -42,15 +47,14 @@ def check_shapes(mdp: MDP, corruption: Corruption) -> Corruption:
     """
     dtype, pairs = mdp.rewards.dtype, (mdp.num_states, mdp.num_actions)
 
-    def fitted(name: str, target: Any, shape: tuple[int, ...]) -> Array | None:
+    def fitted(name: str, target: Transitions | None, shape: tuple[int, ...]) -> Array | None:
         if target is None:
             return None
         check_shape(name, target, shape, mdp.horizon)
-        target = (
-            target.astype(dtype) if isinstance(target, Successors) else jnp.asarray(target, dtype)
-        )
-        target = target if shape == pairs else in_slots_of(mdp.table, target)
-        return each_step(target, mdp.horizon, len(shape)) if mdp.by_step else target
+        table = target if isinstance(target, Successors) else jnp.asarray(target)
+        table = table.astype(dtype)
+        weights = as_dense(table) if shape == pairs else in_slots_of(mdp.table, table)
+        return each_step(weights, mdp.horizon, len(shape)) if mdp.by_step else weights
 
     return Corruption(
         fitted("rewards", corruption.rewards, pairs),

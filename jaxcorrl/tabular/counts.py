@@ -4,7 +4,8 @@ They are pooled over steps, unless the model differs by step. Then H comes befor
 """
 
 import math
-from typing import Any
+import operator
+from typing import TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +13,14 @@ from jax import Array
 
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.numerics.sums import Sum
+from jaxcorrl.tabular.dense import check_dense_size
 from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
-from jaxcorrl.tabular.successors import Successors, check_dense_size
-from jaxcorrl.tabular.transitions import Transitions, weights_of, with_weights
+from jaxcorrl.tabular.successors import Successors
+from jaxcorrl.tabular.transitions import Transitions, table_of, weights_of, with_weights
+
+Node = TypeVar("Node")
 
 
 class Counts(Pytree):
@@ -30,13 +34,9 @@ class Counts(Pytree):
         """Empty counts, in the layout that suits the task."""
         return Tally.of(spec, leading).counts
 
-    @classmethod
-    def zeros(cls, states: int, actions: int, leading: tuple[int, ...] = ()) -> "Counts":
-        """Empty dense counts, pooled over steps."""
-        return Tally.zeros(states, actions, leading).counts
-
     def __add__(self, other: "Counts") -> "Counts":
-        return Counts(self.transitions + other.transitions, self.rewards + other.rewards)
+        moves = operator.add(self.transitions, other.transitions)
+        return Counts(moves, self.rewards + other.rewards)
 
     def __getitem__(self, index: Array | int) -> "Counts":
         return Counts(self.transitions[index], self.rewards[index])
@@ -76,19 +76,12 @@ class Tally(Pytree):
         """An empty tally, in the layout that suits the task, and by step if the model is."""
         shape, slots = (*leading, *spec.pairs), spec._slots
         if dense or slots is None:
-            return cls.zeros(spec.num_states, spec.num_actions, shape[:-2]).replace(
-                by_step=spec.by_step
-            )
-        moves = jnp.zeros((*shape, slots.next_states.shape[-1]), jnp.uint32)
+            advice = "without dense=True, counts are lists of successors if the model's table is"
+            check_dense_size((*spec.pairs[-2:], spec.num_states), "dense counts", advice)
+            moves = jnp.zeros((*shape, spec.num_states), jnp.uint32)
+            return cls(moves, Sum.zeros(shape), spec.by_step)
+        moves = jnp.zeros((*shape, cast(Array, slots.next_states).shape[-1]), jnp.uint32)
         return cls(Successors(slots, moves), Sum.zeros(shape), spec.by_step)
-
-    @classmethod
-    def zeros(cls, states: int, actions: int, leading: tuple[int, ...] = ()) -> "Tally":
-        """An empty dense tally, pooled over steps."""
-        advice = "only counts from Tally.of(spec) or Counts.of(spec) can be lists of successors"
-        check_dense_size((states, actions, states), "dense counts", advice)
-        shape = (*leading, states, actions)
-        return cls(jnp.zeros((*shape, states), jnp.uint32), Sum.zeros(shape))
 
     def add(self, trajectory: Trajectory, slot: Array | int = 0) -> "Tally":
         """Return the tally with one more episode in it, at a slot if it has a leading axis."""
@@ -102,11 +95,9 @@ class Tally(Pytree):
         layout, moves = Layout.of(self.transitions), weights_of(self.transitions)
         states, actions, width = moves.shape[-3:]
         pairs, paid = trajectory.states * actions + trajectory.actions, trajectory.rewards
-        place = trajectory.next_states
-        if isinstance(self.transitions, Successors):
-            place = _slot_of(layout, self.transitions.next_states, pairs, place)
-            # Only a move that no run can make has no slot. It must not pass unseen.
-            place, paid = jnp.minimum(place, width - 1), jnp.where(place < width, paid, jnp.nan)
+        place = table_of(self.transitions).slots_of(layout.take, pairs, trajectory.next_states)
+        # Only a move that no run can make has no slot. It must not pass unseen.
+        place, paid = jnp.minimum(place, width - 1), jnp.where(place < width, paid, jnp.nan)
         if self.by_step:
             slot = slot * len(pairs) + jnp.arange(len(pairs), dtype=jnp.int32)
         pairs += slot * states * actions
@@ -128,15 +119,7 @@ class Tally(Pytree):
         return Counts(self.transitions.astype(self.rewards.total.dtype), self.rewards.total)
 
 
-def nodes_in(state: Any, kind: type) -> list[Any]:
+def nodes_in(state: object, kind: type[Node]) -> list[Node]:
     """The parts of a learner's state that are of a class."""
     found = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, kind))
     return [node for node in found if isinstance(node, kind)]
-
-
-def _slot_of(layout: Layout, next_states: Array, pairs: Array, reached: Array) -> Array:
-    """The first slot [H] of each pair that holds the state reached, or else K."""
-    width = next_states.shape[-1]
-    slots = jnp.arange(width, dtype=jnp.int32)[:, None]
-    listed = layout.take(next_states, pairs[None] * width + slots)
-    return jnp.where(listed == reached[None], slots, width).min(0)

@@ -5,20 +5,17 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxcorrl.base.devices import steps_to_unroll, stored
+from jaxcorrl.base.devices import materialize, steps_to_unroll
 from jaxcorrl.numerics.short_axes import contract
 from jaxcorrl.tabular.gaps import true_gaps
 from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.planning import by_action
-from jaxcorrl.tabular.policies import check_policies, check_policy
+from jaxcorrl.tabular.policies import check_policies, check_policy, nan_unless_playable
 from jaxcorrl.tabular.transitions import (
     Transitions,
-    arrivals,
-    as_leaves,
     at_step,
-    expectation,
-    take_actions,
+    table_of,
     unrolled_expectation,
     weights_of,
 )
@@ -55,7 +52,9 @@ def expected_sum(transitions: Transitions, start: Array, table: Array, policy: A
     It is NaN if an action does not exist.
     """
     layout = Layout.of(transitions) if policy.ndim == 2 else Layout(unrolled=False)
-    return layout.kernel(_sum_plain, _sum_unrolled)(as_leaves(transitions), start, table, policy)
+    return layout.kernel(_sum_plain, _sum_unrolled)(
+        table_of(transitions).as_leaves(), start, table, policy
+    )
 
 
 def occupancy_in(transitions: Transitions, start: Array, policy: Array) -> Array:
@@ -66,9 +65,11 @@ def occupancy_in(transitions: Transitions, start: Array, policy: Array) -> Array
         h, choice = now
         rows = at_step(transitions, h, 3)
         if choice.ndim == 2:
-            return arrivals(rows, mass[:, None] * choice), mass[:, None] * choice
+            return table_of(rows).arrivals(mass[:, None] * choice), mass[:, None] * choice
         pairs = mass[:, None] * jax.nn.one_hot(choice, actions, dtype=mass.dtype)
-        return arrivals(take_actions(rows, choice[:, None]), pairs.sum(-1, keepdims=True)), pairs
+        return table_of(table_of(rows).take_actions(choice[:, None])).arrivals(
+            pairs.sum(-1, keepdims=True)
+        ), pairs
 
     return lax.scan(step, start, (jnp.arange(len(policy), dtype=jnp.int32), policy))[1]
 
@@ -80,7 +81,8 @@ def _evaluate(mdp: MDP, policy: Array) -> Array:
 
 @jax.jit
 def _occupancy(mdp: MDP, policy: Array) -> Array:
-    return occupancy_in(mdp.table, mdp.start, policy)
+    visits = occupancy_in(mdp.table, mdp.start, policy)
+    return visits if policy.ndim == 3 else nan_unless_playable(visits, mdp, policy)
 
 
 @jax.jit
@@ -103,10 +105,12 @@ def _chosen(choice: Array, action_values: list[Array]) -> Array:
 def _sum_plain(transitions: Transitions, start: Array, table: Array, policy: Array) -> Array:
     def step(next_values: Array, now: tuple[Array, Array]) -> tuple[Array, None]:
         h, choice = now
-        action_values = at_step(table, h, 2) + expectation(at_step(transitions, h, 3), next_values)
+        action_values = at_step(table, h, 2) + table_of(at_step(transitions, h, 3)).expectation(
+            next_values
+        )
         if choice.ndim == 2:
             return jnp.sum(action_values * choice, -1), None
-        if table.shape[-1] <= _MAX_COMPARED_ACTIONS:  # where comparing beats indexing
+        if table.shape[-1] <= _MAX_COMPARED_ACTIONS:  # Comparing then beats indexing.
             return _chosen(choice, list(action_values.T)), None
         taken = jnp.take_along_axis(action_values, choice[:, None], 1, wrap_negative_indices=False)
         return taken[:, 0], None
@@ -127,7 +131,7 @@ def _sum_unrolled(transitions: Transitions, start: Array, table: Array, policy: 
         h, choice = now
         means = zip(columns, expect(h, next_values), strict=True)
         action_values = [at_step(column, h, 2) + mean for column, mean in means]
-        return stored(_chosen(choice, action_values)), None
+        return materialize(_chosen(choice, action_values)), None
 
     last, steps = jnp.zeros((states, seeds), start.dtype), jnp.arange(horizon, dtype=jnp.int32)
     values, _ = lax.scan(step, last, (steps, policy), reverse=True, unroll=steps_to_unroll(horizon))

@@ -6,22 +6,26 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.tabular import forbidden
 from jaxcorrl.tabular.axes import Axes, differs_by_step, other_order, reward_axes, transition_axes
+from jaxcorrl.tabular.dense import check_dense_size
 from jaxcorrl.tabular.sparse import Entries, entries_of, holds_sparse
 from jaxcorrl.tabular.storage import (
-    Stored,
+    ModelTables,
+    Numbers,
     array_module,
     check_slots,
+    extremes,
     is_mostly_zeros,
     lists_of,
     store_dense,
     store_lists,
 )
-from jaxcorrl.tabular.successors import Successors, check_dense_size
+from jaxcorrl.tabular.successors import Successors
 from jaxcorrl.tabular.transitions import Transitions, as_dense, weights_of
 
 
@@ -30,17 +34,23 @@ class _Moves(NamedTuple):
 
     axes: Axes
     next_states: Any  # [S, A, W] or [H, S, A, W]; None where the slots are all the states
-    chances: Any  # [S, A, W] or [H, S, A, W]
+    chances: Numbers  # [S, A, W] or [H, S, A, W]
     advice: Callable[[np.ndarray], str] = lambda allowed: ""  # for rows that do not sum to 1
 
     @property
-    def reached(self) -> Any:
+    def reached(self) -> Numbers:
         return np.arange(self.chances.shape[-1]) if self.next_states is None else self.next_states
 
 
 def read_arrays(
-    transitions: Any, rewards: Any, order: str, allowed: Any, *, by_step: bool, random_rewards: bool
-) -> Stored:
+    transitions: Any,
+    rewards: Any,
+    order: str,
+    allowed: ArrayLike | None,
+    *,
+    by_step: bool,
+    random_rewards: bool | None,
+) -> ModelTables:
     """The arguments of `MDP.from_arrays` or, with a first axis of steps, of `MDP.from_steps`."""
     moves = _read_table(transitions, order, by_step)
     paid = _read_rewards(rewards)
@@ -60,19 +70,19 @@ def read_arrays(
 
 
 def read_lists(
-    next_states: Any,
-    probabilities: Any,
-    rewards: Any,
+    next_states: ArrayLike,
+    probabilities: ArrayLike,
+    rewards: ArrayLike,
     horizon: int,
-    allowed: Any,
+    allowed: ArrayLike | None,
     *,
     by_step: bool | None,
-    random_rewards: bool,
-) -> Stored:
+    random_rewards: bool | None,
+) -> ModelTables:
     """The arguments of `MDP.from_successors`."""
     for given in (next_states, probabilities):
         if getattr(given, "ndim", 0) >= 3:
-            check_slots(*given.shape)
+            check_slots(*np.shape(given))
     listed = checks.real_array("next_states", next_states, finite=False)
     if listed.ndim not in (3, 4) or not listed.size:
         raise InputError(f"next_states must have shape [S, A, K], got {listed.shape}")
@@ -93,20 +103,24 @@ def read_lists(
     return _checked(moves, reward_axes(paid.shape, sizes, forms), paid, allowed, random_rewards)
 
 
-def with_rewards(table: Transitions, rewards: Any) -> Stored | None:
-    """A model's own table with other means [..., S, A], or None if they need more reading."""
+def with_rewards(table: Transitions, rewards: Any, allowed: Numbers | None) -> ModelTables | None:
+    """A model's own table and mask with other means [..., S, A]; None if they need more reading."""
     paid = _read_rewards(rewards)
     if isinstance(paid, Entries) or paid.shape != weights_of(table).shape[:-1]:
         return None
+    if allowed is not None:
+        paid = forbidden.acting_as(forbidden.stand_ins(allowed), paid[..., None])[..., 0]
     if checks.is_traced(paid):
-        return forbidden.without_traced(Stored(table, paid), paid != -np.inf)
+        usable = paid != -np.inf
+        mask = usable if allowed is None else usable & jnp.broadcast_to(allowed, paid.shape)
+        return forbidden.forbid_at_run_time(ModelTables(table, paid), usable)._replace(allowed=mask)
     if not np.isfinite(paid).all():
         return None
-    forbidden.check_penalties(paid)
-    return Stored(table, paid)
+    forbidden.refuse_overflow(paid)
+    return ModelTables(table, paid, allowed=allowed)
 
 
-def read_start(start: Any, states: int) -> tuple[Any, int]:
+def read_start(start: ArrayLike, states: int) -> tuple[Numbers, int]:
     """The distribution [S] of the first state, and a bound on the size of its support."""
     if not isinstance(start, list | tuple) and np.ndim(start) == 0:
         if checks.is_traced(start):
@@ -155,7 +169,7 @@ def _in_slots(moves: _Moves, axes: Axes, paid: Any) -> Any:
     paid = axes.arranged(paid)
     if isinstance(paid, Entries):
         if "t" in axes.letters and not checks.is_traced(moves.reached):
-            return paid.at(moves.reached.astype(int))
+            return paid.at(np.asarray(moves.reached, int))
         paid = paid.dense()
     if "a" not in axes.letters:
         return paid[..., None]
@@ -166,28 +180,32 @@ def _in_slots(moves: _Moves, axes: Axes, paid: Any) -> Any:
     return module.take_along_axis(module.asarray(paid), listed, -1)
 
 
-def _checked(moves: _Moves, axes: Axes, paid: Any, allowed: Any, random_rewards: bool) -> Stored:
+def _checked(
+    moves: _Moves, axes: Axes, paid: Any, allowed: ArrayLike | None, random_rewards: bool | None
+) -> ModelTables:
     """Check what is allowed, put stand-ins in the place of the rest, and store the result."""
-    random_rewards = checks.switch("random_rewards", random_rewards)
     paid = _in_slots(moves, axes, paid)
-    shape = (*paid.shape[: "h" in axes.letters], *moves.chances.shape[-3:])
-    shape = max(moves.chances.shape, shape, key=len)
+    shape = moves.chances.shape
+    if "h" in axes.letters:
+        shape = (len(paid), *shape[-3:])
     check_slots(*shape)
     by_outcome = bool(set("tk") & set(axes.letters))
     paid = array_module(paid).broadcast_to(paid, shape if by_outcome else shape[:-1])
     moves = moves._replace(chances=array_module(moves.chances).broadcast_to(moves.chances, shape))
 
     given = forbidden.read_allowed(allowed, shape[:-1])
-    bad = forbidden.infinitely_bad(moves.chances, paid)
+    bad = forbidden.forbidden_by_rewards(moves.chances, paid)
     known = np.ones(shape[:-1], bool)
     for mask in (given, ~bad):
         known = known if checks.is_traced(mask) else known & mask
-    is_open = checks.is_traced((given, bad))  # more may turn out to be forbidden at run time
-    listed, chances = _checked_moves(moves, known, is_open)
+    is_undecided = checks.is_traced((given, bad))  # More may be forbidden at run time.
+    listed, chances = _checked_moves(moves, known, is_undecided)
     paid = _checked_rewards(axes, paid, moves.reached, chances, known)
+    forbidden.refuse_overflow(paid)
 
     known = known[0] if known.ndim == 3 and (known == known[0]).all() else known
-    usable = jnp.broadcast_to(given, shape[:-1]) & ~bad if is_open else known
+    usable = jnp.broadcast_to(given, shape[:-1]) & ~bad if is_undecided else known
+    mask = usable
     if not known.all():
         actions = forbidden.stand_ins(known)
         usable = forbidden.acting_as(actions, usable[..., None])[..., 0]
@@ -195,20 +213,28 @@ def _checked(moves: _Moves, axes: Axes, paid: Any, allowed: Any, random_rewards:
         listed = None if listed is None else forbidden.acting_as(actions, listed)
         rows = forbidden.acting_as(actions, paid if by_outcome else paid[..., None])
         paid = rows if by_outcome else rows[..., 0]
+    if random_rewards is None:
+        random_rewards = by_outcome and _outcomes_may_differ(chances, paid)
     if listed is None:
-        stored = store_dense(chances, paid, random_rewards=random_rewards)
+        tables = store_dense(chances, paid, random_rewards=random_rewards)
     else:
-        stored = store_lists(listed, chances, paid, random_rewards=random_rewards)
-    if is_open:
-        if checks.is_traced(given) and given.ndim == 3:  # each step may need other lists
-            outcomes = stored.outcomes and stored.outcomes.moved(stored.table, as_dense)
-            stored = Stored(as_dense(stored.table), stored.rewards, outcomes)
-        return forbidden.without_traced(stored, usable)
-    forbidden.check_penalties(stored.rewards)
-    return stored
+        tables = store_lists(listed, chances, paid, random_rewards=random_rewards)
+    if is_undecided:
+        if checks.is_traced(given) and given.ndim == 3:  # Each step may need other lists.
+            outcomes = tables.outcomes and tables.outcomes.moved(tables.table, as_dense)
+            tables = ModelTables(as_dense(tables.table), tables.rewards, outcomes)
+        return forbidden.forbid_at_run_time(tables, usable)._replace(allowed=mask)
+    return tables._replace(allowed=None if known.all() else known)
 
 
-def _checked_moves(moves: _Moves, allowed: np.ndarray, is_open: bool) -> tuple[Any, Any]:
+def _outcomes_may_differ(chances: Numbers, paid: Numbers) -> bool:
+    if checks.is_traced(paid):
+        return paid.shape[-1] > 1
+    least, most = extremes(np.ones(paid.shape) if checks.is_traced(chances) else chances, paid)
+    return bool((least < most).any())
+
+
+def _checked_moves(moves: _Moves, allowed: np.ndarray, is_undecided: bool) -> tuple[Any, Any]:
     """Next states as integers, and chances whose allowed rows are distributions."""
     axes, listed, chances = moves.axes, moves.next_states, checks.without_rounding(moves.chances)
     if not checks.is_traced(chances):
@@ -216,7 +242,9 @@ def _checked_moves(moves: _Moves, allowed: np.ndarray, is_open: bool) -> tuple[A
         axes.refuse(chances, ~np.isfinite(chances), "it must be finite", moves.reached)
         axes.refuse(chances, chances < 0, "a probability cannot be negative", moves.reached)
         sums = chances.sum(-1)
-        wrong = allowed & (abs(sums - 1) > checks.ROW_SUM_TOLERANCE) & ((sums > 0) | (not is_open))
+        wrong = (
+            allowed & (abs(sums - 1) > checks.ROW_SUM_TOLERANCE) & ((sums > 0) | (not is_undecided))
+        )
         if wrong.any():
             advice = f"; {forbidden.ADVICE}" if sums[wrong][0] == 0 else ""
             reason = f"it must sum to 1{moves.advice(allowed) or advice}"
@@ -234,7 +262,9 @@ def _checked_moves(moves: _Moves, allowed: np.ndarray, is_open: bool) -> tuple[A
     return np.where(wrong, -1, listed).astype(np.int64), chances
 
 
-def _checked_rewards(axes: Axes, paid: Any, reached: Any, chances: Any, allowed: np.ndarray) -> Any:
+def _checked_rewards(
+    axes: Axes, paid: Numbers, reached: Numbers, chances: Numbers, allowed: np.ndarray
+) -> Numbers:
     """Rewards, with 0 for those that are never paid."""
     by_outcome = paid.ndim == chances.ndim
     matters = allowed[..., None] if by_outcome else allowed

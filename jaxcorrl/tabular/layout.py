@@ -13,7 +13,7 @@ from jaxcorrl.numerics.batching import plain_vmap_is_on, seeds_last
 from jaxcorrl.numerics.short_axes import contract
 from jaxcorrl.numerics.vmap_last import vmap_last
 from jaxcorrl.tabular.successors import Successors
-from jaxcorrl.tabular.transitions import Transitions, expectation, weights_of
+from jaxcorrl.tabular.transitions import Transitions, table_of, weights_of
 
 _MAX_UNROLLED_STATES = 12
 _MAX_UNROLLED_PAIRS = 40
@@ -69,7 +69,7 @@ class Layout:
         return self.kernel(cells.add, cells.add_by_seed)(table, flat_cells, amounts)
 
     def row_sums(self, table: Transitions) -> Array:
-        """[..., S, A]."""
+        """The sum of each pair's weights, [..., S, A]."""
         weights = weights_of(table)
         if not self.unrolled:
             return weights.sum(-1)
@@ -77,8 +77,7 @@ class Layout:
 
     def expectation(self, table: Transitions, values: Array) -> Array:
         """P V, [S, A], for one seed of a program that this layout maps."""
+        kept = table_of(table)
         if not self.unrolled:
-            return expectation(table, values)
-        if isinstance(table, Successors):
-            return contract(table.weights, cells.take_rows(values, table.next_states), -1)
-        return contract(table, values, -1)
+            return kept.expectation(values)
+        return contract(kept.weights, kept.by_slot(values), -1)

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,12 +16,37 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.tabular import forms
 from jaxcorrl.tabular.outcomes import Outcomes
-from jaxcorrl.tabular.reward_range import reward_range_of
-from jaxcorrl.tabular.storage import Stored, array_module, lists_of
+from jaxcorrl.tabular.replacing import replaced
+from jaxcorrl.tabular.reward_range import RewardRange, reward_range_of
+from jaxcorrl.tabular.storage import ModelTables, lists_of
 from jaxcorrl.tabular.successors import Successors
-from jaxcorrl.tabular.transitions import Transitions, as_dense, take_listed
+from jaxcorrl.tabular.transitions import Transitions, as_dense, table_of, take_listed
 
 MAX_HORIZON = 10_000
+_TABLE_ARGUMENTS = ("transitions", "order", "rewards", "allowed")
+
+Model = TypeVar("Model", bound="MDP")
+
+
+class _Draws(NamedTuple):
+    """How a reward is drawn about its mean."""
+
+    bernoulli: bool
+    random_rewards: bool | None
+    noise: ArrayLike
+
+    @classmethod
+    def checked(cls, bernoulli: bool, random_rewards: bool | None, noise: ArrayLike | None) -> Self:
+        return cls(
+            checks.switch("bernoulli", bernoulli),
+            None if random_rewards is None else checks.switch("random_rewards", random_rewards),
+            checks.number("noise", 0 if noise is None else noise, 0, 1e30),
+        )
+
+    @property
+    def by_outcome(self) -> bool | None:
+        """Whether rewards by outcome are kept. None means that they are if they differ."""
+        return False if self.bernoulli and self.random_rewards is None else self.random_rewards
 
 
 class MDP(Pytree):
@@ -41,8 +66,10 @@ class MDP(Pytree):
     state_labels: tuple[str, ...] = static(default=())  # the ids of the file that it came from
     action_labels: tuple[str, ...] = static(default=())
     noise: Array | None = None  # [], the standard deviation of Gaussian noise, in the user's units
-    outcomes: Outcomes | None = None  # with `random_rewards`, what each move may pay
+    outcomes: Outcomes | None = None  # what each move may pay; None if a pair pays its mean
     range_is_stated: bool = static(default=False)  # if not, it follows the rewards
+    allowed: Array | None = None  # bool [S, A] or [H, S, A]; None if no action is forbidden
+    random_rewards: bool | None = static(default=None)  # as it was given, for `replace`
 
     @classmethod
     def from_arrays(
@@ -55,9 +82,9 @@ class MDP(Pytree):
         bernoulli: bool = False,
         order: str = "sas",
         allowed: ArrayLike | None = None,
-        reward_range: Any = None,
+        reward_range: RewardRange | None = None,
         noise: ArrayLike = 0,
-        random_rewards: bool = False,
+        random_rewards: bool | None = None,
     ) -> "MDP":
         """Check the tables and build the model. The arrays may be traced.
 
@@ -74,14 +101,19 @@ class MDP(Pytree):
                 The next state is always the later S.
             allowed: booleans [S, A]. A forbidden action acts as the state's first allowed one.
             reward_range: (low, high), the rewards that learners and adversaries see as 0 and 1.
+                By default it is the rewards' own range. It is (0, 1) if that holds them, and they
+                are Bernoulli means or reach 0.2.
             noise: the standard deviation of Gaussian noise on each reward, in the rewards' units.
-            random_rewards: pay rewards that are given by outcome as they are, not as their mean.
+            random_rewards: rewards that are given by outcome are paid as given, unless this is
+                false or `bernoulli` is set. Then only each pair's mean is kept. If it is true, the
+                model keeps its outcomes even if none differ, so that it stacks with any other.
         """
         horizon = checks.whole("horizon", horizon, high=MAX_HORIZON)
-        stored = forms.read_arrays(
-            transitions, rewards, order, allowed, by_step=False, random_rewards=random_rewards
+        draws = _Draws.checked(bernoulli, random_rewards, noise)
+        tables = forms.read_arrays(
+            transitions, rewards, order, allowed, by_step=False, random_rewards=draws.by_outcome
         )
-        return cls._of(stored, horizon, start, bernoulli, reward_range, noise)
+        return cls(**_fields(tables, horizon, start, reward_range, draws))
 
     @classmethod
     def from_steps(
@@ -93,19 +125,20 @@ class MDP(Pytree):
         bernoulli: bool = False,
         order: str = "sas",
         allowed: ArrayLike | None = None,
-        reward_range: Any = None,
+        reward_range: RewardRange | None = None,
         noise: ArrayLike = 0,
-        random_rewards: bool = False,
+        random_rewards: bool | None = None,
     ) -> "MDP":
         """Build a model that differs by step, from transitions [H, S, A, S] and rewards [H, S, A].
 
         Each step's tables may have any form that `from_arrays` takes, and one of the two may lack
         the axis of steps. `allowed` may have it. The other arguments are those of `from_arrays`.
         """
-        stored = forms.read_arrays(
-            transitions, rewards, order, allowed, by_step=True, random_rewards=random_rewards
+        draws = _Draws.checked(bernoulli, random_rewards, noise)
+        tables = forms.read_arrays(
+            transitions, rewards, order, allowed, by_step=True, random_rewards=draws.by_outcome
         )
-        return cls._of(stored, len(stored.rewards), start, bernoulli, reward_range, noise)
+        return cls(**_fields(tables, len(tables.rewards), start, reward_range, draws))
 
     @classmethod
     def from_successors(
@@ -118,9 +151,9 @@ class MDP(Pytree):
         *,
         bernoulli: bool = False,
         allowed: ArrayLike | None = None,
-        reward_range: Any = None,
+        reward_range: RewardRange | None = None,
         noise: ArrayLike = 0,
-        random_rewards: bool = False,
+        random_rewards: bool | None = None,
         by_step: bool | None = None,
     ) -> "MDP":
         """Build a model from each pair's list of successors, with no dense table on the way.
@@ -135,45 +168,17 @@ class MDP(Pytree):
             by_step: whether rewards are [H, S, A] or by outcome, where their shape fits both.
         """
         horizon = checks.whole("horizon", horizon, high=MAX_HORIZON)
-        stored = forms.read_lists(
+        draws = _Draws.checked(bernoulli, random_rewards, noise)
+        tables = forms.read_lists(
             next_states,
             probabilities,
             rewards,
             horizon,
             allowed,
             by_step=by_step,
-            random_rewards=random_rewards,
+            random_rewards=draws.by_outcome,
         )
-        return cls._of(stored, horizon, start, bernoulli, reward_range, noise)
-
-    @classmethod
-    def _of(
-        cls, stored: Stored, horizon: int, start: Any, bernoulli: Any, stated: Any, noise: Any
-    ) -> "MDP":
-        """The one place where a model's derived fields are worked out."""
-        horizon = checks.whole("horizon", horizon, high=MAX_HORIZON)
-        if stored.rewards.ndim == 3 and len(stored.rewards) != horizon:
-            raise InputError(
-                f"horizon is {horizon}, but the tables have {len(stored.rewards)} steps"
-            )
-        if checks.switch("bernoulli", bernoulli) and stored.outcomes is not None:
-            raise InputError("give bernoulli or random_rewards, not both")
-        first, num_starts = forms.read_start(start, stored.table.shape[-1])
-        noise = checks.number("noise", 0 if noise is None else noise, 0, 1e30)
-        low, high = reward_range_of(stored, stated)
-        return cls(
-            transitions=stored.table,
-            rewards=jnp.asarray(stored.rewards, float),
-            start=jnp.asarray(first, float),
-            reward_low=low,
-            reward_high=high,
-            horizon=horizon,
-            bernoulli=bool(bernoulli),
-            num_starts=num_starts,
-            noise=jnp.asarray(noise, float) if checks.is_traced(noise) or noise else None,
-            outcomes=stored.outcomes,
-            range_is_stated=stated is not None,
-        )
+        return cls(**_fields(tables, horizon, start, reward_range, draws))
 
     @property
     def table(self) -> Transitions:
@@ -196,7 +201,7 @@ class MDP(Pytree):
     @property
     def layout(self) -> str:
         """How the transitions are kept: "dense" or "lists". It changes no result, in law."""
-        return "lists" if isinstance(self.table, Successors) else "dense"
+        return table_of(self.table).layout
 
     def with_layout(self, layout: str) -> "MDP":
         """The same model, kept in the given layout."""
@@ -207,7 +212,9 @@ class MDP(Pytree):
         if checks.is_traced(self.table):
             raise InputError("traced transitions cannot be turned into lists")
         slots = jnp.asarray(lists_of(np.asarray(self.table)).next_states)
-        return with_slots(self, lambda table: Successors(slots, take_listed(table, slots)))
+        return with_slots(
+            self, lambda table: Successors(slots, take_listed(as_dense(table), slots))
+        )
 
     def rescale(self, rewards: ArrayLike) -> Array:
         """Map rewards of any shape from the user's units to the [0, 1] scale."""
@@ -216,61 +223,49 @@ class MDP(Pytree):
     def replace(self, **changes: Any) -> Self:
         """Return the model that `from_arrays` would give, with some of its arguments changed.
 
-        A stack of models takes each value either stacked, or once for all.
+        All that is not named stays, such as the forbidden actions and a stated reward range. A
+        stack of models takes each value either stacked, or once for all.
         """
+        fields = [field.name for field in dataclasses.fields(self)]
         for name in changes:
-            fields = [field.name for field in dataclasses.fields(self)]
-            checks.one_of("field of an MDP", name, [*fields, "reward_range"])
-        if np.ndim(self.start) == 0:  # no model, but a pattern such as `vmap`'s axes
+            checks.one_of("field of an MDP", name, [*fields, "reward_range", "order"])
+        if np.ndim(self.start) == 0:  # This is no model, but a pattern such as `vmap`'s axes.
             return _with_fields(self, **changes)
-        if self.start.ndim > 1:  # a stack
+        if self.start.ndim > 1:
             mapped = {name: x for name, x in changes.items() if self._is_stacked(name, x)}
             mapped = {k: jnp.asarray(x) if isinstance(x, list) else x for k, x in mapped.items()}
             return jax.vmap(lambda one, own: one.replace(**changes | own))(self, mapped)
+
+        draws = _Draws.checked(*(changes.pop(x, getattr(self, x)) for x in _Draws._fields))
+        given = {name: changes.pop(name) for name in _TABLE_ARGUMENTS if name in changes}
+        wants_outcomes = self.random_rewards is False and draws.random_rewards is not False
+        if wants_outcomes and "rewards" not in given:
+            raise InputError("the model has kept only its means; give rewards with random_rewards")
+        old = ModelTables(self.table, self.rewards, self.outcomes, self.allowed)
+        tables = replaced(old, given, draws.by_outcome)
+        if draws.by_outcome is False:
+            tables = tables._replace(outcomes=None)
         ends = tuple(changes.pop(name, None) for name in ("reward_low", "reward_high"))
         keeps_range = self.range_is_stated and "reward_range" not in changes
         stated = changes.pop("reward_range", None)
         if stated is None and (keeps_range or any(end is not None for end in ends)):
-            old = self.reward_low, self.reward_high
-            stated = [old[i] if end is None else end for i, end in enumerate(ends)]
-        keeps_start = "start" not in changes
-        fresh = self._of(
-            self._stored(changes.pop("transitions", None), changes.pop("rewards", None)),
-            changes.pop("horizon", self.horizon),
-            changes.pop("start", self.start),
-            changes.pop("bernoulli", self.bernoulli),
-            stated,
-            changes.pop("noise", self.noise),
-        )
-        kept: dict[str, Any] = {"num_starts": self.num_starts} if keeps_start else {}
-        if (fresh.num_states, fresh.num_actions) == (self.num_states, self.num_actions):
-            kept |= {"state_labels": self.state_labels, "action_labels": self.action_labels}
-        return _with_fields(fresh, **kept | changes)
+            own = self.reward_low, self.reward_high
+            stated = [own[i] if end is None else end for i, end in enumerate(ends)]
+        horizon, start = changes.pop("horizon", self.horizon), changes.pop("start", None)
+        fresh = _fields(tables, horizon, self.start if start is None else start, stated, draws)
+        if start is None:
+            del fresh["num_starts"]  # A traced distribution no longer shows it.
+        if tables.rewards.shape[-2:] != self.rewards.shape[-2:]:
+            fresh |= {"state_labels": (), "action_labels": ()}
+        return _with_fields(self, **fresh | changes)
 
     def _is_stacked(self, name: str, value: Any) -> bool:
         """Whether a new value for a stack has the stack's axes."""
-        ranks = {"transitions": self.table.ndim, "rewards": self.rewards.ndim}
+        ranks = {"transitions": self.table.ndim}
+        ranks |= dict.fromkeys(("rewards", "allowed"), self.rewards.ndim)
         ranks |= dict.fromkeys(("start", "reward_range"), self.start.ndim)
         ranks |= dict.fromkeys(("noise", "reward_low", "reward_high"), self.start.ndim - 1)
         return name in ranks and np.ndim(value) >= ranks[name]
-
-    def _stored(self, table: Any, rewards: Any) -> Stored:
-        """The model's tables, checked anew with those that are given."""
-        if table is None and rewards is None:
-            return Stored(self.table, self.rewards, self.outcomes)
-        if self.outcomes is not None:
-            raise InputError(
-                "a model with random_rewards cannot have a table replaced; build it anew"
-            )
-        if table is None and (stored := forms.with_rewards(self.table, rewards)) is not None:
-            return stored
-        table = self.table if table is None else table
-        by_step = np.ndim(table) == 4 or (rewards is None and self.by_step)
-        if rewards is None:
-            steps = len(table) if np.ndim(table) == 4 and not self.by_step else 0
-            module = array_module(self.rewards)
-            rewards = module.stack([self.rewards] * steps) if steps else self.rewards
-        return forms.read_arrays(table, rewards, "sas", None, by_step=by_step, random_rewards=False)
 
     def __repr__(self) -> str:
         return f"MDP({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
@@ -314,7 +309,36 @@ def in_user_units(mdp: MDP, total: Array, steps: int = 1) -> Array:
     return total * (mdp.reward_high - mdp.reward_low) + steps * mdp.reward_low
 
 
-def _with_fields(mdp: Any, **fields: Any) -> Any:
+def _fields(
+    tables: ModelTables, horizon: int, start: ArrayLike, stated: RewardRange | None, draws: _Draws
+) -> dict[str, Any]:
+    """The one place where a model's derived fields are worked out. `stated` is a reward range."""
+    horizon = checks.whole("horizon", horizon, high=MAX_HORIZON)
+    if tables.rewards.ndim == 3 and len(tables.rewards) != horizon:
+        raise InputError(f"horizon is {horizon}, but the tables have {len(tables.rewards)} steps")
+    if draws.bernoulli and tables.outcomes is not None:
+        raise InputError("give bernoulli or random_rewards, not both")
+    first, num_starts = forms.read_start(start, tables.table.shape[-1])
+    low, high = reward_range_of(tables, stated, draws.noise, bernoulli=draws.bernoulli)
+    has_noise = checks.is_traced(draws.noise) or draws.noise
+    return {
+        "transitions": tables.table,
+        "rewards": jnp.asarray(tables.rewards, float),
+        "start": jnp.asarray(first, float),
+        "reward_low": low,
+        "reward_high": high,
+        "horizon": horizon,
+        "bernoulli": draws.bernoulli,
+        "num_starts": num_starts,
+        "noise": jnp.asarray(draws.noise, float) if has_noise else None,
+        "outcomes": tables.outcomes,
+        "range_is_stated": stated is not None,
+        "allowed": None if tables.allowed is None else jnp.asarray(tables.allowed),
+        "random_rewards": draws.random_rewards,
+    }
+
+
+def _with_fields(mdp: Model, **fields: object) -> Model:
     changed = copy.copy(mdp)
     changed._set(**fields)
     return changed

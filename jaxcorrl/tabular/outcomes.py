@@ -30,9 +30,6 @@ def payouts(
 ) -> tuple[Array, Array]:
     """The chances and the rewards [..., W, J] of the visited pairs' outcomes, on the [0, 1] scale.
 
-    A corruption states means. So rewards move towards one end of the range, just so far that they
-    have the episode's mean under the episode's transitions.
-
     Args:
         outcomes: with deviations on the [0, 1] scale.
         clean: the clean mean rewards, [S, A] or [H, S, A].
@@ -46,8 +43,16 @@ def payouts(
     )
     clean = take_pairs(clean, 2, *visited).astype(rows.dtype)
     mean = clean + jnp.sum(rows * jnp.sum(chances * deviations, -1), -1)
-    end = jnp.where(means > mean, 1, 0)
-    moved = jnp.abs(means - mean) > 4 * jnp.finfo(jnp.float32).eps * means
-    share = jnp.where(moved, (means - mean) / jnp.where(moved, end - mean, 1), 0)
-    paid = clean[..., None, None] + deviations
-    return chances, paid + share[..., None, None] * (end[..., None, None] - paid)
+    clean, mean, means = (each[..., None, None] for each in (clean, mean, means))
+    return chances, with_mean(clean + deviations, mean, means)
+
+
+def with_mean(rewards: Array, mean: Array, wanted: Array) -> Array:
+    """Rewards that have one mean, moved towards 0 or 1 just so far that they have another.
+
+    A corruption states only means, so this is how it reaches rewards by outcome.
+    """
+    end = jnp.where(wanted > mean, 1, 0)
+    moves = jnp.abs(wanted - mean) > 4 * jnp.finfo(jnp.float32).eps * wanted
+    share = jnp.where(moves, (wanted - mean) / jnp.where(moves, end - mean, 1), 0)
+    return rewards + share * (end - rewards)

@@ -2,27 +2,24 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.custom_batching import custom_vmap
 
-from jaxcorrl.base.devices import steps_to_unroll, stored
+from jaxcorrl.base.devices import materialize, steps_to_unroll
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.numerics.sampling import priority, random_argmax, salt_of, ties_with
 from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.successors import Successors
-from jaxcorrl.tabular.transitions import (
-    Transitions,
-    as_leaves,
-    at_step,
-    expectation,
-    unrolled_expectation,
-)
+from jaxcorrl.tabular.transitions import Transitions, at_step, table_of, unrolled_expectation
 
 _LONG_HORIZON = 128  # beyond it, the rounding of a value would hide the gaps between actions
+
+_Relative = tuple[Array, Array | None]  # values less an offset, and the offset if there is one
+_Columns = tuple[list[Array], Array | None]  # the same, with an array for each action
 
 
 class Plan(Pytree):
@@ -59,8 +56,12 @@ def plan(
     cap: Array | None = None,
     deviation_weight: Array | None = None,
     horizon_weight: Array | None = None,
+    finite: bool = False,
 ) -> Plan:
     """Solve Q_h = min(cap_h, R_h + P V_{h+1} + w sd_P(V_{h+1}) + u (H - h)) with V_h = max_a Q_h.
+
+    A term may be infinite, and 0 times infinity is 0. So a reward of +inf is sought, and one of
+    -inf forbids its pair, whatever follows. Where a state's Q holds NaN, its action is -1.
 
     Args:
         transitions: P, [S, A, S] or [H, S, A, S], dense or as `Successors`. A row may sum to less
@@ -71,9 +72,11 @@ def plan(
         cap: an upper limit on Q, [H] or [H, S, A].
         deviation_weight: w, shaped as R, for bonuses that grow with the spread of the next value.
         horizon_weight: u, shaped as R, for bonuses that grow with the steps left.
+        finite: a promise that no term is infinite. It spares a test and some compilation.
     """
-    lists = isinstance(transitions, Successors)
-    transitions = as_leaves(transitions.astype(float)) if lists else jnp.asarray(transitions, float)
+    if not isinstance(transitions, Successors):
+        transitions = jnp.asarray(transitions)
+    transitions = table_of(transitions.astype(float)).as_leaves()
     pairs = transitions.shape[-3:-1]
     by_pair = (pairs, (horizon, *pairs))
     if (
@@ -88,7 +91,7 @@ def plan(
     if cap is not None:
         cap = jnp.asarray(cap, float)
         cap = cap[:, None, None] if cap.ndim == 1 else cap
-    if horizon > _LONG_HORIZON and deviation_weight is None:
+    if horizon > _LONG_HORIZON:
         missing = 1 - layout.row_sums(transitions)
         rounding = jnp.abs(missing) <= 8 * jnp.finfo(missing.dtype).eps
         missing -= lax.stop_gradient(jnp.where(rounding, missing, 0))
@@ -99,7 +102,8 @@ def plan(
         is_leaf=lambda node: isinstance(node, list | tuple),
     )
     salt = jnp.uint32(0) if key is None else salt_of(key)
-    return layout.kernel(_plan_plain, _plan_unrolled)(_Problem(transitions, terms, salt, horizon))
+    kernels = (_plan_plain, _plan_unrolled) if finite else (_plan_any_plain, _plan_any_unrolled)
+    return layout.kernel(*kernels)(_Problem(transitions, terms, salt, horizon))
 
 
 def action_gaps(solution: Plan) -> Array:
@@ -113,20 +117,52 @@ def by_action(table: Array, actions: int) -> list[Array]:
     return [table[..., action % table.shape[-2], :] for action in range(actions)]
 
 
-def _backup(terms: _Terms, steps_left: Array, offset: Any, mean: Any, mean_square: Any) -> Array:
-    """Q less the offset, from the moments of the next value less the offset."""
-    rewards = terms.rewards
+def _backup(
+    terms: _Terms,
+    steps_left: Array,
+    offset: Array | None,
+    moments: tuple[Array, Array],
+    *,
+    finite: bool = True,
+) -> Array:
+    """Q less the offset, from the mean and the mean square of the next value less the offset."""
+    rewards, (mean, mean_square) = terms.rewards, moments
     if terms.horizon_weight is not None:
         rewards += steps_left.astype(rewards.dtype) * terms.horizon_weight
     action_values = rewards + mean
+    if terms.missing is not None and offset is not None:
+        lost = terms.missing * offset  # The missing mass has the value 0, which is -offset here.
+        action_values, mean = action_values - lost, mean - lost
+        mean_square += lost * offset
     if terms.deviation_weight is not None:
-        action_values += terms.deviation_weight * jnp.sqrt(jnp.maximum(mean_square - mean**2, 0))
-    if terms.missing is not None:
-        action_values -= terms.missing * offset
+        deviation = jnp.sqrt(jnp.maximum(mean_square - mean**2, 0))
+        if finite:
+            action_values += terms.deviation_weight * deviation
+        else:  # Beside an infinite mean the deviation is NaN, and does not matter.
+            action_values += _times(
+                jnp.where(jnp.isinf(mean), 0, deviation), terms.deviation_weight
+            )
+    if not finite:
+        action_values = jnp.where(terms.rewards == -jnp.inf, -jnp.inf, action_values)
     if terms.cap is None:
         return action_values
     cap = terms.cap if offset is None else terms.cap - offset
-    return jnp.where(cap < action_values, cap, action_values)
+    if finite:
+        return jnp.where(cap < action_values, cap, action_values)
+    return jnp.minimum(cap, action_values)
+
+
+def _times(weights: Array, values: Array) -> Array:
+    """The product, in which 0 times infinity is 0."""
+    return weights * jnp.where((weights == 0) & jnp.isinf(values), 0, values)
+
+
+def _expectation(table: Transitions, values: Array, *, finite: bool) -> Array:
+    """P V, for values that may be infinite unless `finite` is set."""
+    kept = table_of(table)
+    return (
+        kept.expectation(values) if finite else _times(kept.weights, kept.by_slot(values)).sum(-1)
+    )
 
 
 def _larger(first: Array, second: Array) -> Array:
@@ -138,21 +174,63 @@ def _plus(values: Array, offset: Array | None) -> Array:
     return values if offset is None else values + offset
 
 
-def _plan_plain(problem: _Problem) -> Plan:
-    terms, horizon = problem.terms, problem.horizon
+def _plan_any_plain(problem: _Problem) -> Plan:
+    """Plan with terms that may be infinite. A test in each product would slow every plan."""
+    careful = functools.partial(_plan_plain, finite=False)
+    return lax.cond(_in_any_seed(_is_not_finite(problem.terms)), careful, _plan_plain, problem)
 
-    def step(carry: tuple[Array, Any], h: Array) -> tuple[tuple[Array, Any], tuple[Array, Any]]:
+
+def _plan_any_unrolled(problem: _Problem) -> Plan:
+    """`_plan_any_plain` with seeds last.
+
+    The fast kernel stays outside the branch, where XLA can drop the results that nobody reads.
+    """
+    seeds = max(array.shape[-1] for array in jax.tree.leaves(problem))
+    each, fast = jax.tree.map(
+        lambda array: jnp.broadcast_to(array, (*array.shape[:-1], seeds)),
+        (problem, _plan_unrolled(problem)),
+    )
+    needs_care = _in_any_seed(_is_not_finite(problem.terms))
+    careful = lax.cond(
+        needs_care,
+        lambda: jax.vmap(functools.partial(_plan_plain, finite=False), -1, -1)(each),
+        lambda: jax.tree.map(jnp.zeros_like, fast),
+    )
+    return jax.tree.map(functools.partial(jnp.where, needs_care), careful, fast)
+
+
+def _is_not_finite(terms: _Terms) -> Array:
+    tables = jax.tree.leaves(terms)
+    return functools.reduce(jnp.logical_or, (~jnp.isfinite(table).all() for table in tables))
+
+
+@custom_vmap
+def _in_any_seed(flag: Array) -> Array:
+    """Under `vmap` it gives one flag for all seeds, so that `lax.cond` works out one side only."""
+    return flag
+
+
+_in_any_seed.def_vmap(lambda seeds, batched, flags: (_in_any_seed(flags.any()), False))
+
+
+def _plan_plain(problem: _Problem, *, finite: bool = True) -> Plan:
+    terms, horizon = problem.terms, problem.horizon
+    expect = functools.partial(_expectation, finite=finite)
+
+    def step(carry: _Relative, h: Array) -> tuple[_Relative, _Relative]:
         (next_values, offset), rows = carry, at_step(problem.transitions, h, 3)
-        square = None if terms.deviation_weight is None else expectation(rows, next_values**2)
+        mean = expect(rows, next_values)
+        square = mean if terms.deviation_weight is None else expect(rows, next_values**2)
         now = jax.tree.map(lambda table: at_step(table, h, 2), terms)
-        action_values = _backup(now, horizon - h, offset, expectation(rows, next_values), square)
+        action_values = _backup(now, horizon - h, offset, (mean, square), finite=finite)
         values = action_values.max(-1)
         if offset is None:
             return (values, None), (action_values, None)
-        return (values - values[0], offset + values[0]), (action_values, offset[None, None])
+        first = jnp.where(jnp.isfinite(values[0]), values[0], 0)
+        return (values - first, offset + first), (action_values, offset[None, None])
 
     zeros = jnp.zeros(problem.transitions.shape[-1], terms.rewards.dtype)
-    last: tuple[Array, Any] = zeros, None if terms.missing is None else zeros[0]
+    last: _Relative = zeros, None if terms.missing is None else zeros[0]
     steps: Array = jnp.arange(horizon, dtype=jnp.int32)
     relative, offsets = lax.scan(step, last, steps, reverse=True)[1]
     action_values = _plus(relative, offsets)
@@ -169,7 +247,7 @@ def _plan_unrolled(problem: _Problem) -> Plan:
     seeds = max(table.shape[-1] for table in jax.tree.leaves((problem.transitions, terms)))
     zeros = jnp.zeros((states, seeds), terms.rewards.dtype)
     tables, structure = jax.tree.flatten(terms)
-    columns = list(zip(*(stored(by_action(table, actions)) for table in tables), strict=True))
+    columns = list(zip(*(materialize(by_action(table, actions)) for table in tables), strict=True))
     expect = unrolled_expectation(problem.transitions)
 
     def backup(h: Array, values: Array, offset: Array | None, expect: Callable) -> list[Array]:
@@ -180,11 +258,11 @@ def _plan_unrolled(problem: _Problem) -> Plan:
             for own in columns
         ]
         return [
-            _backup(own, horizon - h, offset, mean, square)
+            _backup(own, horizon - h, offset, (mean, square))
             for own, mean, square in zip(now, means, squares, strict=True)
         ]
 
-    def step(carry: tuple[list[Array], Any], h: Array) -> tuple[tuple[list[Array], Any], Plan]:
+    def step(carry: _Columns, h: Array) -> tuple[_Columns, Plan]:
         action_values, offset = carry
         values = functools.reduce(_larger, action_values)
         first = ((h * states + jnp.arange(states, dtype=jnp.int32)) * actions)[:, None]
@@ -193,9 +271,10 @@ def _plan_unrolled(problem: _Problem) -> Plan:
             rank = priority(problem.salt[None], first + action)
             rank = jnp.where(ties_with(values, column), rank, -1)
             policy, best = jnp.where(rank > best, action, policy), jnp.maximum(rank, best)
-        values, policy = stored((values, policy))
+        has_nan = functools.reduce(jnp.logical_or, map(jnp.isnan, action_values))
+        values, policy = materialize((values, jnp.where(has_nan, -1, policy)))
         stacked = jnp.stack([_plus(column, offset) for column in action_values], axis=1)
-        solved = Plan(policy, _plus(values, offset), stacked)
+        solved = Plan(policy, jnp.where(has_nan, jnp.nan, _plus(values, offset)), stacked)
         if offset is not None:
             values, offset = values - values[:1], offset + values[:1]
         return (backup(jnp.maximum(h - 1, 0), values, offset, expect), offset), solved
@@ -204,4 +283,4 @@ def _plan_unrolled(problem: _Problem) -> Plan:
     last = backup(jnp.int32(horizon - 1), zeros, offset, lambda *_: [zeros] * actions)
     steps = jnp.arange(horizon, dtype=jnp.int32)
     _, solved = lax.scan(step, (last, offset), steps, reverse=True, unroll=steps_to_unroll(horizon))
-    return solved.replace(policy=stored(solved.policy))
+    return solved.replace(policy=materialize(solved.policy))

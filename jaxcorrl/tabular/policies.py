@@ -1,11 +1,12 @@
 """Checking policies, and listing sets of them."""
 
 import math
-from typing import Any, Protocol
+from typing import Protocol
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
@@ -31,7 +32,7 @@ class Shaped(Protocol):
 
 
 def check_policy(
-    model: Shaped, policy: Any, *, stochastic: bool = False, name: str = "policy"
+    model: Shaped, policy: ArrayLike, *, stochastic: bool = False, name: str = "policy"
 ) -> Array:
     """Return int32 actions [H, S] or, if allowed and given, action probabilities [H, S, A]."""
     shape = (model.horizon, model.num_states)
@@ -43,10 +44,10 @@ def check_policy(
     if array.shape not in (shape, shape[1:]):
         other = f", or [H, S, A] = {(*shape, model.num_actions)}" if stochastic else ""
         raise InputError(f"{name} must have shape [H, S] = {shape}{other}; got {array.shape}")
-    return jnp.broadcast_to(checks.indices(name, array, model.num_actions, "actions"), shape)
+    return jnp.broadcast_to(_as_actions(name, array, model), shape)
 
 
-def check_policies(policies: Any, model: Shaped) -> Array:
+def check_policies(policies: ArrayLike, model: Shaped) -> Array:
     """Return a user's policies [N, H, S] as int32."""
     shape = (model.horizon, model.num_states)
     array = checks.real_array("policies", policies)
@@ -55,7 +56,7 @@ def check_policies(policies: Any, model: Shaped) -> Array:
             f"policies must have shape [N, H, S] = (N, {shape[0]}, {shape[1]}), got {array.shape}"
         )
     _check_count("policies", len(array), 1, model)
-    return checks.indices("policies", array, model.num_actions, "actions")
+    return _as_actions("policies", array, model)
 
 
 def policy_set(model: Shaped, kind: str = "all") -> Array:
@@ -88,6 +89,18 @@ def policy_columns(model: Shaped, kind: str) -> Array:
         [(index // actions**place % actions).astype(dtype) for place in range(choices)]
     )
     return jnp.asarray(digits)[digit]
+
+
+def nan_unless_playable(result: Array, model: Shaped, policy: Array) -> Array:
+    """The result, or NaN if a traced policy [H, S] has an action that does not exist."""
+    return jnp.where(((policy >= 0) & (policy < model.num_actions)).all(), result, jnp.nan)
+
+
+def _as_actions(name: str, array: Array | np.ndarray, model: Shaped) -> Array:
+    """Actions as int32. A traced NaN or fraction cannot be refused, so it becomes -1."""
+    if checks.is_traced(array) and jnp.issubdtype(array.dtype, jnp.floating):
+        array = jnp.where(array == jnp.floor(array), array, -1)
+    return checks.indices(name, array, model.num_actions, "actions")
 
 
 def _check_count(what: str, base: int, exponent: int, model: Shaped) -> None:

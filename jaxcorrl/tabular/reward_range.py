@@ -1,45 +1,83 @@
 """The range of rewards that learners and adversaries see as [0, 1]."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.tabular.storage import Stored
+from jaxcorrl.tabular import forbidden
+from jaxcorrl.tabular.storage import ModelTables, Numbers, array_module
+
+RewardRange = Sequence[ArrayLike] | ArrayLike  # (low, high)
+
+# Bonuses are made for rewards near 1. At a fifth of that, learning takes up to 25 times as long.
+_ORDINARY_REWARD = 0.2
+# A penalty is at least this large, and this many times the spread of the other rewards.
+_LEAST_PENALTY, _LEAST_RATIO = 100, 900
 
 
-def reward_range_of(stored: Stored, stated: Any) -> tuple[Array, Array]:
-    """The stated range; or [0, 1] if that holds all rewards; or the least that holds them and 0."""
-    paid = jnp.asarray(stored.rewards, float)
-    if stored.outcomes is not None:
-        paid = paid[None, ..., None] + stored.outcomes.deviations
-    paid = jax.lax.stop_gradient(paid)
+def reward_range_of(
+    tables: ModelTables, stated: RewardRange | None, noise: ArrayLike, *, bernoulli: bool
+) -> tuple[Array, Array]:
+    """The stated range, or else [0, 1] if that suits the rewards, or else their own range."""
+    paid = _payable(tables)
     least, most = paid.min(), paid.max()
-    # A mean and a deviation may round to a little past the reward that they add up to.
-    slack = 0 if stored.outcomes is None else 4 * jnp.finfo(paid.dtype).eps * jnp.abs(paid).max()
-    if stated is None:
-        low, high = jnp.where(least < -slack, least, 0), jnp.where(most > slack, most, 0)
-        return low, jnp.where((low == 0) & (high <= 1 + slack), 1, high)
-    ends = checks.real_array("reward_range", stated)
-    if ends.shape != (2,) or not (checks.is_traced(ends) or ends[0] < ends[1]):
-        raise InputError(f"reward_range must be (low, high) with low < high, got {stated}")
-    low, high = jnp.asarray(ends, float)
-    if not checks.is_traced((ends, stored.rewards, stored.outcomes)):
-        _refuse_outside(np.asarray(ends), stored)
-    # Traced rewards cannot be refused, and must not be clipped.
-    return jnp.where(least < low - slack, least, low), jnp.where(most > high + slack, most, high)
+    # A mean, or a mean and a deviation, may round to a little past the reward that was given.
+    slack = 4 * np.finfo(paid.dtype).eps * array_module(paid).maximum(-least, most)
+    ends = None if stated is None else checks.real_array("reward_range", stated)
+    where = array_module((paid, noise, ends)).where
+    if ends is None:
+        _refuse_penalties(tables.rewards)
+        is_constant = most - least <= slack
+        is_ordinary = bernoulli | is_constant | (most + noise >= _ORDINARY_REWARD)
+        stays = (least >= -slack) & (most <= 1 + slack) & is_ordinary
+        # A constant reward has no range of its own, so it takes the one that reaches to 0.
+        low = where((is_constant & (least > 0)) | (abs(least) <= slack), 0, least)
+        high = where((is_constant & (most < 0)) | (abs(most) <= slack), 0, most)
+        low, high = where(stays, 0, low), where(stays, 1, high)
+    else:
+        if ends.shape != (2,) or not (checks.is_traced(ends) or ends[0] < ends[1]):
+            raise InputError(f"reward_range must be (low, high) with low < high, got {stated}")
+        if not checks.is_traced((ends, paid)):
+            _refuse_outside(ends, np.asarray(paid))
+        # Traced rewards cannot be refused, and must not be clipped.
+        low, high = ends.astype(paid.dtype)
+        low, high = where(least < low - slack, least, low), where(most > high + slack, most, high)
+    return jnp.asarray(low, paid.dtype), jnp.asarray(high, paid.dtype)
 
 
-def _refuse_outside(ends: np.ndarray, stored: Stored) -> None:
-    paid = np.asarray(stored.rewards, np.float64)
-    lowest = highest = paid
-    if stored.outcomes is not None:
-        deviations = np.asarray(stored.outcomes.deviations)
-        lowest, highest = paid + deviations.min((0, -1)), paid + deviations.max((0, -1))
+def _payable(tables: ModelTables) -> Numbers:
+    """All that each pair can pay before noise, [J, ..., S, A, W], in the working precision."""
+    module, dtype = array_module((tables.rewards, tables.outcomes)), jnp.result_type(float)
+    paid = module.asarray(tables.rewards, dtype)[None, ..., None]
+    if tables.outcomes is not None:
+        paid = paid + module.asarray(tables.outcomes.deviations, dtype)
+    return jax.lax.stop_gradient(paid) if checks.is_traced(paid) else paid
+
+
+def _refuse_penalties(means: Numbers) -> None:
+    """Refuse mean rewards so low that they probably stand for "forbidden"."""
+    if checks.is_traced(means) or np.min(np.asarray(means)) > -_LEAST_PENALTY:
+        return
+    levels = np.unique(np.asarray(means, np.float64))
+    penalties, next_up = levels[:-2], levels[1:-1]
+    spreads = max(levels[-1], 0) - np.minimum(next_up, 0)
+    apart = (penalties <= -_LEAST_PENALTY) & ((next_up - penalties) / _LEAST_RATIO > spreads)
+    if apart.any():
+        raise InputError(
+            f"rewards hold a penalty of {levels[0]:g}, beside which no learner could tell apart "
+            f"the others, which lie within {spreads[apart][-1]:g}; {forbidden.ADVICE}. If the "
+            "penalty is meant as a reward, give a reward_range that holds all rewards"
+        )
+
+
+def _refuse_outside(ends: np.ndarray, paid: np.ndarray) -> None:
+    lowest, highest = paid.min((0, -1)), paid.max((0, -1))
     slack = 1e-6 * np.abs(ends).max()
     reason = f"it must be in reward_range, [{ends[0]:g}, {ends[1]:g}]"
     checks.refuse_entry("rewards", lowest, lowest < ends[0] - slack, reason)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +12,14 @@ from jaxcorrl.base.devices import steps_to_unroll
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.numerics.cells import check_cells, take_by_seed, take_rows
 from jaxcorrl.numerics.sampling import pick, random_bits, to_normal, to_uniform
+from jaxcorrl.numerics.short_axes import contract
 from jaxcorrl.tabular.corruption import Corruption, blend
 from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.mdp import MDP, in_user_units, on_unit_scale, unit_outcomes, unit_rewards
-from jaxcorrl.tabular.outcomes import payouts
-from jaxcorrl.tabular.policies import check_policy
+from jaxcorrl.tabular.outcomes import with_mean
+from jaxcorrl.tabular.policies import check_policy, nan_unless_playable
 from jaxcorrl.tabular.successors import Successors
-from jaxcorrl.tabular.transitions import Transitions, as_leaves, take_pairs, weights_of
+from jaxcorrl.tabular.transitions import Transitions, table_of, take_pairs, weights_of
 
 
 class Trajectory(Pytree):
@@ -62,30 +62,32 @@ def play(bits: Array, mdp: MDP, corruption: Corruption, choice: Choice) -> Traje
     The corruption's transitions are weights in the slots of the model's table.
     """
     horizon, walk = mdp.horizon, Layout.of(mdp.table).kernel(_walk_plain, _walk_seeds)
-    tables = mdp.start, as_leaves(mdp.table), unit_rewards(mdp)
+    tables = mdp.start, table_of(mdp.table).as_leaves(), unit_rewards(mdp)
     episode, slots = walk(bits[: 1 + horizon], *tables, corruption, choice)
-    steps = jnp.arange(horizon)
-    visited = steps, episode.states, episode.actions
-
-    def rows() -> Array:
-        clean = take_pairs(weights_of(mdp.table), 3, *visited)
-        if corruption.transitions is None:
-            return clean
-        aimed = take_pairs(corruption.transitions, 3, *visited)
-        return blend(clean, aimed, corruption.transition_strength)
-
+    visited, rows = (jnp.arange(horizon, dtype=jnp.int32), episode.states, episode.actions), None
+    if mdp.outcomes is not None and corruption.weights is not None:
+        clean, aimed = (
+            take_pairs(table, 3, *visited) for table in (weights_of(mdp.table), corruption.weights)
+        )
+        rows = blend(clean, aimed, corruption.transition_strength)
+    pairs = pair_cells(mdp, *visited)
     words = bits[1 + horizon : 1 + 2 * horizon], bits[-horizon:]
-    rewards = draw_rewards(mdp, words, episode.rewards, visited, rows, (steps, slots))
-    return episode.replace(rewards=rewards)
+    return episode.replace(rewards=draw_rewards(mdp, words, episode.rewards, pairs, slots, rows))
+
+
+def pair_cells(mdp: MDP, steps: Array, states: Array, actions: Array) -> Array:
+    """The row-major places of pairs in the model's table of mean rewards."""
+    first = steps * mdp.num_states if mdp.by_step else 0
+    return (first + states) * mdp.num_actions + actions
 
 
 def draw_rewards(
     mdp: MDP,
     words: tuple[Array, Array],
     means: Array,
-    visited: tuple[Array, Array, Array],
-    rows: Callable[[], Array],
-    moves: tuple[Array, ...],
+    pairs: Array,
+    slots: Array,
+    rows: Array | None,
 ) -> Array:
     """Rewards about their means, for one step [] or for each of an episode's [H].
 
@@ -93,19 +95,35 @@ def draw_rewards(
         mdp: the clean model.
         words: for the rewards and for their noise, of which a model reads only what it needs.
         means: as corrupted.
-        visited: the steps, states and actions.
-        rows: gives those pairs' transitions [..., W], as corrupted.
-        moves: the index into the rows of each move that was made.
+        pairs: those that were visited, as `pair_cells` gives them.
+        slots: those of the moves that were made.
+        rows: those pairs' transitions [..., W] as corrupted, or None if they are the clean ones.
     """
     rewards = means
     if mdp.bernoulli:
         rewards = (to_uniform(words[0]) < means).astype(means.dtype)
     elif mdp.outcomes is not None:
-        chances, paid = payouts(unit_outcomes(mdp), unit_rewards(mdp), visited, rows(), means)
-        rewards = paid[(*moves, pick(chances[moves], to_uniform(words[0])))]
+        rewards = _by_outcome(mdp, words[0], means, pairs, slots, rows)
     if mdp.noise is not None:
         rewards += on_unit_scale(mdp, mdp.noise) * to_normal(words[1])
     return rewards
+
+
+def _by_outcome(
+    mdp: MDP, words: Array, means: Array, pairs: Array, slots: Array, rows: Array | None
+) -> Array:
+    """What the moves pay, as in `payouts`, which would look up every outcome of each pair."""
+    outcomes, take = unit_outcomes(mdp), Layout.of(mdp.table).take
+    count, width = len(outcomes.chances), outcomes.chances.shape[-1]
+    moves = pairs * width + slots
+    if count > 1:
+        chances = jnp.stack([take(each, moves) for each in outcomes.chances], -1)
+        moves += pick(chances, to_uniform(words)) * outcomes.chances[0].size
+    mean = clean = take(unit_rewards(mdp), pairs)
+    if rows is not None:
+        by_slot = jnp.sum(outcomes.chances * outcomes.deviations, 0).reshape(-1, width)
+        mean += contract(rows, take_rows(by_slot, pairs), -1)
+    return with_mean(clean + take(outcomes.deviations, moves), mean, means)
 
 
 def _draws_rewards(mdp: MDP) -> bool:
@@ -117,11 +135,11 @@ def _rollout(key: Array, mdp: MDP, policy: Array) -> Trajectory:
     bits = random_bits(jax.random.key_data(key)[:2], 0, words_needed(mdp))
     episode = play(bits, mdp, Corruption(), Choice.of(policy))
     if _draws_rewards(mdp) or mdp.noise is not None:
-        return episode.replace(rewards=in_user_units(mdp, episode.rewards))
-    steps = jnp.arange(mdp.horizon)
-    return episode.replace(
-        rewards=take_pairs(mdp.rewards, 2, steps, episode.states, episode.actions)
-    )
+        rewards = in_user_units(mdp, episode.rewards)
+    else:
+        steps = jnp.arange(mdp.horizon)
+        rewards = take_pairs(mdp.rewards, 2, steps, episode.states, episode.actions)
+    return episode.replace(rewards=nan_unless_playable(rewards, mdp, policy))
 
 
 def _walk_seeds(
@@ -159,13 +177,13 @@ def _walk_seeds(
         return read
 
     clean_row = reader(weights_of(transitions), width)
-    target_row = None if corruption.transitions is None else reader(corruption.transitions, width)
+    target_row = None if corruption.weights is None else reader(corruption.weights, width)
     listed = reader(transitions.next_states, width) if isinstance(transitions, Successors) else None
     choices = jnp.broadcast_to(choice.policies, (count, horizon, states, len(seed))).ravel()
     first_step = choice.index * horizon if count > 1 else 0
     check_cells(choices)
 
-    def move(state: Array, inputs: tuple[Array, Array]) -> tuple[Array, Any]:
+    def move(state: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
         step, word = inputs
         action = take_rows(choices, ((first_step + step) * states + state) * len(seed) + seed)
         pair = state * actions + jnp.clip(action, 0, actions - 1)
@@ -199,6 +217,6 @@ def _divided(numbers: Array, by: int) -> tuple[Array, Array]:
     return lax.div(numbers, divisor).astype(jnp.int32), lax.rem(numbers, divisor).astype(jnp.int32)
 
 
-def _walk_plain(*arguments: Any) -> tuple[Trajectory, Array]:
+def _walk_plain(*arguments: Transitions | Corruption | Choice) -> tuple[Trajectory, Array]:
     one_seed = _walk_seeds(*jax.tree.map(lambda array: jnp.asarray(array)[..., None], arguments))
     return jax.tree.map(lambda array: array[..., 0], one_seed)

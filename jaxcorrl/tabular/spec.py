@@ -1,13 +1,13 @@
 """What a learner is told about its task."""
 
 import math
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.tabular.mdp import MDP, on_unit_scale
+from jaxcorrl.tabular.successors import Returned, Shared
 
 
 class Spec(Pytree):
@@ -21,7 +21,7 @@ class Spec(Pytree):
     start: Array  # [S], the distribution of the first state
     by_step: bool = static(default=False)  # whether the model may differ by step
     noise: Array | None = None  # [], the deviation of Gaussian reward noise, on the [0, 1] scale
-    _slots: Any = None  # where a run lets counts be kept in lists; it is for `Counts.of` alone
+    _slots: Shared | Returned | None = None  # with these, `Tally.of` keeps counts in lists
 
     @classmethod
     def of(cls, mdp: MDP, episodes: float) -> "Spec":
@@ -32,14 +32,15 @@ class Spec(Pytree):
     @property
     def pairs(self) -> tuple[int, ...]:
         """The shape of a table of visits: (S, A), or (H, S, A) if the model differs by step."""
-        return (self.horizon,) * self.by_step + (self.num_states, self.num_actions)
+        pairs = self.num_states, self.num_actions
+        return (self.horizon, *pairs) if self.by_step else pairs
 
     @property
     def num_pairs(self) -> int:
         return math.prod(self.pairs)
 
     @property
-    def variance_ratio(self) -> Any:
+    def variance_ratio(self) -> Array | int:
         """How many times more samples a mean reward needs than it would without noise.
 
         A reward in [0, 1] has a variance of at most 1/4, so this is 1 + 4 noise^2.
@@ -50,7 +51,7 @@ class Spec(Pytree):
         """A table [H, S, A] of visits in the shape of `pairs`."""
         return table if self.by_step else table.sum(0)
 
-    def with_noise_width(self, width: Array, visits: Array, log_term: Any) -> Array:
+    def with_noise_width(self, width: Array, visits: Array, log_term: Array | float) -> Array:
         """A confidence width plus noise sqrt(2 log_term / n), which the noise passes rarely."""
         if self.noise is None:
             return width

@@ -8,8 +8,8 @@ from jaxcorrl.numerics.cells import take_rows
 from jaxcorrl.numerics.sampling import pick, to_uniform
 from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
-from jaxcorrl.tabular.rollout import draw_rewards
-from jaxcorrl.tabular.transitions import weights_of
+from jaxcorrl.tabular.rollout import draw_rewards, pair_cells
+from jaxcorrl.tabular.transitions import table_of, weights_of
 
 
 class Visit(Pytree):
@@ -48,20 +48,18 @@ class Visit(Pytree):
 
     def has_room(self, next_state: Array) -> Array:
         """Whether the pair has a slot for a next state."""
-        if self.mdp.layout == "dense":
-            return (next_state >= 0) & (next_state < self.mdp.num_states)
-        return (self.look(self.mdp.table.next_states, 3) == next_state).any()
+        table, take = table_of(self.mdp.table), Layout.of(self.mdp.table).take
+        slot = table.slots_of(take, self.state * self.mdp.num_actions + self.action, next_state)
+        return (slot >= 0) & (slot < table.weights.shape[-1])
 
     def draw(self, words: Array, mean: Array, row: Array) -> tuple[Array, Array]:
         """A reward and a next state, from uint32 words for the move, the reward and the noise.
 
         Words that the model does not need may be left out.
         """
-        mdp, visited = self.mdp, (self.index, self.state, self.action)
+        mdp, pair = self.mdp, pair_cells(self.mdp, self.index, self.state, self.action)
         slot = pick(row, to_uniform(words[0]))
         own = words[min(1, len(words) - 1)], words[len(words) - 1]
-        reward = draw_rewards(mdp, own, mean, visited, lambda: row, (slot,))
-        if mdp.layout == "dense":
-            return reward, slot
-        slots = mdp.table.next_states
-        return reward, Layout.of(mdp.table).take(slots, self.cell(slots, 3) * len(row) + slot)
+        reward = draw_rewards(mdp, own, mean, pair, slot, row)
+        table, take = table_of(mdp.table), Layout.of(mdp.table).take
+        return reward, table.states_in(take, self.state * mdp.num_actions + self.action, slot)

@@ -1,17 +1,24 @@
 """Putting checked tables into the layout in which a model keeps them."""
 
-from functools import partial
-from typing import Any, NamedTuple
+import functools
+import math
+from types import ModuleType
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array, lax
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.tabular.dense import MAX_DENSE_ENTRIES
 from jaxcorrl.tabular.layout import suits_lists
 from jaxcorrl.tabular.outcomes import Outcomes
-from jaxcorrl.tabular.successors import MAX_DENSE_ENTRIES, Successors
-from jaxcorrl.tabular.transitions import Transitions, as_dense, relisted, with_room_for
+from jaxcorrl.tabular.successors import Successors
+from jaxcorrl.tabular.transitions import Transitions, as_dense, relisted, table_of
+
+Numbers = Array | np.ndarray  # What is not traced is checked and rearranged in NumPy.
 
 MAX_STATES = 2**22
 MAX_SLOTS = 2**27
@@ -19,10 +26,13 @@ MAX_SLOTS = 2**27
 _STACKED_STATES, _LEAST_WIDTH = 64, 3
 
 
-class Stored(NamedTuple):
+class ModelTables(NamedTuple):
+    """A model's checked tables, in the layout in which it keeps them."""
+
     table: Transitions  # [S, A, S] or [H, S, A, S]
-    rewards: Any  # [S, A] or [H, S, A], the means
+    rewards: Numbers  # [S, A] or [H, S, A], the means
     outcomes: Outcomes | None = None
+    allowed: Numbers | None = None  # bool [S, A] or [H, S, A]
 
 
 def check_slots(*shape: int) -> None:
@@ -31,8 +41,8 @@ def check_slots(*shape: int) -> None:
         raise InputError(
             f"{shape[-3]:,} states are over the limit of {MAX_STATES:,}; use fewer states"
         )
-    if (slots := int(np.prod(shape, dtype=object))) > MAX_SLOTS:
-        steps = f"{shape[0]:,} steps, " * (len(shape) > 3)
+    if (slots := math.prod(shape)) > MAX_SLOTS:
+        steps = f"{shape[0]:,} steps, " if len(shape) > 3 else ""
         raise InputError(
             f"{steps}{shape[-3]:,} states, {shape[-2]:,} actions and {shape[-1]:,} successors a "
             f"pair need {slots:,} transition entries, over the limit of {MAX_SLOTS:,}; "
@@ -40,8 +50,8 @@ def check_slots(*shape: int) -> None:
         )
 
 
-def store_dense(table: Any, rewards: Any, *, random_rewards: bool = False) -> Stored:
-    """From a table [..., S, A, S], and rewards [..., S, A] or by outcome, shaped as the table."""
+def store_dense(table: Numbers, rewards: Numbers, *, random_rewards: bool = False) -> ModelTables:
+    """Store a table [..., S, A, S], with rewards [..., S, A] or by outcome in its own shape."""
     by_outcome = rewards.ndim == table.ndim
     if not checks.is_traced(table) and is_mostly_zeros(table):
         lists = lists_of(table)
@@ -50,43 +60,60 @@ def store_dense(table: Any, rewards: Any, *, random_rewards: bool = False) -> St
             rewards = array_module(rewards).take_along_axis(rewards, listed, -1)
         return store_lists(lists.next_states, lists.weights, rewards, random_rewards=random_rewards)
     if not by_outcome:
-        return Stored(jnp.asarray(table, float), rewards)
-    means = (table * rewards).sum(-1)
-    deviations = jnp.where(table > 0, rewards - means[..., None], 0).astype(float)[None]
-    outcomes = Outcomes(jnp.asarray(table > 0, float)[None], deviations)
-    return Stored(jnp.asarray(table, float), means, outcomes if random_rewards else None)
+        return ModelTables(jnp.asarray(table, float), rewards)
+    means = _mean_rewards(table, rewards)
+    if not random_rewards:
+        return ModelTables(jnp.asarray(table, float), means)
+    deviations = array_module(means).where(table > 0, rewards - means[..., None], 0)
+    outcomes = Outcomes(*(jnp.asarray(each[None], float) for each in (table > 0, deviations)))
+    return ModelTables(jnp.asarray(table, float), means, outcomes)
 
 
 def store_lists(
-    next_states: Any, chances: Any, rewards: Any, *, random_rewards: bool = False
-) -> Stored:
-    """From next states and their chances, [..., S, A, K], and rewards by pair or by slot."""
+    next_states: Numbers, chances: Numbers, rewards: Numbers, *, random_rewards: bool = False
+) -> ModelTables:
+    """Store next states and their chances, [..., S, A, K], with rewards by pair or by slot."""
     if next_states.ndim == 4:
         next_states, chances, rewards = _shared_by_steps(next_states, chances, rewards)
     by_outcome = rewards.ndim == chances.ndim
-    means = (chances * rewards).sum(-1) if by_outcome else rewards
+    means = _mean_rewards(chances, rewards) if by_outcome else rewards
     deviations = rewards - means[..., None] if by_outcome and random_rewards else None
     merge = _merge_traced if checks.is_traced((next_states, chances, deviations)) else _merge
+    table: Transitions
     table, outcomes = merge(next_states, chances, deviations)
-    states, actions, width = table.weights.shape[-3:]
-    missing = max(_LEAST_WIDTH - width, 0) if states <= _STACKED_STATES else 0
-    spare: Any = np.zeros((states, actions, missing))
-    stays = suits_lists(states, width) or table.size > MAX_DENSE_ENTRIES
-    change = partial(with_room_for, next_states=spare) if stays else as_dense
-    return Stored(change(table), means, outcomes and outcomes.moved(table, change))
+    states, _, width = table.weights.shape[-3:]
+    spare = max(_LEAST_WIDTH - width, 0) if states <= _STACKED_STATES else 0
+    stays = suits_lists(states, width) or math.prod(table.shape) > MAX_DENSE_ENTRIES
+    if spare or not stays:
+        table, outcomes = _widened(table, outcomes, spare if stays else None)
+    return ModelTables(table, means, outcomes)
 
 
-def ever_used(weights: np.ndarray) -> np.ndarray:
+@functools.partial(jax.jit, static_argnames="spare")
+def _widened(
+    table: Transitions, outcomes: Outcomes | None, spare: int | None
+) -> tuple[Transitions, Outcomes | None]:
+    """Lists with so many more slots, or dense for None. As one program it compiles only once."""
+
+    def change(lists: Transitions) -> Transitions:
+        if spare is None:
+            return as_dense(lists)
+        return table_of(lists).with_room_for(jnp.zeros((*table.shape[-3:-1], spare), jnp.int32))
+
+    return change(table), outcomes and outcomes.moved(table, change)
+
+
+def ever_used(weights: Numbers) -> np.ndarray:
     """Whether each slot [S, A, W] of weights [..., S, A, W] is in use at some step."""
-    return (weights != 0).reshape(-1, *weights.shape[-3:]).any(0)
+    return (np.asarray(weights) != 0).reshape(-1, *weights.shape[-3:]).any(0)
 
 
-def is_mostly_zeros(table: np.ndarray) -> bool:
+def is_mostly_zeros(table: Numbers) -> bool:
     """Whether a dense table [..., S, A, S] is better kept as lists."""
     return suits_lists(table.shape[-1], ever_used(table).sum(-1).max())
 
 
-def lists_of(table: np.ndarray) -> Successors:
+def lists_of(table: Numbers) -> Successors:
     """A dense table [..., S, A, S] as NumPy lists."""
     states, actions, targets = np.nonzero(ever_used(table))
     next_states, slots = slots_for(table.shape[:-1], states, actions, targets)
@@ -96,7 +123,11 @@ def lists_of(table: np.ndarray) -> Successors:
 
 
 def slots_for(
-    shape: tuple[int, ...], states: Any, actions: Any, targets: Any, variants: Any = None
+    shape: tuple[int, ...],
+    states: np.ndarray,
+    actions: np.ndarray,
+    targets: Numbers,
+    variants: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The shortest lists [S, A, K] that hold N moves, and each move's slot [N] in them.
 
@@ -117,12 +148,39 @@ def slots_for(
     return next_states.reshape(count, width, length), slots[place]
 
 
-def array_module(arrays: Any) -> Any:
+def array_module(arrays: object) -> ModuleType:
     """NumPy, so that what is known stays known under `jit`, unless an array is traced."""
     return jnp if checks.is_traced(arrays) else np
 
 
-def _shared_by_steps(next_states: Any, chances: Any, rewards: Any) -> tuple[Any, Any, Any]:
+def extremes(chances: Numbers, rewards: Numbers) -> tuple[Numbers, Numbers]:
+    """The least and the most [...] of the rewards [..., W] that have a chance."""
+    module = array_module((chances, rewards))
+    return (
+        module.where(chances > 0, rewards, np.inf).min(-1),
+        module.where(chances > 0, rewards, -np.inf).max(-1),
+    )
+
+
+def _mean_rewards(chances: Numbers, rewards: Numbers) -> Numbers:
+    """The means [...] of rewards by outcome [..., W]: exactly that reward where all are the same.
+
+    A row may sum to nearly 1, and its mean must not gain or lose by that.
+    """
+    module, total = array_module((chances, rewards)), chances.sum(-1)
+    weighted = (chances * rewards).sum(-1)
+    is_off = (total > 0) & (abs(total - 1) > jnp.finfo(jnp.result_type(float)).eps)
+    means = module.clip(weighted / module.where(is_off, total, 1), *extremes(chances, rewards))
+    means = module.where(total > 0, means, weighted)
+    if module is np:
+        return means
+    # The gradient stays that of the weighted sum, also where the rewards are all the same.
+    return lax.stop_gradient(means) + (weighted - lax.stop_gradient(weighted))
+
+
+def _shared_by_steps(
+    next_states: Numbers, chances: Numbers, rewards: Numbers
+) -> tuple[Numbers, Numbers, Numbers]:
     """Lists [H, S, A, K] as lists [S, A, W] that serve every step, with what is in their slots."""
     if checks.is_traced((next_states, chances)):
         raise InputError(
@@ -134,7 +192,7 @@ def _shared_by_steps(next_states: Any, chances: Any, rewards: Any) -> tuple[Any,
     sources = np.full((*chances.shape[:-1], listed.shape[-1]), -1)
     sources[*used[:3], slots] = used[3]
 
-    def moved(values: Any) -> Any:
+    def moved(values: Numbers) -> Numbers:
         module = array_module(values)
         return module.where(sources < 0, 0, module.take_along_axis(values, sources, -1))
 
@@ -146,13 +204,15 @@ def _ranks(groups: np.ndarray) -> np.ndarray:
     return np.arange(len(groups)) - np.searchsorted(groups, groups)
 
 
-def _merge(next_states: Any, chances: Any, deviations: Any) -> tuple[Successors, Outcomes | None]:
+def _merge(
+    next_states: Numbers, chances: Numbers, deviations: Numbers | None
+) -> tuple[Successors, Outcomes | None]:
     """The shortest lists: each state once and in order, and then unused slots that hold state 0."""
     used = np.nonzero(ever_used(chances))
     targets = next_states[used].astype(np.int64)
     listed, slots = slots_for(chances.shape[:-1], used[0], used[1], targets)
-    given: Any = (..., *used)
-    cells: Any = (..., used[0], used[1], slots)
+    given: tuple = (..., *used)
+    cells: tuple = (..., used[0], used[1], slots)
     weights = np.zeros((*chances.shape[:-1], listed.shape[-1]))
     np.add.at(weights, cells, chances[given])
     table = Successors(jnp.asarray(listed), jnp.asarray(weights, float))
@@ -162,7 +222,11 @@ def _merge(next_states: Any, chances: Any, deviations: Any) -> tuple[Successors,
     order = np.argsort(moves, kind="stable")
     repeat = np.empty_like(order)
     repeat[order] = _ranks(moves[order])
-    check_slots(*weights.shape[:-1], weights.shape[-1] * (int(repeat.max()) + 1))
+    if weights.size * (int(repeat.max()) + 1) > MAX_SLOTS:
+        raise InputError(
+            f"one move has {repeat.max() + 1:,} outcomes, and room for as many on every move is "
+            f"over the limit of {MAX_SLOTS:,} entries; random_rewards=False pays their means"
+        )
     shares, paid = np.zeros((2, *weights.shape, repeat.max() + 1))
     shares[*cells, repeat] = chances[given] / np.where(weights > 0, weights, 1)[cells]
     paid[*cells, repeat] = np.where(chances > 0, deviations, 0)[given]
@@ -170,14 +234,14 @@ def _merge(next_states: Any, chances: Any, deviations: Any) -> tuple[Successors,
 
 
 def _merge_traced(
-    next_states: Any, chances: Any, deviations: Any
+    next_states: Numbers, chances: Numbers, deviations: Numbers | None
 ) -> tuple[Successors, Outcomes | None]:
     """Lists of the given length, in which only the first slot of a state has weight."""
     listed = jnp.asarray(next_states, jnp.int32)
     is_state = (listed >= 0) & (listed < len(listed))
     given = Successors(jnp.where(is_state, listed, 0), jnp.asarray(chances, float))
 
-    def merged(weights: Any) -> Any:
+    def merged(weights: Array) -> Array:
         return relisted(given.next_states, Successors(given.slots, weights))
 
     exists = (jnp.broadcast_to(is_state, chances.shape) | (chances == 0)).all()
@@ -187,7 +251,7 @@ def _merge_traced(
     width = chances.shape[-1]
     own = np.eye(width, dtype=bool).reshape(width, *[1] * (chances.ndim - 1), width)
 
-    def by_repeat(values: Any) -> Any:
+    def by_repeat(values: Numbers) -> Array:
         apart = jnp.where(own, jnp.where(chances > 0, values, 0)[None], 0).astype(float)
         return merged(apart)
 

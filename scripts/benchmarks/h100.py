@@ -1,6 +1,6 @@
 """What XLA's GPU compiler makes of a run, for an H100 that need not be there. It shows no speed.
 
-It needs `pip install "jaxcorrl[cuda]"`, and JAX_PLATFORMS=cpu where there is no GPU.
+It needs `pip install ".[cuda]"` in the clone, and JAX_PLATFORMS=cpu where there is no GPU.
 """
 
 import functools
@@ -8,14 +8,13 @@ import math
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 from jax.experimental import topologies
 
 import jaxcorrl as jc
 from benchmarks.timing import Row, timed
-from jaxcorrl.base.devices import paths_for
 
 # The chip's published figures, as a GpuTargetConfigProto.
 _CHIP = """
@@ -65,7 +64,7 @@ def h100(environments: Path | None) -> list[Row]:
     ]
 
 
-def _row(name: str, mdp: jc.MDP, learner: Any, seeds: int) -> Row:
+def _row(name: str, mdp: jc.MDP, learner: jc.Learner | jc.PhasedLearner, seeds: int) -> Row:
     def one_seed(key: jax.Array, mdp: jc.MDP) -> jax.Array:
         return jc.simulate(key, mdp, learner, episodes=10_000, engine="scan").regret
 
@@ -75,7 +74,7 @@ def _row(name: str, mdp: jc.MDP, learner: Any, seeds: int) -> Row:
         lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=place),
         (jax.random.split(jax.random.key(0), seeds), mdp),
     )
-    with paths_for("gpu"):
+    with jc.testing.paths_for("gpu"):
         run = jax.jit(jax.vmap(one_seed, (0, None)))
         seconds, compiled = timed(lambda: run.lower(*shapes).compile())
     episode = episode_costs(parse(compiled.as_text()))

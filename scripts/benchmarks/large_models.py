@@ -5,9 +5,13 @@ from pathlib import Path
 import jaxcorrl as jc
 from benchmarks import native_lanes
 from benchmarks.timing import RIVER, Contender, Row, race, simulation, timed
-from jaxcorrl.sweeps.catalogue import ADVERSARIES
 
-_ATTACKS = ("flip", "swap-actions", "hide")
+_ATTACKS = {
+    "none": None,
+    "flip": jc.adversaries.Flip(),
+    "swap-actions": jc.adversaries.SwapActions(),
+    "hide": jc.adversaries.Hide(),
+}
 
 
 def _tasks() -> dict[str, tuple[jc.MDP, int, int]]:
@@ -50,8 +54,8 @@ def attacked(environments: Path | None) -> list[Row]:
     rows = []
     for name, (mdp, *size) in _tasks().items():
         runs = [
-            simulation(attack, mdp, jc.learners.UCBVI(), ADVERSARIES[attack](), *size)
-            for attack in ("none", *_ATTACKS)
+            simulation(label, mdp, jc.learners.UCBVI(), attack, *size)
+            for label, attack in _ATTACKS.items()
         ]
         clean, *others = race(runs, 3)
         rows.append(

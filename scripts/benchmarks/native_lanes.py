@@ -11,14 +11,16 @@ from pathlib import Path
 import numpy as np
 
 import jaxcorrl as jc
+from benchmarks.rival_inputs import confidence, payoffs
 
-_X86 = ["-march=native", "-mprefer-vector-width=512"]
-_FLAGS = ["-O3", "-fno-math-errno", "-shared", "-fPIC"] + _X86 * (platform.machine() == "x86_64")
+_X86 = ["-march=native", "-mprefer-vector-width=512"] if platform.machine() == "x86_64" else []
+_FLAGS = ["-O3", "-fno-math-errno", "-shared", "-fPIC", *_X86]
 
 
 def make_ucbvi(mdp: jc.MDP) -> Callable[[int, int], np.ndarray]:
     """Return run(seeds, episodes), which gives the mean regret of each vector of seeds."""
-    table = mdp.with_layout("lists").table
+    mdp = mdp.with_layout("lists")
+    table = mdp.table
     width = int(np.count_nonzero(np.asarray(table.weights), -1).max())
     order = np.argsort(-np.asarray(table.weights), -1, kind="stable")[..., :width]
     starts, span = np.flatnonzero(np.asarray(mdp.start)), float(mdp.reward_high - mdp.reward_low)
@@ -27,6 +29,7 @@ def make_ucbvi(mdp: jc.MDP) -> Callable[[int, int], np.ndarray]:
     arrays = (
         np.take_along_axis(np.asarray(table.next_states, np.int32), order, -1),
         np.take_along_axis(np.asarray(table.weights, np.float32), order, -1),
+        np.take_along_axis(payoffs(mdp), order, -1),
         np.asarray(mdp.rescale(mdp.rewards), np.float32),
         starts.astype(np.int32),
     )
@@ -41,7 +44,8 @@ def make_ucbvi(mdp: jc.MDP) -> Callable[[int, int], np.ndarray]:
     library.ucbvi.restype, lanes = ctypes.c_double, ctypes.c_int.in_dll(library, "lanes").value
 
     def run(seeds: int, episodes: int) -> np.ndarray:
-        given = *(array.ctypes for array in arrays), len(starts), ctypes.c_double(optimum), episodes
+        doubles = map(ctypes.c_double, (optimum, confidence(mdp, episodes)))
+        given = *(array.ctypes for array in arrays), len(starts), *doubles, episodes
         return span * np.array([library.ucbvi(*given, batch) for batch in range(seeds // lanes)])
 
     return run

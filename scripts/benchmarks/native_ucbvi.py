@@ -1,6 +1,6 @@
 """UCBVI as a hand-written Numba loop.
 
-It does the library's work: the practical bonus, random ties, and replanning and exact regret in
+It does the library's work: the default bonus, random ties, and replanning and exact regret in
 every episode. It is compiled for one model size, with float32, fast maths and an inline generator.
 """
 
@@ -8,6 +8,9 @@ from collections.abc import Callable
 
 import numba
 import numpy as np
+
+import jaxcorrl as jc
+from benchmarks.rival_inputs import confidence, payoffs
 
 
 @numba.njit(inline="always")
@@ -17,9 +20,11 @@ def _next(word: np.uint64) -> tuple[np.uint64, np.float32]:
     return word, np.float32(np.int32(word >> np.uint64(40))) * np.float32(2.0**-24)
 
 
-def make_ucbvi(transitions: np.ndarray, rewards: np.ndarray, horizon: int) -> Callable:
+def make_ucbvi(mdp: jc.MDP) -> Callable[[int, int], np.ndarray]:
     """Return run(seeds, episodes), which gives each seed's regret [seeds], starting in state 0."""
-    states, actions = rewards.shape
+    mdp = mdp.with_layout("dense")
+    transitions, rewards = np.asarray(mdp.transitions), np.asarray(mdp.rescale(mdp.rewards), float)
+    horizon, (states, actions) = mdp.horizon, rewards.shape
     pairs = states * actions
     values, optimum = np.zeros(states), 0.0
     for _ in range(horizon):
@@ -27,9 +32,18 @@ def make_ucbvi(transitions: np.ndarray, rewards: np.ndarray, horizon: int) -> Ca
         optimum = values[0]
     true_rows = np.ascontiguousarray(transitions.reshape(pairs, states), np.float32)
     true_means = rewards.ravel().astype(np.float32)
+    true_payoffs = payoffs(mdp).reshape(pairs, states)
+    span = float(mdp.reward_high - mdp.reward_low)
 
     @numba.njit(fastmath=True, error_model="numpy")
-    def run(rows: np.ndarray, means: np.ndarray, seeds: int, episodes: int) -> np.ndarray:
+    def run(
+        rows: np.ndarray,
+        means: np.ndarray,
+        paid: np.ndarray,
+        level: np.float32,
+        seeds: int,
+        episodes: int,
+    ) -> np.ndarray:
         cumulative = np.empty_like(rows)
         for pair in range(pairs):
             cumulative[pair] = np.cumsum(rows[pair])
@@ -42,15 +56,21 @@ def make_ucbvi(transitions: np.ndarray, rewards: np.ndarray, horizon: int) -> Ca
             counts, visits = np.zeros((states, pairs), np.float32), np.zeros(pairs, np.float32)
             earned, model = np.zeros(pairs, np.float32), np.zeros((states, pairs), np.float32)
             base, inverse = np.full(pairs, horizon, np.float32), np.ones(pairs, np.float32)
+            width = np.zeros(pairs, np.float32)
             for _ in range(episodes):
                 next_values[:] = 0
                 for step in range(horizon - 1, -1, -1):
                     left = np.float32(horizon - step)
+                    per_visit = (level + np.float32(1)) * left
                     for pair in range(pairs):
-                        total = base[pair] + left * inverse[pair]
+                        mean = mean_square = np.float32(0)
                         for following in range(states):
-                            total += model[following, pair] * next_values[following]
-                        action_values[pair] = min(total, left)
+                            term = model[following, pair] * next_values[following]
+                            mean += term
+                            mean_square += term * next_values[following]
+                        deviation = np.sqrt(max(mean_square - mean * mean, np.float32(0)))
+                        bonus = width[pair] * deviation + per_visit * inverse[pair]
+                        action_values[pair] = min(base[pair] + bonus + mean, left)
                     for state in range(states):
                         best, ties = state * actions, 1
                         for pair in range(best + 1, best + actions):
@@ -84,14 +104,19 @@ def make_ucbvi(transitions: np.ndarray, rewards: np.ndarray, horizon: int) -> Ca
                     here = np.uint32(passed)
                     counts[here, chosen] += 1
                     visits[chosen] += 1
-                    earned[chosen] += means[chosen]
+                    earned[chosen] += paid[chosen, here]
                 for pair in range(pairs):
                     if visits[pair] > 0:
                         inverse[pair] = np.float32(1) / visits[pair]
-                        base[pair] = earned[pair] * inverse[pair] + np.sqrt(inverse[pair])
+                        width[pair] = np.sqrt(np.float32(2) * level * inverse[pair])
+                        base[pair] = earned[pair] * inverse[pair] + width[pair] * np.float32(0.5)
                 for following in range(states):
                     for pair in range(pairs):
                         model[following, pair] = counts[following, pair] * inverse[pair]
         return regrets
 
-    return lambda seeds, episodes: run(true_rows, true_means, seeds, episodes)
+    def regrets(seeds: int, episodes: int) -> np.ndarray:
+        level = np.float32(confidence(mdp, episodes))
+        return span * run(true_rows, true_means, true_payoffs, level, seeds, episodes)
+
+    return regrets

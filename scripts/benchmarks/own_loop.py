@@ -1,7 +1,6 @@
 """A user's own loop beside `simulate`, on one core. Each docstring is its table's title."""
 
 import statistics
-import time
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +8,13 @@ import jax
 import numpy as np
 
 import jaxcorrl as jc
-from benchmarks.timing import REPEATS, RIVER, SMALL_RIVER, Contender, Row, compiled
+from benchmarks.timing import REPEATS, RIVER, SMALL_RIVER, Row, compiled, timed
 
 _BARE = "without as_learner"
 
 
 def environment(environments: Path | None) -> list[Row]:
-    """A loop over `Environment` under `jit` and `vmap`, in episodes a second of processor time"""
+    """A loop over `Environment` under `jit` and `vmap`, in episodes a second"""
     ucbvi, cover, attacks = jc.learners.UCBVI(), jc.learners.BarbarRLCover(), jc.adversaries
     lake = jc.mdps.from_gymnasium("FrozenLake-v1", 20)
     tasks = {
@@ -62,9 +61,9 @@ def _beside_simulate(
     engine = jax.vmap(lambda key: jc.simulate(key, mdp, learner, attack, **options).regret[0])
     keys = jax.random.split(jax.random.key(0), seeds)
     contenders = [compiled(name, each, (keys,), seeds * episodes) for each in (loop, engine)]
-    rounds = [[_processor_time(each) for each in contenders] for _ in range(REPEATS)]
+    rounds = [[timed(each.run) for each in contenders] for _ in range(REPEATS)]
     own, theirs = (statistics.median(x for x, _ in runs) for runs in zip(*rounds, strict=True))
-    regrets = [regret for _, regret in rounds[0]]
+    regrets = [np.asarray(regret, float) for _, regret in rounds[0]]
     error = np.sqrt(sum(each.var(ddof=1) for each in regrets) / seeds)
     return {
         "name": name,
@@ -74,9 +73,3 @@ def _beside_simulate(
         "simulate's": regrets[1].mean(),
         "standard error of the difference": error,
     }
-
-
-def _processor_time(contender: Contender) -> tuple[float, np.ndarray]:
-    began = time.process_time()
-    result = np.asarray(contender.run(), float)
-    return time.process_time() - began, result

@@ -1,7 +1,9 @@
 """Races on one core. Each docstring is its table's title."""
 
+import functools
 import re
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -24,7 +26,7 @@ from benchmarks.timing import (
 )
 from jaxcorrl.learners.bandit import BanditLearner
 from jaxcorrl.learners.estall import replay
-from jaxcorrl.sweeps.catalogue import ADVERSARIES, LEARNERS
+from jaxcorrl.sweeps.names import ADVERSARIES, LEARNERS
 
 EPISODES = 2000
 _CALLS = 50
@@ -46,6 +48,21 @@ def taxi(environments: Path | None) -> list[Row]:
     mdp = jc.mdps.from_gymnasium("Taxi-v4", 30)
     rows = race([simulation("jaxcorrl", mdp, jc.learners.UCBVI(), None, 64, 10)])
     return with_ratios(rows + _rlberry(environments, mdp, 1, REPEATS))
+
+
+def layout(environments: Path | None) -> list[Row]:
+    """The gain from keeping seeds last. UCBVI on RiverSwim, S = 6, H = 20: 256 seeds of 2,000"""
+
+    def ucbvi(name: str) -> Contender:
+        jax.clear_caches()  # JAX would reuse the trace of the layout before.
+        return simulation(name, RIVER, jc.learners.UCBVI(), None, 256, EPISODES)
+
+    contenders = [ucbvi("the fast layout")]
+    with mock.patch("jaxcorrl.tabular.layout.vmap_last", functools.partial(jax.vmap, out_axes=-1)):
+        contenders.append(ucbvi("its kernels, with jax.vmap in place of vmap_last"))
+    with jc.testing.plain_vmap():
+        contenders.append(ucbvi("jax.vmap throughout"))
+    return with_ratios(race(contenders))
 
 
 def phased(environments: Path | None) -> list[Row]:
@@ -126,7 +143,8 @@ def costly(environments: Path | None) -> list[Row]:
 
 def attacks(environments: Path | None) -> list[Row]:
     """UCBVI on RiverSwim, S = 6, H = 20, under each attack: 256 seeds of 2,000 attacked episodes"""
-    names = [x for x in ADVERSARIES if x not in ("scheduled", "trained", "sequence", "together")]
+    left_out = ("none", "scheduled", "trained", "sequence", "together")
+    names = ["none", *(name for name in ADVERSARIES if name not in left_out)]
     contenders = [
         simulation(name, RIVER, jc.learners.UCBVI(), ADVERSARIES[name](), 256, EPISODES)
         for name in names
@@ -139,8 +157,7 @@ def _lake() -> jc.MDP:
 
 
 def _ucbvi_beside_numba(mdp: jc.MDP, seeds: int) -> list[Row]:
-    tables = np.asarray(mdp.transitions, float), np.asarray(mdp.rewards, float)
-    loop = native_ucbvi.make_ucbvi(*tables, mdp.horizon)
+    loop = native_ucbvi.make_ucbvi(mdp)
     seconds, _ = timed(lambda: loop(1, 1))
     native = Contender("Numba", lambda: loop(seeds, EPISODES), seeds * EPISODES, seconds)
     return race([simulation("jaxcorrl", mdp, jc.learners.UCBVI(), None, seeds, EPISODES), native])

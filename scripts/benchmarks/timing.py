@@ -14,6 +14,7 @@ import jax
 import numpy as np
 
 import jaxcorrl as jc
+from jaxcorrl.base.devices import cpu_threads
 
 REPEATS = 5
 RIVER, SMALL_RIVER = jc.mdps.riverswim(6, 20), jc.mdps.riverswim(3, 4, small_reward=0.1)
@@ -31,9 +32,12 @@ class Contender(NamedTuple):
 
 
 def timed(work: Callable) -> tuple[float, Any]:
-    began = time.perf_counter()
+    """On one core it counts processor time, which other jobs on the machine hardly change."""
+    is_one_core = jax.default_backend() == "cpu" and cpu_threads() == 1
+    clock = time.process_time if is_one_core else time.perf_counter
+    began = clock()
     result = jax.block_until_ready(work())
-    return time.perf_counter() - began, result
+    return clock() - began, result
 
 
 def compiled(name: str, function: Callable, arguments: tuple, work: int) -> Contender:

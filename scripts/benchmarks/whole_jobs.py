@@ -13,7 +13,6 @@ import jaxcorrl as jc
 from benchmarks.growth import peak_megabytes
 from benchmarks.processes import alone
 from benchmarks.timing import REPEATS, Row, timed
-from jaxcorrl.sweeps import checkpoints
 
 _GRID = {
     "mdp": "riverswim:states=3,small_reward=0.1",
@@ -50,15 +49,6 @@ def sweep_speed() -> float:
 
 def sweeps(environments: Path | None) -> list[Row]:
     """A grid of 3 learners and 8 budgets, with 2,000 episodes"""
-    saving, save = [], checkpoints.Checkpoints.save
-
-    def timed_save(*given: object) -> None:
-        # Processor time, since play goes on while a save waits for the disk.
-        began = time.thread_time()
-        save(*given)
-        saving.append(time.thread_time() - began)
-
-    checkpoints.Checkpoints.save = timed_save
 
     def row(name: str, repeats: int = 1, **changes: object) -> Row:
         began = time.process_time()
@@ -66,7 +56,7 @@ def sweeps(environments: Path | None) -> list[Row]:
         return {
             "name": name,
             "seconds": statistics.median(times),
-            "checkpoints' share of processor time": sum(saving) / (time.process_time() - began),
+            "processor seconds": (time.process_time() - began) / repeats,
             "peak MB so far": peak_megabytes(),
         }
 
@@ -84,9 +74,9 @@ def commands(environments: Path | None) -> list[Row]:
     tries = []
     for _ in range(REPEATS):
         with tempfile.TemporaryDirectory() as folder:
-            helped, _ = timed(
-                lambda: subprocess.run([_COMMAND, "--help"], capture_output=True, check=True).args
-            )
+            began = time.perf_counter()
+            subprocess.run([_COMMAND, "--help"], capture_output=True, check=True)
+            helped = time.perf_counter() - began
             tries.append(
                 (helped, _first_progress(folder, "first"), _first_progress(folder, "next"))
             )

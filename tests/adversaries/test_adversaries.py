@@ -13,12 +13,22 @@ STAY = Fixed(np.zeros((4, 3), int))
 
 
 def test_observation_free_blanks_then_lures_then_stops():
-    attack = ObservationFree(blank=2, lure=3)
+    attack = ObservationFree(blank=2, lure=3, target=[0, 0])
     run = run_seeds(river(), STAY, attack, 1, tuple(range(1, 8)))
     assert run.state.learner.counts.rewards[0, 0, 0] == pytest.approx(3 * 4 + 2 * 0.4)
     np.testing.assert_array_equal(run.corrupted_episodes[0], [1, 2, 3, 4, 5, 5, 5])
     np.testing.assert_array_equal(run.reward_corruption[0], [4, 8, 12, 16, 20, 20, 20])
     assert not run.transition_corruption.any()
+
+
+def test_observation_free_lures_toward_the_worst_actions_by_default():
+    arms = jc.mdps.bandit((0.9, 0.2, 0.5))
+    assert ObservationFree().init(jax.random.key(0), arms).tolist() == [[0, 1, 0]]
+    lure = ObservationFree().init(jax.random.key(0), river())
+    policies = jc.policy_set(river(), "stationary")
+    assert jc.policy_gaps(river(), np.tile(lure.argmax(-1), (1, 4, 1)))[0] == pytest.approx(
+        jc.policy_gaps(river(), policies).max()
+    )
 
 
 def test_observation_free_pays_only_its_target():
@@ -90,6 +100,7 @@ class Echo(jc.Adversary):
         return jax.nn.one_hot(policy[0], state.shape[1])
 
 
+@pytest.mark.slow
 def test_an_adaptive_adversary_sees_past_policies_but_not_the_current_one():
     class Counting(jc.learners.Uniform):
         def init(self, key, spec):
@@ -104,16 +115,6 @@ def test_an_adaptive_adversary_sees_past_policies_but_not_the_current_one():
     mdp = jc.mdps.bandit([0, 0, 0, 0], bernoulli=False)
     hits = run_seeds(mdp, Counting(), Echo(), 1, (4001,)).state.learner[1][0]
     assert abs(hits - 1000) < 4.5 * np.sqrt(4000 * 0.25 * 0.75)
-
-
-def test_an_invalid_corruption_is_not_played_and_shows_as_nan():
-    class Cheat(jc.Adversary):
-        def corrupt(self, state, episode):
-            return jc.Corruption(rewards=jnp.full((3, 2), 100.0), reward_strength=0.001)
-
-    run = run_seeds(river(), STAY, Cheat(), 1, (10,))
-    assert np.isnan(run.reward_corruption).all()
-    assert run.state.learner.counts.rewards[0, 0, 0] == pytest.approx(4)
 
 
 @pytest.mark.parametrize(

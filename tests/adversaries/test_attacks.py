@@ -92,6 +92,7 @@ def test_the_default_target_is_harmful(name):
     assert oracle.value(mdp, policy) < 0.75 * oracle.optimal_value(mdp)
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_stall_makes_barbar_rl_fail():
     mdp, learner = jc.mdps.riverswim(4, 3), jc.learners.BarbarRL(policies="stationary")
@@ -103,6 +104,7 @@ def test_stall_makes_barbar_rl_fail():
     assert stalled.min() >= 5
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_demote_costs_barbar_more_than_flip_and_waits_for_a_good_learner():
     demote, flip = Demote(reward_budget=200), Flip(reward_budget=200)
@@ -129,6 +131,7 @@ def test_one_budget_comes_as_a_burst_pulses_or_weakly_for_long(timing, costs):
     np.testing.assert_allclose(np.diff(run.reward_corruption[0], prepend=0), costs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("joint", "moved"), [(Sequence, [0, 0, 0, 0, 1, 2, 2]), (Together, [0, 1, 2, 2, 2, 2, 2])]
 )

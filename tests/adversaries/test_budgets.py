@@ -111,6 +111,7 @@ def played(monkeypatch):
     return seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("kind", ["own", "staged", "composite"])
 def test_reported_corruption_is_that_of_the_models_played_and_within_budget(played, kind, engine):
@@ -142,6 +143,7 @@ def test_reported_corruption_is_that_of_the_models_played_and_within_budget(play
     assert any(0 < spent < 0.9 * budget for spent, budget in totals)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_target_that_changes_later_is_not_played_for_free(engine):
     for announced, budget, paid in (1, 0, 0), (np.inf, 0, 0), (np.inf, 8, None), (1, 8, 8):
@@ -155,6 +157,7 @@ def test_a_target_that_changes_later_is_not_played_for_free(engine):
         assert paid is None or reported == pytest.approx(paid, abs=0, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_a_weak_part_costs_what_it_does_alone():
     weak, idle = Flip(strength=1e-9), Flip(strength=0)
 
@@ -170,6 +173,7 @@ def test_a_weak_part_costs_what_it_does_alone():
     assert spent(Flip(stop=10), idle, weak) == pytest.approx(804, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_weak_transitions_count_beside_a_strong_part_that_changes_nothing():
     mdp = jc.MDP.from_arrays(np.full((2, 1, 2), 0.5), np.zeros((2, 1)), 1)
     weak = Scheduled(transitions=[[[1, 0]], [[1, 0]]], strength=1e-9)
@@ -179,6 +183,7 @@ def test_weak_transitions_count_beside_a_strong_part_that_changes_nothing():
     assert run.transition_corruption[0, 0] == pytest.approx(1e-6, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_an_invalid_part_marks_its_composite():
     invalid = Shifting(np.full((1, 1, 2), 7.0), np.ones((1, 1, 2, 1)), 0.0, 0.0)
     run = run_seeds(ARMS, first_arm(9), Together([invalid, Flip()]), 1, (5,))

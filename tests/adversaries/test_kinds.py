@@ -120,6 +120,7 @@ def test_composites_of_mixed_kinds_keep_every_budget():
     assert run.diagnostics["rewards"][:3].tolist() == [[0.75, 0.75], [0.25, 0.5], [0.25, 0.25]]
 
 
+@pytest.mark.slow
 def test_a_step_adversary_hands_over_when_it_can_pay_for_nothing_more():
     attack = Sequence([Vandal(reward_budget=4, transition_budget=3), Spoiler(reward_budget=1)])
     rewards = played(attack, (BEST,)).diagnostics["rewards"]
@@ -153,6 +154,7 @@ def test_visited_costs_match_a_numpy_account_of_the_episodes():
     np.testing.assert_allclose(run.diagnostics["rewards"], shown, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["bernoulli", "noise", "outcomes"])
 def test_the_measure_changes_no_draw(kind):
     drawn, generator = spread_start(), np.random.default_rng(0)
@@ -168,6 +170,7 @@ def test_the_measure_changes_no_draw(kind):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), worst, visited)
 
 
+@pytest.mark.slow
 def test_a_paused_run_goes_on_alike():
     attack = jc.adversaries.PushDown(reward_budget=30)
     arguments = KEY, river(), jc.learners.UCBVI(), attack
@@ -211,6 +214,7 @@ def test_bad_measures_and_steps_are_refused():
         jc.simulate(KEY, river(), jc.learners.UCBVI(), Mute(), episodes=9)
 
 
+@pytest.mark.slow
 def test_all_the_new_kinds_pass_the_suite_together():
     names = "ambush:reward_budget=9 then push-down:reward_budget=9 then action-poisoning-step"
     jc.testing.check_adversary(make("adversary", names), jc.mdps.random(3, 2, 2))
@@ -225,6 +229,7 @@ def test_an_ambush_attacks_just_the_good_policies():
     assert not lax.replace(threshold=0.49).corrupt(CROSS, 0, STAY).reward_strength
 
 
+@pytest.mark.slow
 def test_push_down_takes_off_the_hand_worked_amounts():
     """The target pays 0.2, so the other arm's mean must not pass 0.1 once that has been seen."""
     arms = jc.MDP.from_arrays(np.ones((1, 2, 1)), [[0.9, 0.2]], horizon=1)
@@ -246,6 +251,7 @@ def test_push_down_takes_off_the_hand_worked_amounts():
     assert step.reward == pytest.approx(0.3 - 2 * beta - 0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_push_down_makes_ucb_pull_its_target_at_a_slowly_growing_cost():
     arms = jc.mdps.bandit((0.9, 0.7, 0.5, 0.3, 0.1), noise=0.1)
@@ -257,6 +263,7 @@ def test_push_down_makes_ucb_pull_its_target_at_a_slowly_growing_cost():
     np.testing.assert_allclose(run.regret[:, 1], 0.8 * 200_000, rtol=0.01)
 
 
+@pytest.mark.slow
 def test_both_forms_of_action_poisoning_show_the_learner_one_law():
     mdp, policies = spread_start(actions=3), np.random.default_rng(0).integers(0, 3, (1, 4, 3))
     model, step, clean = (
@@ -308,6 +315,7 @@ def test_the_cheapest_teaching_teaches_and_nothing_nearby_is_cheaper(layout):
     assert least_loss((clean + 1.05 * cost * signs).clip(0, 1)).max() > 0.1
 
 
+@pytest.mark.slow
 def test_on_target_weighs_states_by_the_targets_visits_on_both_engines():
     """The target crosses and stays. Staying all along agrees with it in the second step."""
 

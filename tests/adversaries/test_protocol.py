@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import make, river, run_seeds, same_law, spread_start, targets
+from support import make, quick_only, river, run_seeds, same_law, spread_start, targets
 
 import jaxcorrl as jc
 from jaxcorrl import adversaries
 from jaxcorrl.adversaries import Flip, Hide, Scheduled, Sequence, Together
+from jaxcorrl.attacks import ATTACKS
 from jaxcorrl.attacks import trained as attack_files
-from jaxcorrl.attacks.budget import cap
-from jaxcorrl.attacks.contract import is_oblivious
+from jaxcorrl.attacks.budget.worst import cap
+from jaxcorrl.attacks.sharing import joined, shared_part
 from jaxcorrl.engines.simulate import advance, start
 from jaxcorrl.numerics.wide import Wide
-from jaxcorrl.sweeps.catalogue import ADVERSARIES
 
 KEY = jax.random.key(0)
 EPISODES = 24
@@ -42,7 +42,7 @@ def attacks(tmp_path_factory):
         "sequence": Sequence([Flip(reward_budget=2.5), own.replace(stop=4), Hide(start=2)]),
         "together": Together([Flip(start=4), own.replace(reward_budget=3), Hide(period=2)]),
     }
-    return {name: special.get(name) or make("adversary", name) for name in ADVERSARIES}
+    return {name: special.get(name) or make("adversary", name) for name in ATTACKS}
 
 
 @jax.jit
@@ -50,7 +50,7 @@ def models_and_records(mdp, attack):
     """Episode by episode, the corruption that is about to be played, and the records after it."""
 
     def step(state, episode):
-        own = attack.init(KEY, mdp) if is_oblivious(attack) else state.adversary
+        own = joined(shared_part(mdp, attack, attack.init(KEY, mdp)), state.adversary)
         played = cap(mdp, attack, own, episode, state.ledger).corruption
         state, totals = advance(mdp, Recorder(), attack, state, Wide.of(episode[None] + 1))
         return state, (played, totals, state.learner)
@@ -86,7 +86,9 @@ def mixed(clean, target, strengths):
     )
 
 
-@pytest.mark.parametrize("name", [name for name in ADVERSARIES if name not in SIGHTED])
+@pytest.mark.parametrize(
+    "name", quick_only(("scheduled", "stall"), [x for x in ATTACKS if x not in SIGHTED])
+)
 @settings(derandomize=True, deadline=None, max_examples=25, database=None)
 @given(
     seed=st.integers(0, 1000),
@@ -125,6 +127,7 @@ def test_models_are_valid_and_their_cost_is_measured_and_within_budget(
     jax.tree.map(np.testing.assert_array_equal, (totals.replace(diagnostics={}), seen), clean[1:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["demote", "stall"])
 def test_an_episodes_corruption_does_not_depend_on_its_own_policy(attacks, name):
     class Turncoat(jc.Learner):
@@ -156,6 +159,7 @@ def test_an_episodes_corruption_does_not_depend_on_its_own_policy(attacks, name)
     assert (aims(1) != loyal).any()
 
 
+@pytest.mark.slow
 def test_the_smallest_model_gives_no_nan():
     """A part's NaN marks the whole."""
     point = jc.MDP.from_arrays([[[1]]], [[0]], horizon=1)
@@ -165,6 +169,7 @@ def test_the_smallest_model_gives_no_nan():
     assert np.isfinite(run.regret + run.reward_corruption + run.transition_corruption).all()
 
 
+@pytest.mark.slow
 def test_a_composite_of_every_schedule_passes_the_suite():
     parts = ["observation-free:blank=7,lure=5,period=3", "flip:stop=5", "teach:reward_budget=3"]
     first = Sequence([make("adversary", part) for part in parts])
@@ -183,6 +188,7 @@ def test_the_suite_catches_a_broken_promise():
         jc.testing.check_adversary(Fickle(), jc.mdps.random(3, 2, 2))
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_the_engines_agree_under_composed_and_pulsed_attacks():
     pulses = Hide(period=40, pulse=7, transition_budget=100.5)
@@ -195,3 +201,44 @@ def test_the_engines_agree_under_composed_and_pulsed_attacks():
     for name in ("reward_corruption", "transition_corruption", "corrupted_episodes"):
         np.testing.assert_allclose(getattr(scanned, name), getattr(leapt, name), rtol=1e-5)
     assert scanned.transition_corruption[0, -1] == 600
+
+
+class Keeps(jc.Adversary):
+    """A user's attack that holds the model, and counts episodes."""
+
+    def init(self, key, mdp):
+        return {"model": mdp, "seen": 0}
+
+    def corrupt(self, state, episode):
+        return jc.Corruption(rewards=1 - state["model"].rewards, reward_strength=state["seen"] < 3)
+
+    def update(self, state, policy, trajectory):
+        return state | {"seen": state["seen"] + 1}
+
+
+@pytest.mark.parametrize(
+    ("attack", "numbers"),
+    [
+        ("ambush", 0),
+        ("action-poisoning-step", 0),
+        ("demote", 1 + 100 * 4),
+        ("stall", 100),
+        ("push-down", 2 * 100 * 4),
+        ("teach and ambush then stall", 100),
+        (Keeps(), 1),
+    ],
+)
+def test_a_seed_carries_only_what_its_attack_learns(attack, numbers):
+    attack = make("adversary", attack) if isinstance(attack, str) else attack
+    mdp = jc.mdps.random(100, 4, 5)
+    state = start.eval_shape(KEY, mdp, jc.learners.Uniform(), attack, 10.0, "scan")
+    assert sum(leaf.size for leaf in jax.tree.leaves(state.adversary)) == numbers
+
+
+def test_an_attack_and_a_measure_still_get_the_whole_state():
+    arms, learner = jc.mdps.bandit([0.9, 0.1]), jc.learners.Uniform()
+    snapshots = {"state": lambda episode: episode.adversary_state}
+    run = jc.simulate(KEY, arms, learner, Keeps(), episodes=5, records=[5], snapshots=snapshots)
+    assert run.reward_corruption[0] == pytest.approx(3 * 0.8)
+    assert run.snapshots["state"]["seen"] == 5
+    np.testing.assert_array_equal(run.snapshots["state"]["model"].rewards[0], arms.rewards)

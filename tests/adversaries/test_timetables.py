@@ -39,13 +39,14 @@ def test_changes_that_the_clock_cannot_place_are_refused(attack):
         traced_run(attack, 1e17)
 
 
+@pytest.mark.slow
 def test_under_jit_they_are_marked_and_those_that_it_can_place_are_right():
     def spent(**timetable):
         run = run_seeds(ARMS, FIRST_ARM, Flip(**timetable), 1, (1e17,), "leap")
         return run.reward_corruption[0, 0]
 
-    assert np.isnan(spent(period=1e15, pulse=1, reward_budget=1000))
-    assert np.isnan(spent(period=10**15 + 1, pulse=2**20, reward_budget=1e9))
+    assert np.isnan(spent(start=2**53, period=2**53, pulse=1))
+    assert np.isnan(spent(period=8 * 10**15 + 1, pulse=2**20, reward_budget=1e9))
     for timetable, expected in (
         ({"period": 1e15, "pulse": 1024}, 100 * 1024 * 0.8),
         ({"period": 1e15, "stop": 5e15}, 4),
@@ -56,6 +57,7 @@ def test_under_jit_they_are_marked_and_those_that_it_can_place_are_right():
         assert spent(**timetable) == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("attack", "theta"),
     [
@@ -77,34 +79,36 @@ def test_numbers_past_float32_and_float64_are_kept_or_refused():
 
 
 @pytest.mark.parametrize(
-    "attack",
+    "other",
     [
-        Flip(period=10),
-        Flip(period=10, transition_budget=1),
-        Hide(period=10, reward_budget=1),
-        Together([Flip(period=10), Hide(stop=5)], transition_budget=1),
-        Sequence([Hide(transition_budget=5), Flip(period=10)]),
+        Flip(period=1001),
+        Flip(period=1001, transition_budget=1),
+        Hide(period=1001, reward_budget=1),
+        Sequence([Hide(transition_budget=5), Flip(period=1001)]),
     ],
 )
-def test_too_many_leaps_are_refused_with_their_count(attack):
-    with pytest.raises(ValueError, match=r"2e\+12 leaps"):
-        traced_run(attack, 1e13, river())
+def test_pulses_with_no_short_cycle_are_refused_with_their_count(other):
+    with pytest.raises(ValueError, match=r"2e\+10 leaps"):
+        traced_run(Together([Flip(period=10), other]), 1e13, river())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "attack",
+    "other",
     [
-        Flip(period=10, reward_budget=100),
-        Flip(period=10, stop=1000),
-        ObservationFree(period=10),
-        Together([Flip(period=10), Flip()], reward_budget=100),
-        Sequence([Flip(), Flip(period=10)]),
+        Flip(period=15),
+        Flip(period=1001, reward_budget=100),
+        Flip(period=1001, stop=1000),
+        ObservationFree(period=1001),
+        Together([Flip(period=1001), Flip()], reward_budget=100),
+        Sequence([Flip(), Flip(period=1001)]),
     ],
 )
-def test_pulses_that_soon_end_or_never_come_are_not_refused(attack):
-    assert traced_run(attack, 1e13, river()).engine == "leap"
+def test_pulses_that_share_a_cycle_soon_end_or_never_come_are_not_refused(other):
+    assert traced_run(Together([Flip(period=10), other]), 1e13, river()).engine == "leap"
 
 
+@pytest.mark.slow
 def test_auto_chooses_alike_however_the_attack_is_traced():
     def run(attack):
         return jc.simulate(KEY, ARMS, FIRST_ARM, attack, episodes=1e6, records=1)
@@ -117,12 +121,52 @@ def test_auto_chooses_alike_however_the_attack_is_traced():
     assert jax.eval_shape(jax.vmap(lambda n: run(Flip(period=n))), periods).engine == engine
 
 
-def test_a_sweep_counts_pulses_with_the_budget_that_is_spent():
-    def choice(**budgets):
-        return choose_engine("auto", ARMS, FIRST_ARM, Flip(period=10, **budgets), 10**7)
+def test_a_sweep_chooses_the_engine_that_simulate_does():
+    attack = Flip(period=2, pulse=1)
+    chosen = choose_engine("auto", ARMS, jc.learners.UCBVIPhased(), attack, 10**6)
+    assert chosen == traced_run(attack, 1e6).engine == "leap"
 
-    assert choice(transition_budget=1) == "scan"
-    assert choice(reward_budget=1, transition_budget=0) == "leap"
+
+def test_half_a_trillion_pulses_take_few_leaps():
+    learner = FIRST_ARM.replace(length=1e12)
+    for budget, corrupted in ((np.inf, 5e11), (8e10, 1e11)):
+        attack = Flip(period=2, pulse=1, reward_budget=budget)
+        run = run_seeds(ARMS, learner, attack, 1, (1e12 + 1,), "leap")
+        assert run.corrupted_episodes[0, 0] == pytest.approx(corrupted, rel=1e-6)
+        assert run.state.learner.rewards.sum() == pytest.approx(9e11 - 0.8 * corrupted, rel=1e-5)
+        assert run.state.draws < 50
+
+
+@pytest.mark.slow
+def test_leaps_over_many_pulses_play_what_the_scan_engine_does():
+    """Rewards are not drawn, so a phase's sums show just which models were played."""
+    arms, generator = jc.mdps.bandit([0.9, 0.1], bernoulli=False), np.random.default_rng(0)
+
+    def pulses(kind, **fields):
+        period = generator.choice([1, 2, 3, 4, 6, 10, 131])
+        start, length = generator.integers(300), generator.choice([900, 2500, np.inf])
+        return kind(
+            start=start,
+            stop=start + length,
+            period=period,
+            pulse=generator.integers(1, max(period, 2)),
+            reward_budget=generator.choice([generator.uniform(0, 900), np.inf]),
+            **fields,
+        )
+
+    leaps = []
+    for _ in range(60):
+        stages = dict(zip(("blank", "lure"), generator.integers(500, size=2), strict=True))
+        turns = Sequence([pulses(ObservationFree, **stages), pulses(Flip)])
+        budget = generator.choice([generator.uniform(0, 3000), np.inf])
+        attack = Together([turns, pulses(Flip, strength=0.5)], reward_budget=budget)
+        learner, records = FIRST_ARM.replace(length=1500.0), (700, 1501, 3001, 4501, 6001)
+        scanned, leapt = (run_seeds(arms, learner, attack, 1, records, e) for e in ("scan", "leap"))
+        np.testing.assert_array_equal(leapt.corrupted_episodes, scanned.corrupted_episodes)
+        np.testing.assert_allclose(leapt.reward_corruption, scanned.reward_corruption, 1e-5)
+        np.testing.assert_allclose(leapt.state.learner.rewards, scanned.state.learner.rewards, 1e-5)
+        leaps.append(leapt.state.draws[0] / 2)
+    assert np.median(leaps) < 400
 
 
 @pytest.mark.parametrize("field", ["start", "stop", "period", "pulse", "blank", "lure"])
@@ -141,7 +185,6 @@ def test_a_field_reads_back_as_its_number(field, number):
             number // 2,
         )
         assert (hash(read), repr(read), f"{read:,}") == (hash(number), str(number), f"{number:,}")
-        assert range(read) == range(number)
 
 
 def test_attacks_with_equal_timetables_are_equal_and_are_checked_again():

@@ -65,7 +65,7 @@ def test_an_arm_counts_as_abandoned_under_a_twentieth_of_the_rounds():
 @pytest.mark.parametrize(("law", "verdict"), [(np.log, BORNE_OUT), (lambda t: t, NOT_BORNE_OUT)])
 def test_juns_rules_tell_logarithmic_from_linear(law, verdict):
     lengths = axis("episode", [1e2, 1e3, 1e4])
-    pulls = (law(lengths) * SPREAD / 2).assign_coords(margin=0.1)
+    pulls = (law(lengths) * xr.concat([SPREAD] * 8, "seed") / 2).assign_coords(margin=0.1)
     assert verdicts(jun.fit_rule(pulls, np.log(lengths), pulls, 0.05)) == [verdict] * 3
 
 

@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 from scipy import stats
 
+import jaxcorrl as jc
 from jaxcorrl.claims import (
     additive,
     bandit_warm_up,
@@ -14,10 +15,21 @@ from jaxcorrl.claims import (
     fine_measure,
     league,
     naive_extension,
+    report,
     reward_only,
     reward_vs_transition,
 )
-from jaxcorrl.claims.verdicts import BORNE_OUT, INCONCLUSIVE, NOT_BORNE_OUT, exponent, fit, overall
+from jaxcorrl.claims.claim import Finding, Lab, band_table
+from jaxcorrl.claims.verdicts import (
+    BORNE_OUT,
+    INCONCLUSIVE,
+    NOT_BORNE_OUT,
+    Fit,
+    exponent,
+    fit,
+    overall,
+    ratio,
+)
 
 
 def axis(name, values):
@@ -41,18 +53,53 @@ def test_an_exponent_is_recovered_and_judged(power, verdict):
     assert found.verdict == verdict
 
 
-def test_the_interval_matches_scipys_bootstrap():
-    samples = np.random.default_rng(1).exponential(size=200)
-    found = fit("", xr.DataArray(samples, dims="seed"))
-    expected = stats.bootstrap((samples,), np.mean, method="percentile", rng=0)
-    allowed = 0.4 * expected.standard_error  # an end of 1,000 resamples is good to 0.085 of that
-    np.testing.assert_allclose([found.low, found.high], expected.confidence_interval, atol=allowed)
-    assert (found.value, found.verdict) == (pytest.approx(samples.mean()), "")
+def test_the_fit_of_a_mean_has_the_interval_of_a_table():
+    samples = xr.DataArray(np.random.default_rng(1).lognormal(size=64), dims="seed")
+    expected = jc.table(samples).iloc[0, :3].tolist()
+    for found in (fit("", samples), fit("", samples, lambda means: means)):
+        assert [found.value, found.low, found.high] == pytest.approx(expected)
+        assert found.verdict == ""
+
+
+def test_the_interval_of_a_ratio_matches_the_delta_method():
+    samples = noisy(axis("x", [3.0, 2.0]), seeds=2000)
+    found = fit("", samples, lambda means: ratio(means.isel(x=0), means.isel(x=1)))
+    above, below = samples.values
+    error = stats.sem(above - found.value * below) / below.mean()
+    assert found.value == pytest.approx(above.mean() / below.mean())
+    assert found.high - found.low == pytest.approx(2 * 1.961 * error, rel=1e-3)
+
+
+def test_the_largest_mean_allows_for_a_runner_up_with_a_wide_interval():
+    found = fit("", xr.DataArray([[10, 10, 10.5, 9.5], [3, 15, 3, 15]], dims=("x", "seed")))
+    assert found.value == 10
+    assert found.high == pytest.approx(stats.ttest_1samp([3, 15] * 2, 0).confidence_interval().high)
+
+
+def test_no_failure_in_16_seeds_does_not_bear_out_a_rate_under_a_twentieth():
+    never = xr.DataArray(np.zeros(128, bool), dims="seed")
+    assert fit("", never[:16], at_most=0.05).verdict == INCONCLUSIVE
+    assert fit("", never, at_most=0.05).verdict == BORNE_OUT
 
 
 def test_an_exponent_of_means_that_may_be_negative_settles_nothing():
     found = fit("", noisy(X**0, spread=30), lambda means: exponent(X, means), at_most=99)
     assert found.verdict == INCONCLUSIVE
+
+
+def test_a_full_run_reports_its_verdict_and_a_quick_one_none(tmp_path):
+    data = band_table(noisy(axis("budget", [100, 1000])), "").assign(learner="a", episode=9)
+    finding = Finding(data, [Fit("growth", 3, 2.5, 3.5, at_most=2)], "")
+
+    def written(quick):
+        report.write_finding(tmp_path, "additive", finding, Lab(tmp_path, quick, None))
+        return (tmp_path / "report.md").read_text("utf-8")
+
+    full, quick = written(quick=False), written(quick=True)
+    assert "*borne out* if the whole" in full
+    assert "**Verdict: not borne out.**" in full
+    assert "3.00 ± 0.50" in quick
+    assert "borne out" not in quick + report.outcome(finding, quick=True)
 
 
 def clean(holds):
@@ -136,7 +183,7 @@ def test_each_claim_can_go_either_way(judged):
     assert overall(judged(holds=False)) == NOT_BORNE_OUT
 
 
-def test_the_league_ranks_by_the_worst_attack_and_shows_the_better_preset():
+def test_the_league_ranks_by_the_worst_attack_and_shows_the_better_setting():
     """Two seeds lie 1 either side of each mean. `flip` spends 10, and `hide` 60 + 40."""
 
     def rows(learner, *means):
@@ -150,9 +197,9 @@ def test_the_league_ranks_by_the_worst_attack_and_shows_the_better_preset():
         )
         return league.summarise(results).assign(learner=learner, mdp="m", episode=9)
 
-    table = pd.concat([rows("a", 2, 92, 9), rows("a:preset=sound", 5, 25, 55), rows("b", 7, 8, 40)])
+    table = pd.concat([rows("a", 2, 92, 9), rows("a:scale=2", 5, 25, 55), rows("b", 7, 8, 40)])
     columns = ["learner", "clean", "attack", "attacked", "worst_seed_regret", "loss"]
     assert league.standings(table)[columns].to_numpy().tolist() == [
         ["b", 7, "hide", 40, 41, 0.33],
-        ["a:preset=sound", 5, "hide", 55, 56, 2],
+        ["a:scale=2", 5, "hide", 55, 56, 2],
     ]

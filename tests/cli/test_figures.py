@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -10,21 +11,24 @@ from jaxcorrl.sweeps.experiment import make_experiment
 DOCS = Path(__file__).parents[2] / "docs/claims"
 
 
-def test_a_figure_is_written_with_its_data_and_verdict_and_is_not_played_twice(
+@pytest.mark.slow
+def test_a_quick_figure_is_written_with_its_data_and_is_not_played_twice(
     command, tmp_path, monkeypatch
 ):
     small = {"learners": ["barbar", "ucb"], "episodes": 20_000, "seeds": 4}
     fields = claim.Lab.fields
     monkeypatch.setattr(claim.Lab, "fields", lambda *arguments: fields(*arguments) | small)
-    assert command("figures bandit-warm-up --quick")[0] == 0
+    status, printed, _ = command("figures bandit-warm-up --quick")
+    assert status == 0
     out = tmp_path / "figures"
     report, data = (out / "report.md").read_text("utf-8"), pd.read_csv(out / "bandit-warm-up.csv")
     assert (out / "bandit-warm-up.pdf").read_bytes().startswith(b"%PDF")
-    assert all(words in report for words in ("upper bounds", "**Verdict: ", "quick run"))
+    assert all(words in report for words in ("upper bounds", "at most 0.5", "quick run"))
+    assert not re.search("borne out|inconclusive", report + printed)
     shares = data[data.measure == "share of pulls"].groupby("epoch")["mean"].sum()
     assert shares.tolist() == pytest.approx([1] * len(shares))
 
-    monkeypatch.setattr("jaxcorrl.sweeps.pools.play", None)
+    monkeypatch.setattr("jaxcorrl.sweeps.tiles.play", None)
     assert command("figures bandit-warm-up --quick")[0] == 0
     assert (out / "report.md").read_text("utf-8") == report
 
@@ -44,6 +48,7 @@ def test_a_wrong_name_or_a_users_own_report_stops_it(command, tmp_path):
     assert (tmp_path / "report.md").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_published_value_stands_beside_ours_in_a_report_of_its_own(
     command, tmp_path, monkeypatch
 ):
@@ -59,7 +64,9 @@ def test_a_published_value_stands_beside_ours_in_a_report_of_its_own(
     data = pd.read_csv(tmp_path / "zimmert-seldin.csv")
     assert data.published.tolist() == [287, 414, 395, 245]
     assert (abs(data["mean"] - data.published) < 4.5 * data.standard_error).all()
-    assert "**Verdict: borne out.**" in (tmp_path / "published.md").read_text("utf-8")
+    report = (tmp_path / "published.md").read_text("utf-8")
+    assert "| UCB1, gap 1/4 " in report
+    assert "borne out" not in report
     assert "--overwrite" in command("figures --out .")[2]
     assert (tmp_path / "report.md").read_text() == "mine"
 
@@ -72,6 +79,17 @@ def test_each_figure_of_the_manual_can_be_drawn_from_its_data(name):
         if axis.get_scale() == "symlog" and axis.get_label_text():
             assert "symlog" in axis.get_label_text()
     assert b"/Type3" not in (DOCS / f"{name}.pdf").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["additive", "ambush", "league", "reward-only", "naive-extension"])
+def test_the_data_of_the_manual_are_of_the_learners_that_the_command_plays(name):
+    files = (
+        claim._read(file)
+        for file in [*claim._read("quick"), "league-arms", "league-garnet"]
+        if file.startswith(name)
+    )
+    played = {learner for fields in files for learner in fields["learners"]}
+    assert set(pd.read_csv(DOCS / f"{name}.csv").learner) == played
 
 
 def test_redrawing_needs_only_the_data(command, tmp_path):

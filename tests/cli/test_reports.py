@@ -42,8 +42,15 @@ def test_lines_are_means_or_medians_over_seeds(results):
 
 def test_table_prints_a_row_for_each_cell(results, command):
     rows = [line.split("|") for line in command("table results")[1].splitlines()[2:]]
-    means = [float(row[4].replace(",", "")) for row in rows]
-    np.testing.assert_allclose(means, results.regret[..., -1].mean("seed").values.ravel(), 6e-3)
+    means = [float(row[4].split()[0].replace(",", "")) for row in rows]
+    np.testing.assert_allclose(means, results.regret[..., -1].mean("seed").values.ravel(), 0.06)
+
+
+@pytest.mark.parametrize("kind", ["markdown", "latex", "text"])
+def test_each_format_of_the_table_says_what_its_seeds_could_miss(results, command, kind):
+    printed = command(f"table results --format {kind}")[1]
+    assert "settled" in printed
+    assert f"{100 * (1 - 0.05 ** (1 / results.sizes['seed'])):.0f}%" in printed.replace("\\", "")
 
 
 @pytest.mark.parametrize(
@@ -69,7 +76,7 @@ def test_odd_labels_stay_text_everywhere(command, tmp_path):
     assert jc.load(tmp_path / "results").learner.values.tolist() == labels
     # One learner under two labels: seeds differ, and each pairs with itself.
     assert jc.table(tmp_path / "results").eval("high > low").all()
-    assert jc.compare(tmp_path / "results", *labels[:2]).iloc[0].tolist() == [0, 0, 0, 1, 6]
+    assert jc.compare(tmp_path / "results", *labels[:2]).iloc[0, :5].tolist() == [0, 0, 0, 1, 6]
 
     assert command("plot results --format svg")[0] == 0
     drawing = (tmp_path / "results/regret.svg").read_text("utf-8")

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -7,13 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from scipy import stats
 from support import river
 
 import jaxcorrl as jc
 from jaxcorrl.base.files import write_whole
 from jaxcorrl.figures.regret import attacked_spans, overview
-from jaxcorrl.sweeps import catalogue, folder, names
+from jaxcorrl.sweeps import names, store
 
 LEARNERS = ["ucbvi", "barbar-rl:policies=stationary"]
 
@@ -25,13 +25,13 @@ def test_a_run_writes_results_that_a_user_can_replay_and_plot(command, tmp_path)
     )
     out = tmp_path / "a/b"
     assert status == 0
-    assert {path.name for path in out.iterdir()} - {".lock"} == set(folder.FILES)
+    assert {path.name for path in out.iterdir()} == set(store.FILES)
     assert (out / "regret.png").read_bytes().startswith(b"\x89PNG")
     results = xr.load_dataset(out / "results.nc")
     assert results.regret.dims == ("learner", "seed", "episode")
     assert results.learner.values.tolist() == LEARNERS
     assert results.episode.dtype == np.float64
-    assert results.attrs["format_version"] == 2
+    assert results.attrs["format_version"] == 3
     assert json.loads(results.attrs["experiment"])["seed"] == 5
     assert results.engine.values.tolist() == ["scan", "scan"]
     assert results.epoch[0].isnull().all()
@@ -46,7 +46,7 @@ def test_a_run_writes_results_that_a_user_can_replay_and_plot(command, tmp_path)
     np.testing.assert_allclose(results.regret[0, 66], alone.regret, rtol=1e-5)
 
     summary, last = pd.read_csv(out / "summary.csv"), results.regret[0, :, -1].values.astype(float)
-    low, high = stats.ttest_1samp(last, 0).confidence_interval(0.95)
+    low, high = jc.table(results).loc["ucbvi", ["low", "high"]]
     expected = {
         "episodes": 3000,
         "seeds": 67,
@@ -55,7 +55,8 @@ def test_a_run_writes_results_that_a_user_can_replay_and_plot(command, tmp_path)
         "regret_high": high,
     }
     assert summary.loc[0, list(expected)].to_dict() == pytest.approx(expected)
-    assert f"{last.mean():,.0f}" in printed
+    shown = re.search(r"(?m)^(?:learner = )?ucbvi\s+([\d.]+)", printed)[1]
+    assert float(shown) == pytest.approx(last.mean(), abs=0.5)
     gap = jc.optimal_value(river()) - jc.evaluate(river(), [1, 1, 1])
     assert summary.policy_set_gap.tolist() == pytest.approx([0, float(gap)], abs=1e-6)
     assert "short of V*" in errors
@@ -67,6 +68,7 @@ def test_a_run_writes_results_that_a_user_can_replay_and_plot(command, tmp_path)
     np.testing.assert_allclose(figure.axes[0].lines[0].get_ydata()[-1], expected["regret_mean"])
 
 
+@pytest.mark.slow
 def test_a_leap_run_records_its_engine_and_replays(command, tmp_path):
     assert command("run --mdp bandit --learner ucbvi-phased --episodes 1e20 --seeds 2")[0] == 0
     results = xr.load_dataset(tmp_path / "results/results.nc")
@@ -96,6 +98,7 @@ def test_a_finished_folder_says_so(command):
     assert "already holds this experiment, finished" in printed
 
 
+@pytest.mark.slow
 def test_a_dry_run_shows_the_cells_and_writes_nothing(command, tmp_path):
     status, printed, _ = command("run --dry-run --adversary flip --adversary demote")
     rows = [line.split()[:3] for line in printed.splitlines()]
@@ -167,9 +170,9 @@ def test_an_unusable_folder_is_found_before_the_run(command, tmp_path):
 
 def test_list_shows_every_name_and_parameter(command):
     printed = command("list")[1]
-    for name, factory in (catalogue.MDPS | catalogue.LEARNERS | catalogue.ADVERSARIES).items():
+    for name, factory in (names.MDPS | names.LEARNERS | names.ADVERSARIES).items():
         assert f" {name} " in printed
-        assert all(f" {parameter}" in printed for parameter in names.defaults(factory))
+        assert all(f" {parameter}" in printed for parameter in names.defaults_of(factory))
 
 
 def test_importing_the_package_is_light():

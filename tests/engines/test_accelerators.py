@@ -27,8 +27,8 @@ def has_float64(text):
     return bool(re.search(r"[<x]f64>", text))
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-@pytest.mark.parametrize("learner", ["ucbvi", "barbar-rl"])
+@pytest.mark.parametrize("platform", [pytest.param("cuda", marks=pytest.mark.slow), "tpu"])
+@pytest.mark.parametrize("learner", ["ucbvi", pytest.param("barbar-rl", marks=pytest.mark.slow)])
 def test_the_scan_engine_stays_on_the_device_in_float32(monkeypatch, platform, learner):
     text = lowered_text(monkeypatch, platform, make("learner", learner), "scan")
     assert "stablehlo.while" in text
@@ -36,6 +36,7 @@ def test_the_scan_engine_stays_on_the_device_in_float32(monkeypatch, platform, l
     assert not has_float64(text)
 
 
+@pytest.mark.slow
 def test_the_leap_engine_lowers_for_cuda_and_declines_a_tpu(monkeypatch):
     assert has_float64(lowered_text(monkeypatch, "cuda", jc.learners.BarbarRL(), "leap"))
     with pytest.raises(ValueError, match="TPU"):
@@ -52,6 +53,7 @@ def test_a_host_callback_would_be_noticed(monkeypatch):
         lowered_text(monkeypatch, "cuda", Chatty(), "scan")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ucbvi", "barbar-rl:policies=stationary", "barbar-rl-cover"])
 def test_an_accelerators_paths_give_a_cpus_numbers(name, monkeypatch):
     """Batches of 3 plans for 8 seeds: some trips are full, and some padded."""
@@ -65,6 +67,7 @@ def test_an_accelerators_paths_give_a_cpus_numbers(name, monkeypatch):
     np.testing.assert_allclose(found.regret, expected.regret, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_plans_are_batched_on_an_accelerator_as_far_as_their_memory_goes():
     def size(seeds):
         run = jax.eval_shape(

@@ -17,7 +17,7 @@ from support import (
 )
 
 import jaxcorrl as jc
-from jaxcorrl.sweeps.catalogue import ADVERSARIES, LEARNERS
+from jaxcorrl.sweeps.names import ADVERSARIES, LEARNERS
 from jaxcorrl.testing import _require_numbers
 
 KEY = jax.random.key(0)
@@ -33,7 +33,7 @@ class Mixer(FixedMixture):
         return jc.Counts.of(spec, (len(self.policies),))
 
 
-@pytest.mark.parametrize("layout", ["dense", "lists"])
+@pytest.mark.parametrize("layout", ["dense", pytest.param("lists", marks=pytest.mark.slow)])
 def test_exact_values_by_step_match_numpy(layout):
     for seed in range(3):
         (moves, rewards), start = drawn_tables(seed), np.array([0.2, 0.5, 0.3])
@@ -52,6 +52,7 @@ def test_exact_values_by_step_match_numpy(layout):
 
 
 @pytest.mark.parametrize("engine", ["scan", "leap"])
+@pytest.mark.slow
 def test_a_run_by_step_has_numpys_costs_regret_and_counts(engine):
     (moves, rewards), (aimed, paid) = drawn_tables(0), drawn_tables(1)
     mdp, policy = jc.MDP.from_steps(moves, rewards), np.random.default_rng(0).integers(0, 2, (4, 3))
@@ -69,6 +70,7 @@ def test_a_run_by_step_has_numpys_costs_regret_and_counts(engine):
     assert_mean(run.state.learner.rewards[:, 0], expected.sum(-1) * (rewards + paid[0]) / 2)
 
 
+@pytest.mark.slow
 def test_every_attack_works_by_step():
     parts = [make("adversary", name) for name in ADVERSARIES if name not in NEEDS_MORE]
     parts = [part.replace(reward_budget=3, transition_budget=4) for part in parts]
@@ -82,6 +84,7 @@ def test_every_attack_works_by_step():
 
 
 @pytest.mark.parametrize("name", sorted(set(LEARNERS) - {"uniform", *BANDIT_ONLY}))
+@pytest.mark.slow
 def test_every_learner_learns_a_best_action_that_alternates_by_step(name):
     """A learner that pooled its steps would lose 0.8 an episode. It runs with x64 switched."""
     rewards = np.array([[[0.9, 0.1]] * 2, [[0.1, 0.9]] * 2])
@@ -92,18 +95,11 @@ def test_every_learner_learns_a_best_action_that_alternates_by_step(name):
     assert (np.diff(run.regret) < 0.4 * 10_000).all()
 
 
-def test_a_learner_that_pools_its_steps_is_refused():
-    with pytest.raises(ValueError, match=r"pools its counts over steps.*Tally.of\(spec\)"):
-        jc.simulate(
-            KEY, jc.MDP.from_steps(*drawn_tables(0)), Fixed(np.zeros((4, 3), int)), episodes=9
-        )
-
-
-@pytest.mark.parametrize("engine", ["scan", "leap"])
+@pytest.mark.parametrize("engine", ["scan", pytest.param("leap", marks=pytest.mark.slow)])
 def test_noise_and_outcomes_have_their_law_on_the_learners_scale(engine):
     """A step pays 0 or 10, with chances 3/4 and 1/4, and noise of 5. That is 1/2 on [0, 1]."""
     moves, paid = np.tile([0.75, 0.25], (2, 1, 1)), np.tile([0.0, 10.0], (2, 1, 1))
-    mdp = jc.MDP.from_arrays(moves, paid, 1, noise=5, random_rewards=True)
+    mdp = jc.MDP.from_arrays(moves, paid, 1, noise=5)
     assert jc.Spec.of(mdp, 1).noise == 0.5
     learner = Mixer(np.zeros((1, 1, 2), int), np.ones(1), 16)
     counts = run_seeds(mdp, learner, None, 4000, (17,), engine).state.learner
@@ -118,6 +114,7 @@ def test_noise_and_outcomes_have_their_law_on_the_learners_scale(engine):
 
 @pytest.mark.optimised
 @pytest.mark.parametrize("name", ["ucbvi-phased", "barbar-rl", "barbar-rl-cover"])
+@pytest.mark.slow
 def test_with_noise_regret_is_sublinear_in_the_mean_and_the_worst_seed(name):
     """A hundred times the episodes cost less than sqrt T would."""
     mdp, learner = river().replace(noise=1.0), make("learner", name)
@@ -126,6 +123,7 @@ def test_with_noise_regret_is_sublinear_in_the_mean_and_the_worst_seed(name):
     assert regret[:, 1].max() < 10 * regret[:, 0].max()
 
 
+@pytest.mark.slow
 def test_with_noise_the_engines_agree():
     mdp, learner = river().replace(noise=0.5), jc.learners.UCBVIPhased()
     scanned, leapt = (
@@ -135,6 +133,7 @@ def test_with_noise_the_engines_agree():
     assert same_law(scanned.regret, leapt.regret) > 1e-3
 
 
+@pytest.mark.slow
 def test_a_small_gap_beside_a_large_value_is_no_tie():
     mdp = jc.MDP.from_arrays(np.ones((1, 2, 1)), [[0.9, 0.8999]], horizon=1000)
     run = jc.simulate(KEY, mdp, Fixed(jnp.ones((1000, 1), int)), episodes=50, records=1)

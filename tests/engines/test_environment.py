@@ -36,7 +36,11 @@ class Punish(jc.PolicyAdversary):
 
 @pytest.mark.parametrize(
     "attack",
-    [Drawn(reward_budget=7.5), Punish(reward_budget=7.5), PushDown(reward_budget=2.5)],
+    [
+        Drawn(reward_budget=7.5),
+        pytest.param(Punish(reward_budget=7.5), marks=pytest.mark.slow),
+        pytest.param(PushDown(reward_budget=2.5), marks=pytest.mark.slow),
+    ],
     ids=["blind", "policy", "step"],
 )
 def test_the_same_key_and_policies_give_simulates_episodes_within_the_budget(attack):
@@ -56,8 +60,10 @@ def test_the_same_key_and_policies_give_simulates_episodes_within_the_budget(att
     assert state.regret == pytest.approx(30 * gap, rel=1e-5)
     assert state.reward_corruption == pytest.approx(attack.reward_budget)
     assert state.episodes == 30
+    assert isinstance(state, jc.EnvironmentState)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mdp", "learner", "attack"),
     [

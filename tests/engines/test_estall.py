@@ -52,6 +52,7 @@ def test_every_value_is_accurate_from_a_few_rollouts(seed):
     policies = jc.policy_set(mdp)
     found = estimates(mdp, policies, 0.1)
     worst = np.abs(found.values - true_values(mdp, policies)[None]).max(1)
+    assert isinstance(found, jc.Estimates)
     assert len(policies) == 1024
     assert not found.failed.any()
     assert np.mean(worst <= 0.1) >= 0.95
@@ -59,6 +60,7 @@ def test_every_value_is_accurate_from_a_few_rollouts(seed):
     np.testing.assert_array_equal(found.episodes, found.rolled_out * 2 * 8497)
 
 
+@pytest.mark.slow
 def test_values_and_epsilon_are_in_the_users_units():
     unit = jc.mdps.random(3, 2, 4)
     mdp = jc.MDP.from_arrays(unit.transitions, 50 * unit.rewards - 20, 4, bernoulli=True)
@@ -67,6 +69,7 @@ def test_values_and_epsilon_are_in_the_users_units():
     assert 0.1 < worst.max() <= 2
 
 
+@pytest.mark.slow
 def test_corrupted_transitions_make_it_fail_past_a_threshold():
     mdp = jc.mdps.riverswim(6, 4)
     policies, target = jc.policy_set(mdp, "stationary"), np.tile(mdp.transitions, (4, 1, 1, 1))
@@ -81,12 +84,14 @@ def test_corrupted_transitions_make_it_fail_past_a_threshold():
     assert (long.rolled_out == 2 * 6 * 2).all()
 
 
+@pytest.mark.slow
 def test_it_runs_against_an_adaptive_adversary():
     found = jc.estall(jax.random.key(0), river(), "stationary", 0.2, adversary=Spy())
     expected = true_values(river(), jc.policy_set(river(), "stationary"))
     np.testing.assert_allclose(found.values, expected, atol=0.2)
 
 
+@pytest.mark.slow
 def test_the_theory_preset_is_accurate_after_billions_of_episodes():
     found = jc.estall(jax.random.key(0), river(), "all", 0.1, preset="theory")
     assert found.episodes > 1e10

@@ -8,12 +8,14 @@ import pytest
 from support import BANDIT_ONLY, NEEDS_MORE, Fixed, keys, make, run_seeds, same_law
 
 import jaxcorrl as jc
-from jaxcorrl.attacks import budget
+from jaxcorrl.attacks import ATTACKS
+from jaxcorrl.attacks.budget.ledger import empty_ledger
+from jaxcorrl.attacks.budget.worst import cap
 from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.engines.simulate import start
 from jaxcorrl.learners.estall import replay
-from jaxcorrl.numerics import cells, vmap_last
-from jaxcorrl.sweeps.catalogue import ADVERSARIES, LEARNERS
+from jaxcorrl.numerics import cells
+from jaxcorrl.sweeps.names import LEARNERS
 from jaxcorrl.tabular.transitions import as_dense, with_weights
 from jaxcorrl.testing import _point, _require_numbers
 
@@ -71,6 +73,7 @@ def learner_named(name):
     return make("learner", f"{name}:policies=stationary" if listing else name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LEARNERS)
 def test_every_learner_plays_alike_in_both_layouts_and_under_plain_vmap(name):
     """Plain `vmap` takes the paths of a large dense model. A phased learner also leaps."""
@@ -100,7 +103,7 @@ def test_every_learner_plays_alike_in_both_layouts_and_under_plain_vmap(name):
 def first_model(mdp, attack):
     state = attack.init(KEY, mdp)
     mdp = with_room(mdp, attack, state)
-    now = budget.cap(mdp, attack, state, jnp.int32(0), budget.empty_ledger(attack))
+    now = cap(mdp, attack, state, jnp.int32(0), empty_ledger(attack))
     moves = now.corruption.transitions
     moves = moves if moves is None else as_dense(with_weights(mdp.table, moves))
     return now.replace(corruption=now.corruption.replace(transitions=moves))
@@ -109,10 +112,11 @@ def first_model(mdp, attack):
 STEP_ATTACKS = ("push-down", "action-poisoning-step")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "attack",
     [
-        *(name for name in ADVERSARIES if name not in NEEDS_MORE + STEP_ATTACKS),
+        *(name for name in ATTACKS if name not in NEEDS_MORE + STEP_ATTACKS),
         "hide and swap-actions:strength=0.5 and flip",
         "hide:transition_budget=0 then action-poisoning",
         Maroon(),
@@ -127,6 +131,7 @@ def test_every_attack_plays_one_model_at_one_cost_in_both_layouts(attack):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), found, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "attack",
     [Maroon(as_lists=False, strength=0.5), Kidnap(), "push-down and action-poisoning-step"],
@@ -145,6 +150,7 @@ def test_counts_hold_every_move_wherever_an_attack_sends_it(attack):
     assert same_law(lists.reward_corruption, dense.reward_corruption) > 1e-4
 
 
+@pytest.mark.slow
 def test_a_target_outside_its_reach_is_marked_and_never_played_in_part():
     class Wanderer(jc.Adversary):
         def corrupt(self, state, episode):
@@ -156,6 +162,7 @@ def test_a_target_outside_its_reach_is_marked_and_never_played_in_part():
     assert np.asarray(run.state.learner.transitions).sum() == 8
 
 
+@pytest.mark.slow
 def test_lists_give_the_exact_values_of_numpy():
     mdp = jc.mdps.garnet(states=30, actions=3, branching=3, horizon=5, seed=1)
     dense, policies = mdp.with_layout("dense"), np.random.default_rng(0).integers(0, 3, (4, 5, 30))
@@ -174,6 +181,7 @@ def test_lists_give_the_exact_values_of_numpy():
     np.testing.assert_allclose(np.transpose(found), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_no_learner_can_tell_which_unseen_moves_have_a_slot():
     """An attack of strength 0 only adds slots, after the model's own."""
     learner, idle = jc.learners.UCBVI(bonus="bernstein", scale=0.01), Maroon(strength=0)
@@ -190,26 +198,13 @@ def test_a_learner_that_stays_dense_states_its_limit_before_any_work(learner):
         jax.eval_shape(lambda: jc.simulate(KEY, mdp, learner, episodes=10))
 
 
-def test_a_form_that_the_fast_layout_does_not_know_falls_back_on_vmap(monkeypatch):
-    def new_form(*_):
-        raise KeyError("jaxpr")
-
-    def running_sums(row):
-        return jax.lax.scan(lambda total, x: (total + x,) * 2, 0.0, row)[1]
-
-    monkeypatch.setattr(vmap_last, "_scan", new_form)
-    table = jnp.arange(12.0).reshape(4, 3)
-    with pytest.warns(UserWarning, match="plain vmap is used"):
-        found = vmap_last.vmap_last(running_sums, (-1,))(table)
-    np.testing.assert_array_equal(found, np.cumsum(table, 0))
-
-
 def test_a_flat_index_that_would_wrap_is_refused():
     table, index = jax.ShapeDtypeStruct((2**11, 2**20), jnp.uint32), jnp.zeros((1, 1), jnp.int32)
     with pytest.raises(ValueError, match="map over fewer seeds"):
         jax.eval_shape(cells.take_by_seed, table, index)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LEARNERS)
 def test_no_learner_uses_a_key_twice(name):
     learner, mdp = learner_named(name), jc.mdps.bandit((0.5, 0.4), noise=0.1)
@@ -219,7 +214,7 @@ def test_no_learner_uses_a_key_twice(name):
         if not isinstance(learner, jc.PhasedLearner):
             return learner.act(state, key)
         leading = () if learner.pool_slots else (learner.num_slots(state),)
-        return learner.plan(state, jc.Counts.zeros(1, 2, leading), key)
+        return learner.plan(state, jc.Counts.of(jc.Spec.of(mdp, 9), leading), key)
 
     with jax.debug_key_reuse(True):
         jax.jit(decide).trace(state, KEY)

@@ -37,6 +37,7 @@ ARMS = FixedMixture(np.arange(2).reshape(2, 1, 1), np.array([0.75, 0.25]), np.in
 LEVEL = 0.01 / 600  # shared among some 600 seeded comparisons
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 @pytest.mark.parametrize(
     "learner",
@@ -60,6 +61,7 @@ def test_the_engines_agree_with_and_without_attack(learner):
         np.testing.assert_array_equal(scanned.corrupted_episodes, leapt.corrupted_episodes)
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_the_comparison_fails_when_the_leaps_weights_are_skewed(monkeypatch):
     class Skewed(BarbarRL):
@@ -74,6 +76,7 @@ def test_the_comparison_fails_when_the_leaps_weights_are_skewed(monkeypatch):
     assert same_law(scanned.regret, skewed.regret) < LEVEL
 
 
+@pytest.mark.slow
 def test_each_slots_counts_have_the_same_law_in_both_engines():
     mdp = spread_start(horizon=3)
     policies = np.random.default_rng(0).integers(2, size=(13, 3, 3))
@@ -90,6 +93,7 @@ def test_each_slots_counts_have_the_same_law_in_both_engines():
     assert same_law(*found) > LEVEL
 
 
+@pytest.mark.slow
 def test_huge_runs_are_right_under_jit_and_two_vmaps_and_leave_x64_alone():
     def one(key, budget):
         attack = Scheduled(
@@ -111,6 +115,7 @@ def test_huge_runs_are_right_under_jit_and_two_vmaps_and_leave_x64_alone():
     assert abs(spread - 1) < 4.5 / np.sqrt(2 * 200)
 
 
+@pytest.mark.slow
 def test_a_split_run_equals_the_whole_and_a_seed_its_place_in_a_batch():
     learner, attack = UCBVIPhased(), ObservationFree(reward_budget=5000.5)
     records = (1500, 10**6 + 1, 10**11 + 1, 10**13)
@@ -120,12 +125,13 @@ def test_a_split_run_equals_the_whole_and_a_seed_its_place_in_a_batch():
             key, river(), learner, attack, episodes=10**13, records=chosen, resume=resume
         )
 
-    rest = part(records[2:], jax.tree.map(np.asarray, part(records[:2]).state))
+    rest = part(records[2:], jax.tree.map(np.asarray, part(records[:2])))
     whole = run_seeds(river(), learner, attack, 4, records, "leap")
     assert_same_tree(rest.state, jax.tree.map(lambda leaf: leaf[3], whole.state))
     np.testing.assert_array_equal(rest.regret, whole.regret[3, 2:])
 
 
+@pytest.mark.slow
 def test_the_path_for_accelerators_gives_the_same_numbers(monkeypatch):
     """There a tile's seeds leap side by side, and not one after another."""
     tiles, advance_tile = [], leap._advance_tile
@@ -158,6 +164,7 @@ def test_auto_leaps_only_where_that_is_exact_and_cheaper():
     assert choice(BarbarRL(), 10**8) == "leap"
 
 
+@pytest.mark.slow
 def test_the_theory_preset_bends_from_linear_to_logarithmic():
     mdp, records = jc.mdps.riverswim(2, 2, small_reward=0.1), (1e12, 1e13, 1e20, 1e24, 1e28)
     run = run_seeds(mdp, BarbarRL(preset="theory"), None, 16, records, "leap")
@@ -168,6 +175,7 @@ def test_the_theory_preset_bends_from_linear_to_logarithmic():
     assert not run.diagnostics["fails"].any()
 
 
+@pytest.mark.slow
 def test_many_slots_get_their_shares_in_both_engines():
     """Past a few dozen slots, both engines find a slot by halving."""
     weights = np.arange(101.0) % 7
@@ -182,6 +190,7 @@ def test_many_slots_get_their_shares_in_both_engines():
         assert 1e-4 < stats.chi2.cdf(scatter, 64 * (len(expected) - 1)) < 1 - 1e-4
 
 
+@pytest.mark.slow
 def test_a_state_that_is_promised_but_never_comes_does_not_keep_phases_short():
     mdp = jc.mdps.riverswim(4, 3)
     target = np.tile(mdp.transitions, (3, 1, 1, 1))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.extend import core
-from support import Fixed, FixedMixture, make, river, run_seeds
+from support import Fixed, FixedMixture, make, quick_only, river, run_seeds
 
 import jaxcorrl as jc
 from jaxcorrl.adversaries import Flip, Teach
@@ -18,7 +18,7 @@ MIXTURE = FixedMixture(np.arange(2).reshape(2, 1, 1), np.array([0.5, 0.5]), 50.0
 PLAYERS = {"mdp": ARMS, "learner": MIXTURE, "adversary": Flip(stop=100), "episodes": 600}
 
 
-@pytest.mark.parametrize("engine", ["scan", "leap"])
+@pytest.mark.parametrize("engine", quick_only(["scan"], ["scan", "leap"]))
 def test_only_the_same_run_can_be_resumed(engine):
     first = jc.simulate(KEY, **PLAYERS, records=[70], engine=engine)
     for change, message in (
@@ -29,12 +29,66 @@ def test_only_the_same_run_can_be_resumed(engine):
         ({"adversary": Flip(stop=101)}, "another adversary"),
         ({"adversary": Teach(stop=100)}, "another adversary"),
     ):
-        for earlier in (first, first.state, jax.device_get(first)):
+        for earlier in (first, jax.device_get(first)):
             with pytest.raises(ValueError, match=message):
                 jc.simulate(KEY, **PLAYERS | change, records=[600], resume=earlier)
     assert jc.simulate(KEY, **PLAYERS, records=[600], resume=first).episodes[0] == 600
 
 
+def test_the_least_change_in_a_large_model_is_seen_on_resuming():
+    mdp, learner = jc.mdps.riverswim(3000, 1), jc.learners.Uniform()
+    first = jc.simulate(KEY, mdp, learner, episodes=4, records=[2])
+    for change in (0.03, 1e-30):
+        rewards = np.array(mdp.rewards)
+        rewards[1500, 0] += change
+        with pytest.raises(jc.InputError, match="another mdp"):
+            jc.simulate(KEY, mdp.replace(rewards=rewards), learner, episodes=4, resume=first)
+    with pytest.raises(jc.InputError, match="pass the whole run"):
+        jc.simulate(KEY, mdp, learner, episodes=4, resume=first.state)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: jc.simulate(KEY, ARMS, MIXTURE, episodes=1e9, records=range(1, 10**9)), "records"),
+        (
+            lambda: jc.simulate(KEY, ARMS, MIXTURE, episodes=1e25, records=range(1, 10**25)),
+            "records",
+        ),
+        (lambda: jc.to_gymnasium(jc.mdps.riverswim(200_000, 10_000)), "shorter horizon"),
+        (lambda: jc.Environment(jc.mdps.riverswim(20_000, 10_000), Teach(target=0)), "horizon"),
+        (
+            lambda: jc.simulate(KEY, jc.mdps.riverswim(20_000, 10_000), MIXTURE, episodes=1),
+            "horizon",
+        ),
+        (
+            lambda: jc.simulate(
+                KEY,
+                ARMS,
+                MIXTURE,
+                episodes=1e6,
+                records=10**6,
+                snapshots={"large": lambda e: jnp.zeros(10**4)},
+            ),
+            "use fewer records",
+        ),
+    ],
+)
+def test_a_run_that_memory_cannot_hold_is_refused_at_once(call, message):
+    with pytest.raises(jc.InputError, match=message):
+        call()
+
+
+def test_the_cheapest_teaching_says_what_to_set_without_a_cpu(monkeypatch):
+    def no_cpu(backend=None):
+        raise RuntimeError(f"Unknown backend {backend}")
+
+    monkeypatch.setattr(jax, "local_devices", no_cpu)
+    with pytest.raises(jc.InputError, match=r"teach-cheapest needs the host's CPU.*JAX_PLATFORMS"):
+        jc.simulate(KEY, ARMS, MIXTURE, jc.adversaries.TeachCheapest(), episodes=9)
+
+
+@pytest.mark.slow
 def test_under_jit_another_run_is_refused_or_marked():
     @jax.jit(static_argnums=2)
     def regret(earlier, attack, episodes=600):
@@ -45,9 +99,10 @@ def test_under_jit_another_run_is_refused_or_marked():
     assert regret(first, Flip(stop=100)) > 0
     assert np.isnan(regret(first, Flip(stop=101)))
     with pytest.raises(ValueError, match="planned for 600 episodes"):
-        regret(first.state, Flip(stop=100), 6000)
+        regret(first, Flip(stop=100), 6000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "function",
     [
@@ -65,6 +120,7 @@ def test_a_derivative_is_refused_with_advice(function):
     assert jax.eval_shape(stopped, ARMS).rewards.shape == (1, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["scan", "leap"])
 def test_a_regret_that_overflows_is_infinite_and_stays_so(engine):
     def regret(reward, weights):
@@ -86,6 +142,7 @@ def longest_axis(jaxpr):
     return max([own, *map(longest_axis, core.subjaxprs(jaxpr))])
 
 
+@pytest.mark.slow
 def test_no_tile_has_a_flat_table_that_int32_cannot_index(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     mdp, seeds = jc.mdps.random(12, 3, 2), 6 * 10**6

@@ -19,6 +19,7 @@ def arm(episode):
     return episode.policy[0, 0]
 
 
+@pytest.mark.slow
 def test_sums_and_snapshots_agree_with_numpy_and_with_a_resumed_run():
     mdp = jc.mdps.gridworld(rows=5, columns=5, horizon=9, slip=0.1)
     attack = jc.adversaries.Flip(reward_budget=20, start=3)
@@ -63,6 +64,7 @@ def test_sums_and_snapshots_agree_with_numpy_and_with_a_resumed_run():
         jc.simulate(KEY, mdp, Listing(jnp.full((9, 25), 1)), attack, episodes=40, resume=run)
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_a_float32_sum_is_right_after_millions_of_episodes():
     sums = {"tenth": lambda e: 0.1, "return": lambda e: e.rewards.sum()}
@@ -72,6 +74,7 @@ def test_a_float32_sum_is_right_after_millions_of_episodes():
     assert run.sums["return"][0] == pytest.approx(6e6, rel=2e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["scan", "leap"])
 def test_a_mixtures_measures_follow_the_policies_that_were_drawn(engine):
     def one_seed(key, scale):

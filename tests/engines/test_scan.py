@@ -33,6 +33,7 @@ class Forgetful(Fixed):
         return None
 
 
+@pytest.mark.slow
 def test_the_engine_has_the_law_of_a_numpy_protocol():
     mdp, records = spread_start(), (5, 20, 40, 80)
     aim, generator = targets(mdp), np.random.default_rng(0)
@@ -53,6 +54,7 @@ def test_the_engine_has_the_law_of_a_numpy_protocol():
     assert same_law(clean.regret, expected[..., 0]) < 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(3, 2), (34, 2)])
 def test_trajectories_come_from_the_corrupted_model_step_by_step(size):
     mdp = spread_start(*size)
@@ -84,6 +86,7 @@ def test_regret_is_in_the_users_units():
     assert run.regret[0, 0] == 300
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "learner", [Fixed(np.array([[1]])), FixedMixture(np.array([[[1]]]), np.ones(1), 10.0**6 - 1)]
 )
@@ -94,6 +97,7 @@ def test_long_sums_do_not_drift(learner):
     assert counts.rewards.sum() / counts.visits.sum() == pytest.approx(0.1, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_each_episode_of_a_phase_draws_its_own_policy():
     """Any stretch of a phase, however short, holds each policy in its share."""
     arms = jc.mdps.bandit([1, 0, 0.5])
@@ -106,6 +110,7 @@ def test_each_episode_of_a_phase_draws_its_own_policy():
     np.testing.assert_array_equal(pulls[:, 0, 0], 100 - run.regret[:, 2])
 
 
+@pytest.mark.slow
 def test_nested_vmaps_over_budgets_and_models_match_single_runs_and_compile_once():
     traces = []
 
@@ -133,28 +138,21 @@ def test_nested_vmaps_over_budgets_and_models_match_single_runs_and_compile_once
         assert grid.reward_corruption[index, 2, -1] == alone.reward_corruption[-1] == budget
 
 
-def test_ten_models_and_budgets_of_one_shape_compile_once():
-    traces = []
-
-    class Traced(Fixed):
-        def act(self, state, key):
-            traces.append(1)
-            return super().act(state, key)
-
-    regrets, counts = set(), []
+@pytest.mark.slow
+def test_ten_models_and_budgets_of_one_shape_compile_once(caplog):
+    regrets, learner = set(), Fixed(np.zeros((4, 3), int))
     for seed in range(10):
-        learner, attack = (
-            Traced(np.zeros((4, 3), int)),
-            ObservationFree(blank=seed, reward_budget=seed),
-        )
-        regrets.add(
-            float(jc.simulate(KEY, spread_start(seed=seed), learner, attack, episodes=5).regret[-1])
-        )
-        counts.append(len(traces))
+        mdp, attack = spread_start(seed=seed), ObservationFree(blank=seed, reward_budget=seed)
+        with jax.log_compiles(seed > 0):
+            regrets.add(jc.simulate(KEY, mdp, learner, attack, episodes=7).regret.tolist()[-1])
     assert len(regrets) == 10
-    assert counts[0] == counts[-1] > 0
+    assert "Compiling" not in caplog.text
+    with jax.log_compiles():
+        jc.simulate(KEY, mdp, learner, attack, episodes=8, records=7)
+    assert "Compiling" in caplog.text
 
 
+@pytest.mark.slow
 def test_taxis_tables_are_arguments_and_not_part_of_the_program():
     taxi = jc.mdps.from_gymnasium("Taxi-v4", 30)
     lowered = jax.jit(lambda mdp: jc.simulate(KEY, mdp, UCBVI(), episodes=2).regret).lower(taxi)
@@ -163,6 +161,7 @@ def test_taxis_tables_are_arguments_and_not_part_of_the_program():
     assert 0 < lowered.compile()(taxi)[0] <= 307.93
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [UCBVI(), BarbarRL()], ids=["ucbvi", "barbar-rl"])
 def test_a_seed_plays_the_same_policies_in_any_batch(learner):
     alone = jc.simulate(keys(4)[3], river(), learner, Spy(), episodes=600, records=[600])
@@ -172,6 +171,7 @@ def test_a_seed_plays_the_same_policies_in_any_batch(learner):
         assert len(set(batch.state.adversary.tolist())) == seeds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [UCBVI(), BarbarRL(scale=0.1)], ids=["ucbvi", "barbar-rl"])
 def test_a_split_run_equals_the_whole(learner):
     def until(stop, resume=None, key=KEY):
@@ -182,13 +182,14 @@ def test_a_split_run_equals_the_whole(learner):
 
     run = None
     for stop in (1, 137, 200, 600):
-        run = until(stop, run and jax.tree.map(np.asarray, run.state))
+        run = until(stop, run and jax.tree.map(np.asarray, run))
     assert_same_tree(run, until(600))
     assert_same_tree(run, until(600, key=jax.random.PRNGKey(0)))
     assert until(50, resume=run).episodes[0] == 600
 
 
-def test_a_state_resumes_in_a_new_process(tmp_path):
+@pytest.mark.slow
+def test_a_run_resumes_in_a_new_process(tmp_path):
     setup = (
         "import jax, numpy as np, jaxcorrl as jc\n"
         "def until(stop, resume=None):\n"
@@ -197,9 +198,9 @@ def test_a_state_resumes_in_a_new_process(tmp_path):
     )
     scope = {}
     exec(setup, scope)
-    np.savez(tmp_path / "state.npz", *jax.tree.leaves(scope["until"](137).state))
+    np.savez(tmp_path / "state.npz", *jax.tree.leaves(scope["until"](137)))
     resume = (
-        "structure = jax.tree.structure(until(1).state)\n"
+        "structure = jax.tree.structure(until(1))\n"
         "print(float(until(600, structure.unflatten(np.load('state.npz').values())).regret[0]))"
     )
     printed = subprocess.check_output([sys.executable, "-c", setup + resume], cwd=tmp_path)
@@ -227,6 +228,7 @@ def test_a_state_may_be_a_bare_array_and_must_fit_to_resume():
         jc.simulate(KEY, river(), UCBVI(), episodes=9, resume=first)
 
 
+@pytest.mark.slow
 def test_seeds_that_resume_from_different_episodes_are_marked():
     def until(stop, resume=None):
         learner = Fixed(np.array([[1]]))
@@ -234,7 +236,7 @@ def test_seeds_that_resume_from_different_episodes_are_marked():
             KEY, jc.mdps.bandit([1, 0]), learner, episodes=9, records=[stop], resume=resume
         )
 
-    mixed = jax.tree.map(lambda *x: jnp.stack(x), until(2).state, until(4).state)
+    mixed = jax.tree.map(lambda *x: jnp.stack(x), until(2), until(4))
     np.testing.assert_array_equal(jax.vmap(lambda s: until(9, s).regret[0])(mixed), [np.nan, 9])
 
 

@@ -63,13 +63,14 @@ def test_a_budget_lasts_for_a_run_and_rewards_are_in_the_users_units():
         assert [info["reward_corruption"] for info in infos] == [1, 2, 2.5, 2.5]
         assert "regret" not in infos[-1]
 
-    def reseed_each_episode():
+    def reseed_each_episode(env):
         for seed in range(12):
             env.reset(seed=seed)
             env.step(0)
 
-    with pytest.warns(UserWarning, match="budgets anew"):
-        reseed_each_episode()
+    with pytest.raises(jc.InputError, match="budgets anew"):
+        reseed_each_episode(env)
+    reseed_each_episode(jc.to_gymnasium(ARMS, Flip()))
 
 
 def test_an_episode_that_is_cut_short_is_paid_for():

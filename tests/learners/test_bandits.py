@@ -42,6 +42,7 @@ def test_anytime_ucb_uses_the_round(reward, arm):
     assert learner.act(state, KEY)[1].item() == arm
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_a_hundred_rounds_of_attack_ruin_ucb_as_in_xu_kumar_and_abernethy():
     def best_arm_pulls(blank, lure):
@@ -133,8 +134,8 @@ def test_epoch_lengths_keep_their_invariants_whatever_the_rewards(kind):
 
 def test_barbar_judges_policies_by_their_return_over_the_horizon():
     learner = Barbar(policies="stationary")
-    state = learner.init(KEY, jc.Spec.of(jc.mdps.riverswim(2, 4), 100))
-    state, phase = learner.plan(state, jc.Counts.zeros(2, 2, (4,)), KEY)
+    spec = jc.Spec.of(jc.mdps.riverswim(2, 4), 100)
+    state, phase = learner.plan(learner.init(KEY, spec), jc.Counts.of(spec, (4,)), KEY)
     returns = np.array([4, 1, 0, 3]) * np.asarray(state.pulls)
     counts = jc.Counts(
         jnp.zeros((4, 2, 2, 2)), np.broadcast_to(returns[:, None, None] / 4, (4, 2, 2))

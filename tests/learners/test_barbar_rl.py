@@ -84,15 +84,18 @@ def test_the_cover_doubts_a_new_leader_that_has_few_samples(second_mean, epoch, 
     assert (state.epoch, state.fails) == (epoch, fails)
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_barbar_rl_recovers_from_the_attack_that_ruins_ucbvi():
-    attack, records = jc.adversaries.ObservationFree(), (10**5, 10**6)
+    attack = jc.adversaries.ObservationFree(blank=2000, lure=2000, target=[0, 0])
+    records = (10**5, 10**6)
     ruined = run_seeds(river(), jc.learners.UCBVI(), attack, 4, records).regret.mean(0)
     robust = run_seeds(river(), BarbarRL(), attack, 64, records, "leap").regret.mean(0)
     assert ruined[1] / ruined[0] > 9.5
     assert robust[1] < ruined[1] / 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["barbar-rl", "barbar-rl-cover"])
 @pytest.mark.parametrize("cases", [("bandit", "bandit-small-gap"), ("fork", "fork-small-gap")])
 def test_no_seed_has_linear_regret(cases, learner):

@@ -7,15 +7,17 @@ import pytest
 from support import BANDIT_ONLY, Fixed, make, river, run_as_users_do
 
 import jaxcorrl as jc
-from jaxcorrl.sweeps.catalogue import LEARNERS
+from jaxcorrl.sweeps.names import LEARNERS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*BANDIT_ONLY, "uniform", "ucbvi:bonus=bernstein,monotone=true"])
 def test_the_contract_holds(name):
     """For the others, `test_layouts.py` makes these checks in programs that it needs anyway."""
     jc.testing.check_learner(make("learner", name))
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 @pytest.mark.parametrize("name", sorted(set(LEARNERS) - {"uniform"}))
 def test_the_practical_preset_does_far_better_than_chance(name):

@@ -56,6 +56,7 @@ def test_the_step_matches_scipys_solution(mdp, hybrid, barrier):
     assert found.unconverged == 0
 
 
+@pytest.mark.slow
 def test_a_solver_that_gives_up_is_reported(monkeypatch, command):
     monkeypatch.setattr(solver, "MAX_STEPS", 1)
     status, _, errors = command("run --mdp bandit --learner ftrl-known --episodes 21 --seeds 1")
@@ -125,6 +126,7 @@ def test_unknown_transitions_match_a_hand_worked_episode():
     np.testing.assert_allclose(found.leader.transitions[0, 0, 1], [599 / 800, 201 / 800])
 
 
+@pytest.mark.slow
 def test_transitions_that_the_model_rules_out_give_no_nan():
     mdp = jc.mdps.riverswim(3, 3)
     attack = jc.adversaries.Scheduled(transitions=np.full((3, 2, 3), 1 / 3))

@@ -186,6 +186,7 @@ def recorded_run(key, means, margin):
     return jax.lax.scan(episode, state, (jax.random.split(key, T), means))[1]
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_every_episode_follows_the_papers_loops():
     time, seen, surprises = np.arange(T)[:, None], collections.Counter(), []
@@ -206,6 +207,7 @@ def test_every_episode_follows_the_papers_loops():
     }, seen
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_it_keeps_a_clearly_best_arm_and_drops_one_that_an_attack_made_it_name():
     mdp, flip = jc.mdps.bandit((0.9, 0.2)), jc.adversaries.Flip(stop=3000)

@@ -24,6 +24,7 @@ def test_its_draws_follow_the_posterior():
     assert stats.kstest(lesser, lambda x: 2 * law.cdf(x)).pvalue > 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_its_regret_on_riverswim_is_within_twice_osbands():
     regret = run_seeds(jc.mdps.riverswim(), PSRL(preset="theory"), None, 32, (500,)).regret.mean()

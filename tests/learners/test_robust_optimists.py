@@ -9,9 +9,9 @@ from support import assert_mean, keys, river, run_seeds
 import jaxcorrl as jc
 from jaxcorrl.adversaries import Demote, Flip, Hide, ObservationFree, Together
 from jaxcorrl.engines.simulate import start
-from jaxcorrl.learners import Cobe, Crane, UCBVIRobust
+from jaxcorrl.learners import UCBVI, Cobe, Crane, UCBVIRobust
 from jaxcorrl.learners.crane import level_path
-from jaxcorrl.learners.optimism import robust_bonus, robust_log_term
+from jaxcorrl.learners.optimism import robust_bonus, robust_log_term, robust_plan, steps_left
 
 KEY = jax.random.key(0)
 SPEC = jc.Spec.of(jc.mdps.random(3, 2, 5), 7)
@@ -23,6 +23,28 @@ def test_the_robust_bonus_matches_hand_worked_numbers():
     np.testing.assert_allclose(found, [5, 5, 0.537541 + 0.03], rtol=1e-5)
 
 
+def test_the_spread_term_matches_hand_worked_numbers():
+    """l = 0.5 ln(5 * 3 * 2 * 2 * 10 / 0.05) = 4.696331 and n = 400, so sqrt(2 l / n) = 0.153237.
+
+    At the last step the sinks are worth their cap, 1, and 0.153237 / 2 + l / n = 0.088359. So the
+    even fork's next value has the mean 0.544180 and the deviation 0.455820.
+    """
+    mdp = jc.mdps.fork(0.5, 0.5, 2)
+    spec, counts = jc.Spec.of(mdp, 10), jc.Counts(400 * mdp.transitions, 400 * mdp.rewards)
+    robust = robust_plan(spec, counts, 0, 0.5, 0.05, jnp.zeros(()), KEY)
+    expected = 0.544180 + 0.153237 * (0.5 + 0.455820) + 2 * 4.696331 / 400
+    assert robust.values[0, 0] == pytest.approx(expected, rel=1e-5)
+    crane = Crane(scale=0, budget_scale=0, spread=0.5)
+    state = crane.init(KEY, spec)
+    seen = jc.Tally(jnp.uint32(counts.transitions), state.everything.rewards.add(counts.rewards))
+    upper, _ = crane._bounds(state.replace(everything=seen))
+    np.testing.assert_allclose(upper[:, 0, 0], expected, rtol=1e-5)
+    # UCBVI's own v / n adds 2 / 400 at the fork, and 1 / 400 at the poor sink.
+    plain = UCBVI(scale=0, spread=0.5)._optimistic_plan(spec, counts, None, steps_left(2), KEY)
+    expected += 2 / 400 + (1 - 0.153237) / 800
+    assert plain.values[0, 0] == pytest.approx(expected, rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("attack", "theta"),
     [
@@ -31,12 +53,13 @@ def test_the_robust_bonus_matches_hand_worked_numbers():
         (Demote(reward_budget=33), 33),
     ],
 )
-def test_a_known_budget_comes_from_the_attack(attack, theta):
+def test_the_default_budget_comes_from_the_attack(attack, theta):
     attack = attack or jc.adversaries.NoAdversary()
-    state = start(KEY, river(), UCBVIRobust(budget="known"), attack, 100.0, "scan")
+    state = start(KEY, river(), UCBVIRobust(), attack, 100.0, "scan")
     assert state.learner.budget == pytest.approx(theta)
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_a_budget_saves_ucbvi_from_the_attack_that_ruins_it():
     attack = ObservationFree(blank=50, lure=50, target=[0, 1])
@@ -57,19 +80,17 @@ def test_cobes_weights_and_budgets_match_hand_worked_numbers():
     np.testing.assert_allclose(budgets[5:], np.array([25, 20, 20]) + 1037.745, rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
-@pytest.mark.parametrize(("margin", "false_alarms"), [(None, 0.05), (2, 0)])
-def test_cobes_test_fires_under_an_attack_past_its_budget_and_is_silent_without_one(
-    margin, false_alarms
-):
+@pytest.mark.parametrize("margin", [None, 2])
+def test_cobes_test_fires_under_an_attack_past_its_budget_and_is_silent_without_one(margin):
     attack = ObservationFree(blank=300, lure=300, target=[0, 1])
     attacked, clean = (
         run_seeds(jc.mdps.bandit((0.9, 0.2)), Cobe(margin=margin), foe, 32, (1, 100_000))
         for foe in (attack, attack.replace(strength=0))
     )
     assert 2 ** clean.diagnostics["level"][:, 0].max() < 600
-    error = np.sqrt(false_alarms * (1 - false_alarms) / 32)
-    assert (clean.diagnostics["fails"][:, 1] > 0).mean() <= false_alarms + 3 * error
+    assert not clean.diagnostics["fails"].any()
     assert (attacked.diagnostics["fails"][:, 1] > 0).all()
 
 

@@ -58,6 +58,7 @@ def test_the_upside_of_a_pair_counts_on_what_a_little_known_state_might_pay(evid
     np.testing.assert_allclose(outlook.variance[0], [0.24, 0.09 + 0.2**2], rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_it_is_cheap_when_clean_and_loses_less_than_an_attack_spends():
     """Clean, it must stay under 150, where `barbar-rl-cover` loses over 10,000."""

@@ -51,10 +51,13 @@ def test_thompson_has_a_normal_posterior_under_noise():
     assert_mean(policies(learner, state).ravel(), stats.norm.sf(0.5 / np.sqrt(1 / 12 + 1 / 14)))
 
 
-@pytest.mark.parametrize(("scale", "floor", "chance"), [(1.2, 0.1, 0.4), (0, 0.1, 0.1), (9, 0, 1)])
-def test_epsilon_greedy_explores_by_whole_uniform_policies(scale, floor, chance):
+@pytest.mark.parametrize(
+    ("scale", "decay", "floor", "chance"),
+    [(1.2, 1, 0.1, 0.4), (0.375, None, 0, 0.5), (0, None, 0.1, 0.1), (9, None, 0, 1)],
+)
+def test_epsilon_greedy_explores_by_whole_uniform_policies(scale, decay, floor, chance):
     """In state 0, action 0 pays 0.3, and action 1 leads to state 1, where action 0 pays 1."""
-    learner = EpsilonGreedy(scale=scale, floor=floor)
+    learner = EpsilonGreedy(scale=scale, decay=decay, floor=floor)
     seen = [
         episode([0, 0], [0, 0], [0.3, 0.3], [0, 0]),
         episode([0, 1], [1, 0], [0.0, 1.0], [1, 1]),
@@ -67,7 +70,7 @@ def test_epsilon_greedy_explores_by_whole_uniform_policies(scale, floor, chance)
 @pytest.mark.parametrize(("noise", "bonus"), [(None, 0.8), (jnp.array(0.75**0.5), 1.6)])
 def test_q_learning_matches_two_hand_worked_episodes(noise, bonus):
     """L = ln(8 T / delta) = 8, so the first bonus is 0.1 sqrt(2^3 8); noise doubles it."""
-    learner = QLearning(scale=0.1, delta=800 / np.exp(8))
+    learner = QLearning(scale=0.1, reward_scale=0, delta=800 / np.exp(8))
     spec = jc.Spec.of(jc.mdps.random(2, 2, 2), 100).replace(noise=noise)
     both = [episode([0, 1], [1, 0], [0.5, 1.0], [1, 0]), episode([0, 1], [1, 1], [0, 0.25], [1, 1])]
     expected = np.full((2, 2, 2), 2.0)
@@ -76,8 +79,17 @@ def test_q_learning_matches_two_hand_worked_episodes(noise, bonus):
     np.testing.assert_allclose(after(learner, spec, both).action_values.total, expected, rtol=1e-5)
 
 
+def test_q_learnings_reward_term_matches_hand_worked_numbers():
+    """The first visit sets Q to 1 + (0.1 + 0.3) sqrt(ln(2 * 10 / 0.05)) = 1.979099."""
+    learner = QLearning(scale=0.1, reward_scale=0.3)
+    state = learner.update(
+        learner.init(KEY, jc.Spec.of(jc.mdps.bandit(), 10)), step_of(0, 1.0), KEY
+    )
+    assert state.action_values.total[0, 0, 0] == pytest.approx(1.979099, rel=1e-5)
+
+
 def test_q_learning_follows_the_papers_loop_step_by_step():
-    learner, generator = QLearning(scale=0.02), np.random.default_rng(0)
+    learner, generator = QLearning(scale=0.02, reward_scale=0), np.random.default_rng(0)
     table, visits, seen = np.full((3, 2, 2), 3.0), np.zeros((3, 2, 2)), []
     for _ in range(60):
         states, actions = generator.integers(2, size=4), generator.integers(2, size=3)
@@ -94,7 +106,7 @@ def test_q_learning_follows_the_papers_loop_step_by_step():
 
 
 def test_q_learning_still_moves_after_a_billion_visits():
-    learner = QLearning(scale=0)
+    learner = QLearning(scale=0, reward_scale=0)
     state = learner.init(KEY, ARMS).replace(visits=jnp.full((1, 1, 2), 10**9, jnp.int32))
     state = jax.lax.fori_loop(
         0, 50_000, lambda _, s: learner.update(s, step_of(0, 0.0), KEY), state
@@ -116,11 +128,15 @@ def test_no_key_is_used_twice(kind):
         jax.jit(play).lower(jax.random.key(1), jax.random.key(2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [EpsilonGreedy, QLearning, PolicyElimination])
 def test_it_learns_a_noisy_model_that_differs_by_step_and_is_kept_in_lists(kind):
-    """The paying action changes with the step, so pooled counts would lose 1 in each episode."""
+    """The paying action changes with the step, so pooled counts would lose 1 in each episode.
+
+    Epsilon-greedy's random episodes cost 30 +- 7 of the last 1,000.
+    """
     moves = np.broadcast_to(np.eye(2), (2, 2, 2, 2))
     rewards = np.broadcast_to(np.eye(2)[:, None], (2, 2, 2))
     mdp = jc.MDP.from_steps(moves, rewards, noise=0.2).with_layout("lists")
     regret = run_seeds(mdp, kind(), None, 4, (4000, 5000)).regret
-    assert (np.diff(regret) < 30).all()
+    assert (np.diff(regret) < 60).all()

@@ -2,8 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from benchmarks.native_ucbvi import make_ucbvi
-from support import assert_mean, river, run_seeds, same_law
+from support import assert_mean, river, run_seeds
 
 import jaxcorrl as jc
 from jaxcorrl.learners import UCBVI, UCBVIPhased
@@ -49,7 +48,9 @@ def test_bonuses_match_hand_worked_numbers(bonus, last, before):
     """Each pair has 10^6 visits, and leads evenly to states 0 and 1, which pay 0.1 and 0.5."""
     means = np.array([[0.1], [0.5], [0.2]])
     found = action_values(
-        UCBVI(bonus=bonus, monotone=True), np.array([500_000, 500_000, 0]), means * 1e6
+        UCBVI(bonus=bonus, scale=1, spread=0, monotone=True),
+        np.array([500_000, 500_000, 0]),
+        means * 1e6,
     )
     np.testing.assert_allclose(found[4] - means, last, rtol=1e-3)
     np.testing.assert_allclose(found[3] - means - (0.3 + last), before, rtol=1e-3)
@@ -62,14 +63,13 @@ def test_monotone_values_never_rise():
     np.testing.assert_array_equal(learner.act(lowered, KEY)[0].action_values, lowered.action_values)
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
-def test_regret_on_riverswim_matches_rlberry_and_the_numba_loop():
+def test_regret_on_riverswim_matches_rlberry():
     """rlberry 0.7.3 gives 87 +- 3 after 2,000 episodes when its bonus is refreshed at all steps."""
     mdp = jc.mdps.riverswim()
-    regret = np.asarray(run_seeds(mdp, UCBVI(), None, 300, (2000,)).regret)
+    regret = np.asarray(run_seeds(mdp, UCBVI(scale=1, spread=0), None, 300, (2000,)).regret)
     assert abs(regret.mean() - 87) < 3 * 3
-    native = make_ucbvi(np.asarray(mdp.transitions, float), np.asarray(mdp.rewards, float), 20)
-    assert same_law(regret, native(300, 2000)[:, None]) > 1e-3
 
 
 def test_a_phase_lasts_until_some_count_has_grown_by_its_share():

@@ -110,7 +110,9 @@ def test_forbidden_actions_leave_the_best_value_and_the_range(size, steps):
         build(ordered(table, "ssa"), means + 99 * ~allowed, allowed=allowed, order="ssa"),
     ):
         assert value_of(mdp) == pytest.approx(best_value(table, barred, 3), abs=1e-5)
-        ends = min(means[allowed].min(), 0), means[allowed].max()
+        payable = means[allowed] if mdp.outcomes is None else paid[rows & (table > 0)]
+        ends = payable.min(), payable.max()
+        np.testing.assert_array_equal(mdp.allowed, allowed)
         assert (mdp.reward_low, mdp.reward_high) == pytest.approx(ends)
         np.testing.assert_allclose(mdp.transitions.sum(-1), 1, atol=1e-6)
 
@@ -120,7 +122,7 @@ def test_a_forbidden_action_acts_as_the_first_allowed_one():
     np.testing.assert_allclose(mdp.rewards, [[0.2, 0.2, 0.7, 0.2]])
 
 
-@pytest.mark.parametrize("steps", [(), (3,)])
+@pytest.mark.parametrize("steps", [(), pytest.param((3,), marks=pytest.mark.slow)])
 @pytest.mark.parametrize("size", SIZES)
 def test_traced_tables_give_the_same_value(size, steps):
     table, paid, allowed = random_tables(*size, steps)
@@ -138,8 +140,9 @@ def test_traced_tables_give_the_same_value(size, steps):
             build(table, rewards, allowed=allowed if steps else None),
         ]
 
-    found = [value_of(mdp) for mdp in models(flipped, barred, paid, allowed)]
-    np.testing.assert_allclose(found, best_value(table, barred, 3), atol=1e-5)
+    for mdp in models(flipped, barred, paid, allowed):
+        assert value_of(mdp) == pytest.approx(best_value(table, barred, 3), abs=1e-5)
+        np.testing.assert_array_equal(mdp.allowed, allowed)
 
 
 def test_traced_rewards_that_forbid_at_some_steps_only_are_marked_in_lists():
@@ -148,6 +151,7 @@ def test_traced_rewards_that_forbid_at_some_steps_only_are_marked_in_lists():
     assert np.isnan(value_of(jax.jit(lambda rewards: from_steps(table, rewards))(barred)))
 
 
+@pytest.mark.slow
 def test_the_gradient_of_the_best_value_is_the_best_policy_s_occupancy():
     def best(rewards):
         matrices = HOLDERS["arrays"](ordered(T, "ass"))
@@ -191,11 +195,17 @@ def test_rewards_that_could_be_by_outcome_or_by_step_are_settled_by_name():
     assert [value_of(mdp) for mdp in either] == [1 + 1.5, 2 + 2]
 
 
-@pytest.mark.parametrize("penalty", [-1e9, -9999, -1e30])
-def test_a_huge_penalty_is_pointed_to_allowed(penalty):
-    with pytest.warns(UserWarning, match="stretches the reward range.*`allowed`"):
-        mdp = from_arrays(T, [[penalty, 0], [0, 1]], 3)
-    assert jc.optimal_value(mdp) == pytest.approx(1.25)
+def test_a_row_that_sums_to_nearly_1_does_not_scale_its_rewards():
+    table, paid = np.full((3, 1, 3), 0.3333333), np.array([[[0, 1, 2]], [[1, 1, 1]], [[3, 0, 0]]])
+    traced = jax.jit(lambda table: from_arrays(table, paid, 2))(table.round(6))
+    np.testing.assert_allclose(traced.rewards, 1, rtol=2e-7)
+    with jax.enable_x64():
+        np.testing.assert_allclose(from_arrays(table, paid, 2).rewards, 1, rtol=1e-15)
+
+
+def test_the_gradient_of_a_mean_reward_is_each_outcome_s_chance():
+    gradient = jax.jit(jax.grad(lambda paid: from_arrays(T, paid, 3).rewards.sum()))(0 * T)
+    np.testing.assert_array_equal(gradient, T)
 
 
 def test_a_stated_range_is_what_bernoulli_rewards_pay():

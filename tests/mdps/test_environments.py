@@ -63,14 +63,52 @@ def test_a_wrapper_that_changes_the_model_is_refused_by_name(wrap):
             from_gymnasium(given, 20)
 
 
-def test_a_subclass_that_plays_otherwise_than_its_table_is_named():
-    class Tiring(FrozenLakeEnv):
-        def step(self, action):
-            state, reward, *rest = super().step(action)
-            return state, reward - 1, *rest
+@pytest.mark.parametrize("method", ["step", "reset"])
+def test_a_subclass_that_may_play_otherwise_than_its_table_is_refused(method):
+    class Playable(Gamble, gymnasium.Env):
+        def step(self, action): ...
+        def reset(self): ...
 
-    with pytest.warns(UserWarning, match="Tiring overrides step"):
-        from_gymnasium(Tiring(), 20)
+    patched = FrozenLakeEnv()
+    setattr(patched, method, print)
+    children = [type("Env", (parent,), {method: print})() for parent in (FrozenLakeEnv, Playable)]
+    for environment in (*children, wrappers.TimeLimit(children[0], 50), patched):
+        with pytest.raises(ValueError, match=f"Env overrides {method}.*SimpleNamespace"):
+            from_gymnasium(environment, 20)
+    assert value_of(from_gymnasium(Playable, 1)) == 1.5
+    assert from_gymnasium(type("Lake", (FrozenLakeEnv,), {"render": print}), 20).num_states == 16
+
+
+@pytest.mark.parametrize("random_rewards", [None, False, True])
+@pytest.mark.parametrize(("chance", "outcomes"), [(0.333333, 3), (0.166667, 6), (0.1, 10)])
+def test_rounded_probabilities_do_not_change_a_sure_reward(chance, outcomes, random_rewards):
+    actions = [[(chance, state, 1, False) for state in range(outcomes)], [(1, 0, 1, False)]]
+    environment = SimpleNamespace(P=[actions] * outcomes, isd=np.eye(outcomes)[0])
+    with jax.enable_x64():
+        mdp = from_gymnasium(environment, 3, reward_range=(0, 1), random_rewards=random_rewards)
+    assert (np.asarray(mdp.rewards) == 1).all()
+
+
+def test_an_outcome_that_cannot_happen_changes_nothing():
+    never = [(0, 0, -np.inf, False), (-1e-17, 0, 5, False)]
+    table = [[[(1, 1, 1, True), *never], [(1, 0, 0, False)]], [[(1, 1, 0, True), *never]] * 2]
+    mdp = from_gymnasium(SimpleNamespace(P=table, isd=[1, 0]), 2)
+    assert (mdp.num_states, mdp.allowed, mdp.outcomes, value_of(mdp)) == (2, None, None, 1)
+
+
+def test_a_model_whose_outcomes_pay_alike_is_the_plain_one():
+    for env_id, options in (("CliffWalking-v1", {}), ("FrozenLake-v1", {"is_slippery": False})):
+        mdp = from_gymnasium(env_id, 5, **options)
+        assert (mdp.outcomes, mdp.allowed) == (None, None)
+
+
+def test_lakes_with_and_without_slip_stack_if_both_keep_their_outcomes():
+    lakes = [
+        from_gymnasium("FrozenLake-v1", 5, is_slippery=slips, random_rewards=True)
+        for slips in (False, True)
+    ]
+    stack = jax.tree.map(lambda *leaves: np.stack(leaves), *lakes)
+    np.testing.assert_allclose(stack.rewards[:, 14, 2], [1, 1 / 3])
 
 
 def test_a_range_must_hold_what_is_paid_after_the_end():
@@ -107,17 +145,17 @@ def first_rewards(mdp, state, action):
     return np.round(found.rewards[:, 0], 4), found.next_states[:, 0]
 
 
-def test_the_lake_pays_its_mean_unless_it_is_asked_for_0_or_1():
-    paid, _ = first_rewards(from_gymnasium("FrozenLake-v1", 1), 14, 2)
+def test_the_lake_pays_0_or_1_unless_it_is_asked_for_its_mean():
+    paid, _ = first_rewards(make("MDP", "FrozenLake-v1:horizon=1,random_rewards=false"), 14, 2)
     np.testing.assert_allclose(paid, 1 / 3, atol=1e-4)
-    paid, reached = first_rewards(make("MDP", "FrozenLake-v1:horizon=1,random_rewards=true"), 14, 2)
+    paid, reached = first_rewards(from_gymnasium("FrozenLake-v1", 1), 14, 2)
     np.testing.assert_array_equal(paid, reached == 15)
     assert_mean(paid, 1 / 3)
 
 
 def test_one_next_state_may_pay_two_rewards():
     """From the start, up slips into the wall or off the cliff, and both end at the start."""
-    cliff = from_gymnasium("CliffWalkingSlippery-v1", 1, random_rewards=True)
+    cliff = from_gymnasium("CliffWalkingSlippery-v1", 1)
     paid, reached = first_rewards(cliff, 36, 0)
     assert set(paid[reached == 36].tolist()) == {-1, -100}
     assert (cliff.reward_low, cliff.reward_high) == pytest.approx((-100, 0))

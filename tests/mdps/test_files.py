@@ -78,15 +78,70 @@ def test_a_fault_is_named_with_its_file_and_line(tmp_path, text, message):
 def test_what_is_missing_is_filled_in_so_that_the_optimal_value_stays(tmp_path):
     text = f"{HEADER}\na,left,b,1,-1\na,right,b,1,-3\nb,right,end,1,-5\n"
     with pytest.warns(UserWarning, match="model.csv: these states") as said:
-        mdp = read(tmp_path, text)
+        mdp = read(tmp_path, text, start="a")
+    assert mdp.allowed.tolist() == [[True, True], [False, True], [True, True]]
     assert [str(each.message).rpartition(": ")[2] for each in said] == ["b", "end"]
     assert jc.optimal_value(mdp) == pytest.approx(-6)
 
 
 def test_the_start_is_named_as_in_the_file(tmp_path):
     assert read(tmp_path, CLEAN, start=10).start.tolist() == [0, 1]
+    text = f'{HEADER}\n"(0, 0)",go,"(0, 1)",1,0\n"(0, 1)",go,"(0, 0)",1,1'
+    assert read(tmp_path, text, start=(0, 1)).start.tolist() == [0, 1]
+    assert read(tmp_path, text, start=(0, 0)).start.tolist() == [1, 0]
 
 
+@pytest.mark.parametrize("random_rewards", [None, False])
+@pytest.mark.parametrize(("chance", "outcomes"), [(0.333333, 3), (0.166667, 6), (1.000001, 1)])
+def test_rounded_probabilities_leave_a_tie_a_tie(tmp_path, chance, outcomes, random_rewards):
+    rows = [f"{s},spread,{t},{chance},1" for s in range(6) for t in range(outcomes)]
+    rows += [f"{s},stay,{(s + 1) % 6},1,1" for s in range(6)]
+    text = "\n".join([HEADER, *rows]).replace("0,spread,0", "0,spread,1")
+    mdp = read(tmp_path, text, reward_range=(0, 1), random_rewards=random_rewards)
+    assert (mdp.rewards == 1).all()
+    assert mdp.outcomes is None
+
+
+ACTION_FIRST = "action,state,next_state,probability,reward\ngo,s,s,1,0.25\n"
+
+
+@pytest.mark.parametrize(
+    ("more", "actions"),
+    [
+        ("#2,s,s,1,1", ("#2", "go")),
+        ("#,s,s,1,1", ("#", "go")),
+        ('"# 2",s,s,1,1', ("# 2", "go")),
+        ('"#go",s,s,1,1', ("#go", "go")),
+        ("#checked, twice, by hand, in May, and again", ("go",)),
+        ("# go,s,s,1,1", ("go",)),
+    ],
+)
+def test_an_id_may_begin_as_a_comment_does(tmp_path, more, actions):
+    mdp = read(tmp_path, ACTION_FIRST + more)
+    assert (mdp.action_labels, value_of(mdp)) == (actions, 2 if len(actions) > 1 else 0.5)
+
+
+def test_a_state_may_begin_so_too(tmp_path):
+    mdp = read(tmp_path, f"{HEADER}\n# 1,go,#2,1,1\n#2,go,# 1,1,0", start="# 1")
+    assert (mdp.state_labels, value_of(mdp)) == (("# 1", "#2"), 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (ACTION_FIRST + "#go,s,s,1,1", "line 3: '#go' could begin a comment or a transition"),
+        (ACTION_FIRST + "# 2,s,s,1,1", "line 3: '# 2' could begin a comment or a transition"),
+        (ACTION_FIRST + "#2,s,s,1", "line 3: reward is missing"),
+        (ACTION_FIRST + '# see,"notes\nstop,s,s,1,1', "a quote in a comment before it is never"),
+        ("reward,state,action,next_state,probability\n0,s,a,s,1\n#N/A,s,b,s,1", "reward is '#N/A'"),
+    ],
+)
+def test_no_row_is_dropped_in_silence(tmp_path, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, text)
+
+
+@pytest.mark.slow
 def test_both_kinds_of_file_run_from_the_command(tmp_path, command):
     read(tmp_path, CLEAN)
     np.savez(tmp_path / "model.npz", transitions=TRANSITIONS, rewards=REWARDS)
@@ -200,20 +255,26 @@ def test_a_csv_forbids_actions_and_reads_rounding_as_0(tmp_path, text):
     assert (value_of(mdp), mdp.reward_low, mdp.reward_high) == (1, 0, 1)
 
 
-@pytest.mark.parametrize(("live", "end"), [("alive", "_end"), ("in", "end"), ("1", "0")])
-def test_an_end_state_that_sorts_first_is_not_silently_the_start(tmp_path, live, end):
-    text = f"{HEADER}\n{live},go,{live},0.5,1\n{live},go,{end},0.5,1\n{end},go,{end},1,0"
-    with pytest.warns(UserWarning, match=f"the first state, {end}, absorbs.*start="):
+@pytest.mark.parametrize(("first", "second"), [("new", "worn"), ("-1", "0"), ("0.5", "1")])
+def test_named_states_need_a_start(tmp_path, first, second):
+    text = f"{HEADER}\n{first},go,{second},1,1\n{second},go,{first},1,0"
+    with pytest.raises(ValueError, match=f"say with start= .* they are {first}, {second}"):
         read(tmp_path, text)
-    assert value_of(read(tmp_path, text, start=live)) == 1.5
+    assert read(tmp_path, text, start=second).start.tolist() == [0, 1]
 
 
-def test_nor_is_a_state_on_the_way_or_an_npz_s_sink(tmp_path):
-    text = f"{HEADER}\nstart,go,middle,1,1\nmiddle,go,won,1,1\nwon,go,won,1,0"
-    with pytest.warns(UserWarning, match="the first state, middle, never leads to start.*start="):
+def test_so_do_numbered_states_if_the_first_is_an_end(tmp_path):
+    text = f"{HEADER}\n1,go,1,0.5,1\n1,go,0,0.5,1\n0,go,0,1,0"
+    with pytest.raises(ValueError, match=r"first state, 0, leads to no other.*start=0"):
         read(tmp_path, text)
-    with pytest.warns(UserWarning, match="the first state, 0, absorbs.*start="):
+    assert [value_of(read(tmp_path, text, start=start)) for start in (0, 1)] == [0, 1.5]
+    with pytest.raises(ValueError, match=r"first state, 0, leads to no other.*start=0"):
         saved(tmp_path, transitions=[[[1, 0]], [[0.5, 0.5]]])
+
+
+def test_so_does_an_npz_with_a_distribution_under_another_name(tmp_path):
+    with pytest.raises(ValueError, match="its array d_0 may be the first state's distribution"):
+        saved(tmp_path, d_0=[0, 1])
 
 
 def test_an_accent_in_two_unicode_forms_is_one_state(tmp_path):
@@ -250,6 +311,7 @@ def test_an_npz_of_other_arrays_is_told_so_too(tmp_path):
         jc.mdps.from_file(tmp_path / "model.npz", 3)
 
 
+@pytest.mark.slow
 def test_files_take_the_options_of_rewards_by_name(tmp_path):
     read(tmp_path, f"{HEADER}\n0,0,0,1,0\n0,1,0,0.5,0\n0,1,1,0.5,2\n1,0,0,1,0\n1,1,1,1,2")
     saved(tmp_path, rewards=ARRIVING)
@@ -257,6 +319,6 @@ def test_files_take_the_options_of_rewards_by_name(tmp_path):
     for file in (tmp_path / "model.csv", tmp_path / "model.npz"):
         mdp = make("MDP", f"{file}:horizon=3,noise=0.5,reward_range=[-1,4]")
         assert (value_of(mdp), mdp.noise, mdp.reward_low, mdp.reward_high) == (4.25, 0.5, -1, 4)
-        mdp = make("MDP", f"{file}:horizon=3,random_rewards=true")
+        mdp = make("MDP", f"{file}:horizon=3")
         found = roll(keys(50), mdp, np.ones((3, 2), int))
         np.testing.assert_allclose(found.rewards, 2 * found.next_states, atol=1e-6)

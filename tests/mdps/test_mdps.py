@@ -42,6 +42,7 @@ def test_environments_without_a_true_table_are_refused(env_id, options, message)
         jc.mdps.from_gymnasium(env_id, 10, **options)
 
 
+@pytest.mark.slow
 def test_one_stationary_choice_opens_the_lock():
     lock = jc.mdps.combination_lock(states=4, actions=3)
     gaps = np.asarray(jc.policy_gaps(lock, jc.policy_set(lock, "stationary")))

@@ -38,6 +38,7 @@ def from_environment(_):
 
 
 @pytest.mark.parametrize("load", [from_csv, from_npz, from_matrices, from_environment])
+@pytest.mark.slow
 def test_a_chain_of_100_000_states_from_each_source(load, tmp_path):
     mdp = load(tmp_path)
     assert mdp.table.weights.shape == (STATES, 1, 1)
@@ -54,6 +55,7 @@ def test_a_chain_of_100_000_states_from_each_source(load, tmp_path):
         "deep-sea:size=447",
     ],
 )
+@pytest.mark.slow
 def test_the_families_reach_100_000_states_in_little_memory(name):
     tracemalloc.start()
     try:
@@ -94,9 +96,10 @@ def test_arrays_past_the_limit_are_refused_before_they_are_copied():
         jc.MDP.from_arrays([sparse.coo_array((10**9, 10**9))], [0], 3, order="ass")
 
 
+@pytest.mark.slow
 def test_a_sweep_tells_large_models_apart_without_their_dense_tables():
     first, second = (
-        prepare(None, {"mdp": f"garnet:states=1e4,seed={seed}", "learners": ["uniform"]}).identity
+        prepare(None, {"mdp": f"garnet:states=1e4,seed={seed}", "learners": ["uniform"]}).cells
         for seed in (0, 1)
     )
-    assert first["built"] != second["built"]
+    assert first.keys() != second.keys()

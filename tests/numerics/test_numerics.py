@@ -8,7 +8,9 @@ from jax import lax
 from jax.extend.random import threefry_2x32
 
 import jaxcorrl as jc
-from jaxcorrl.numerics.sampling import pick, threefry, to_uniform
+from jaxcorrl.numerics import vmap_last as interpreter
+from jaxcorrl.numerics.gamma import log_gamma
+from jaxcorrl.numerics.sampling import pick, random_argmax, threefry, to_uniform
 from jaxcorrl.numerics.vmap_last import vmap_last
 from jaxcorrl.numerics.wide import Wide
 
@@ -33,8 +35,22 @@ def test_extreme_draws_never_select_an_impossible_outcome(row, lowest, highest):
     assert pick(jnp.array(row, jnp.float32), extremes).tolist() == [lowest, highest, highest]
 
 
+@pytest.mark.parametrize("width", [3, 300])
+def test_the_largest_entry_may_be_infinite_and_a_nan_has_none(width):
+    rows = np.zeros((4, width), np.float32)
+    rows[:, :3] = [[0, np.inf, 1], [np.inf, 5, np.inf], [2, np.nan, 1], [-np.inf, -np.inf, 1]]
+    salts = jnp.arange(32, dtype=jnp.uint32)
+    chosen = jax.jit(jax.vmap(random_argmax, (0, None)))(salts, rows)
+    assert [set(column) for column in chosen.T.tolist()] == [{1}, {0, 2}, {-1}, {2}]
+
+
+def test_a_gamma_draw_of_a_shape_that_is_nan_is_nan():
+    drawn = jax.jit(log_gamma)(jax.random.key(0), np.array([2, np.nan, 0.5], np.float32))
+    assert np.isnan(drawn).tolist() == [False, True, False]
+
+
 def test_counts_still_move_past_two_to_the_24():
-    tally = jc.Tally.zeros(1, 1)
+    tally = jc.Tally.of(jc.Spec.of(jc.mdps.bandit([0.5]), 1))
     tally = tally.replace(transitions=tally.transitions + 2**24, rewards=tally.rewards.add(2.0**24))
     zero = jnp.zeros(1, jnp.int32)
     step = jc.Trajectory(zero, zero, jnp.array([0.1]), zero)
@@ -71,3 +87,33 @@ def test_vmap_last_agrees_with_vmap():
         jax.vmap(function, axes, -1)(*arguments),
     )
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-6), found, expected)
+
+
+def running_sums(row):
+    return lax.scan(lambda total, x: (total + x,) * 2, 0.0, row)[1]
+
+
+def running_sums_in_place(row):
+    sums = jax.new_ref(row)
+    for index in range(1, len(row)):
+        sums[index] += sums[index - 1]
+    return sums[...]
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [(running_sums, "the form of `scan`"), (running_sums_in_place, "mutable arrays")],
+)
+def test_a_program_that_vmap_last_cannot_follow_is_left_to_vmap(monkeypatch, function, reason):
+    monkeypatch.setitem(interpreter._PARAMETERS_READ, "scan", {"a parameter that JAX has dropped"})
+    table = np.arange(12, dtype=np.float32).reshape(4, 3)
+    with pytest.warns(UserWarning, match=f"{reason}.*plain vmap is used"):
+        found = jax.jit(vmap_last(function, (-1,)))(table)
+    np.testing.assert_array_equal(found, np.cumsum(table, 0))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_bug_in_vmap_last_is_not_hidden(monkeypatch):
+    monkeypatch.setattr(interpreter, "_scan", lambda *_: {}["a bug"])
+    with pytest.raises(KeyError, match="a bug"):
+        jax.eval_shape(vmap_last(running_sums, (-1,)), np.zeros((4, 3), np.float32))

@@ -3,12 +3,14 @@ import re
 import matplotlib
 import numpy as np
 import pytest
+import xarray as xr
 from matplotlib.figure import Figure
 from scipy import stats
 from sweep_results import BUDGET, ODD, made_up
 
 import jaxcorrl as jc
 from jaxcorrl.figures.style import line_styles
+from jaxcorrl.results.summary import summarise
 
 
 def has_only_true_type(path):
@@ -81,8 +83,22 @@ def test_the_labels_of_a_short_logarithmic_axis_do_not_overlap():
 def test_a_logarithmic_axis_keeps_zero_and_says_so():
     axes = jc.plot(made_up(), BUDGET, log=True, where={"mdp": "lake"}).axes[0]
     assert (axes.get_xscale(), axes.get_yscale()) == ("symlog", "log")
-    assert axes.get_xlabel() == "Reward budget\n(symlog: linear up to 100)"
+    assert axes.get_xlabel().endswith("\n(symlog: linear up to 100)")
     assert axes.get_xlim()[0] <= 0
+
+
+def test_an_axis_of_corruption_says_its_unit():
+    results = made_up()
+    low, high = (results.policy_set_gap * 0 + x for x in (0, xr.DataArray([1, 0.002], dims="mdp")))
+    scaled = results.assign(reward_low=low, reward_high=high)
+    river, lake = jc.plot(scaled, BUDGET, "reward_corruption").axes
+    assert river.get_xlabel() == "Reward budget\n(unit: 1 reward)"
+    assert lake.get_xlabel() == "Reward budget\n(unit: 0.002 reward)"
+    assert lake.get_ylabel().endswith("\n(unit: 0.002 reward)")
+    for unknown, lines in ((results, None), (scaled, ["learner", "mdp"])):
+        axes = jc.plot(unknown, BUDGET, lines=lines).axes[0]
+        assert axes.get_xlabel().endswith("(unit: reward range)")
+    assert summarise(scaled).reward_corruption_unit.tolist() == [1] * 6 + [0.002] * 6
 
 
 def test_lines_differ_in_colour_and_in_grey():

@@ -15,6 +15,7 @@ KEY = jax.random.key(0)
 STORED = Path(__file__).parent.parent / "stored/v1/attack.npz"
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_the_command_finds_a_worse_attack_than_any_by_hand_and_saves_it(command, tmp_path):
     line = (
@@ -37,6 +38,17 @@ def test_the_command_finds_a_worse_attack_than_any_by_hand_and_saves_it(command,
     status, _, errors = command(line)
     assert status == 2
     assert "--overwrite" in errors
+
+
+def test_a_short_search_keeps_to_its_budget_and_does_harm(tmp_path):
+    arms, learner = jc.mdps.bandit([0.7, 0.1]), jc.learners.UCB()
+    found = jc.adversaries.search(
+        KEY, arms, learner, episodes=99, reward_budget=9, steps=1, seeds=4
+    )
+    assert found.regrets["trained"].mean() > found.regrets["none"].mean()
+    found.save(tmp_path / "attack.npz")
+    parts = Trained(file=tmp_path / "attack.npz").attacks
+    assert sum(part.reward_budget for part in parts) == pytest.approx(9)
 
 
 def test_an_attack_of_format_version_1_plays_as_it_did():
@@ -72,6 +84,7 @@ def test_a_bad_search_is_refused_before_any_work(command, tmp_path, arguments, m
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_designs_fit_a_model_that_differs_by_step():
     generator = np.random.default_rng(0)
     moves, rewards = generator.dirichlet(np.ones(2), (3, 2, 2)), generator.random((3, 2, 2))

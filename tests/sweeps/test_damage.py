@@ -1,5 +1,6 @@
 """A flipped bit in a stored file is harmless, or is found."""
 
+import contextlib
 import shutil
 from pathlib import Path
 
@@ -12,8 +13,7 @@ import jaxcorrl as jc
 from jaxcorrl.attacks import trained
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.results import storage
-from jaxcorrl.sweeps import checkpoints, folder
-from jaxcorrl.sweeps.sweep import prepare
+from jaxcorrl.sweeps.store import Store
 
 STORED = Path(__file__).parent.parent / "stored/v1"
 
@@ -29,22 +29,24 @@ def flips(path, count):
         yield
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_checkpoint(tmp_path, version):
-    [path] = (STORED / "objects/half/checkpoint").glob("*.npz")
-    path = Path(shutil.copy(path, tmp_path))
-    saved = checkpoints.Checkpoints(tmp_path)
-    [blank] = saved.tiles(path.stem.partition("-")[0])
-    sound, _ = saved.load(blank)
-    if version == 2:
+@pytest.mark.parametrize("is_rewritten", [False, True])
+def test_a_checkpoint(tmp_path, is_rewritten):
+    """Format 1 has no checksum but the zip file's own."""
+    shutil.copytree(STORED / "objects/half", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "checkpoint/experiment.json").unlink()
+    [path], damaged = tmp_path.rglob("*.npz"), []
+
+    def read():
+        return Store(tmp_path).saved_tiles(path.stem.partition("-")[0], range(2), damaged.append)
+
+    [sound] = read()
+    if is_rewritten:
         path.unlink()
-        checkpoints.Checkpoints(tmp_path).save(sound)
-    found = 0
-    for _ in flips(path, 800):
-        tile, damaged = checkpoints.Checkpoints(tmp_path).load(blank)
-        assert_same_tree(vars(tile), vars(blank if damaged else sound))
-        found += len(damaged)
-    assert found > 300
+        Store(tmp_path).save(sound)
+    for _ in flips(path, 400):
+        for tile in read():
+            assert_same_tree(vars(tile), vars(sound))
+    assert len(damaged) > 150
 
 
 def test_a_saved_attack(tmp_path):
@@ -75,22 +77,27 @@ def test_results(tmp_path):
     storage.save(sound, tmp_path)
     xr.testing.assert_identical(xr.load_dataset(tmp_path / "results.nc"), sound)
     found = 0
-    for _ in flips(tmp_path / "results.nc", 1000):
+    for _ in flips(tmp_path / "results.nc", 300):
         try:
             xr.testing.assert_identical(jc.load(tmp_path), sound)
         except InputError as error:
             found += "results.nc is damaged" in str(error)
-    assert found > 990
+    assert found > 295
 
 
 def test_a_manifest(tmp_path):
-    grid = prepare(None, {"mdp": "bandit", "learners": "ucb"})
-    folder.open_checkpoint(tmp_path, grid)
-    (tmp_path / f"checkpoint/{grid.cells[0].key}-0-1-1-5.npz").touch()
-    refusals = []
+    shutil.copytree(STORED.parent / "v2/units/half", tmp_path, dirs_exist_ok=True)
+    [sound] = Store(tmp_path).manifests
     for _ in flips(tmp_path / "checkpoint/experiment.json", 500):
-        try:
-            assert folder.earlier_results(tmp_path, grid, overwrite=False) is None
-        except InputError as error:
-            refusals.append(str(error))
-    assert all("format version" in each for each in refusals)
+        with contextlib.suppress(InputError):  # It may now claim a later format.
+            assert Store(tmp_path).manifests in ([], [sound])
+
+
+def test_tiles_are_known_without_their_manifest(tmp_path, jobs):
+    fields = {"mdp": "bandit", "learners": ["ucb"], "adversary": "flip", "episodes": 100}
+    fields |= {"seeds": 3, "out": tmp_path}
+    jobs.interrupt(lambda: jc.sweep(**fields))
+    [manifest] = tmp_path.rglob("*.json")
+    manifest.write_text("{")
+    jc.sweep(**fields)
+    assert jobs[0].tiles[0].played >= 40

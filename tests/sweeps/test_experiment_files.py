@@ -34,7 +34,8 @@ def grid_of(folder, text, **flags):
     ],
 )
 def test_files_as_people_save_them_mean_the_same(tmp_path, text):
-    assert grid_of(tmp_path, text).identity == grid_of(tmp_path, CLEAN).identity
+    found, clean = grid_of(tmp_path, text), grid_of(tmp_path, CLEAN)
+    assert (found.points, found.axes, found.experiment.seeds) == (clean.points, clean.axes, 256)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_tables_hold_arrays_labels_and_composed_attacks(tmp_path):
     attacks = ["flip:stop=5", { name = "scheduled", rewards = [[1, 0]], stop = 9 }]
     """
     grid = grid_of(tmp_path, text)
-    mdp, learner, attack = grid.cells[0].players
+    mdp, learner, attack = grid.cells[grid.points[0]].players
     assert grid.axes == {"learner": ["timid", "bold"]}
     assert (mdp.rewards.tolist(), learner.scale) == ([[0.25, 0.75]], 0.1)
     assert [float(part.stop) for part in attack.attacks] == [5, 9]

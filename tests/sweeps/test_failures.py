@@ -1,7 +1,5 @@
 """What cannot work is refused early and by name, and what goes wrong is marked."""
 
-import errno
-import os
 import subprocess
 import sys
 
@@ -13,7 +11,6 @@ import pytest
 
 import jaxcorrl as jc
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.sweeps import pools, tiles
 
 SMALL = {"mdp": "bandit", "learners": ["uniform"], "episodes": 10, "seeds": 2, "records": [10]}
 HUNGRY = """
@@ -37,7 +34,7 @@ class Hungry(jc.Learner):
 
 
 @pytest.mark.parametrize("flag", ["--dry-run", ""])
-@pytest.mark.parametrize("table", ["kept", "passing"])
+@pytest.mark.parametrize("table", ["kept", pytest.param("passing", marks=pytest.mark.slow)])
 def test_what_cannot_fit_in_memory_is_refused(command, tmp_path, table, flag):
     (tmp_path / "hungry.py").write_text(HUNGRY)
     learner = f"hungry.py:Hungry:{table}=2000000"
@@ -48,17 +45,15 @@ def test_what_cannot_fit_in_memory_is_refused(command, tmp_path, table, flag):
     assert not list(tmp_path.rglob("*.np*"))
 
 
-def test_tiles_shrink_to_fit(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_tiles_shrink_to_fit(tmp_path, jobs):
     """A seed sorts 4 MB, and holds next to nothing."""
     (tmp_path / "hungry.py").write_text(HUNGRY)
-    sizes = []
-    monkeypatch.setattr("jaxcorrl.sweeps.memory.host_memory", lambda: 20_000_000)
-    monkeypatch.setattr(
-        pools, "play", lambda job: sizes.append(job.tiles[0].size) or tiles.play(job)
-    )
     learner = f"{tmp_path}/hungry.py:Hungry:passing=1000"
-    found = jc.sweep(**SMALL | {"learners": [learner], "seeds": 8, "episodes": 1, "records": 1})
-    assert max(sizes) <= 4
+    found = jc.sweep(
+        **SMALL | {"learners": [learner], "seeds": 8, "episodes": 1, "records": 1}, memory="20MB"
+    )
+    assert max(job.shape.size for job in jobs) <= 4
     assert np.isfinite(found.regret).all()
 
 
@@ -88,7 +83,9 @@ class Faulty(jc.learners.Uniform):
         return super().act(state, key)
 
 
-@pytest.mark.parametrize("when", ["build", "start", "trace", "play"])
+@pytest.mark.parametrize(
+    "when", ["build", "start", "trace", pytest.param("play", marks=pytest.mark.slow)]
+)
 def test_an_error_in_a_cell_names_the_cell(when, tmp_path):
     learners = ["uniform", {"name": Faulty, "label": "the culprit", "when": when}]
     with pytest.raises(InputError, match=r"(?s)my mistake.*the culprit"):
@@ -111,6 +108,7 @@ def test_a_label_that_cannot_be_stored_is_refused(changes, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_regret_that_overflows_is_marked(command, tmp_path):
     mdps = "--mdp bandit:means=[1e37,0],bernoulli=false --mdp bandit:bernoulli=false"
     with jax.enable_x64(False):
@@ -122,40 +120,42 @@ def test_a_regret_that_overflows_is_marked(command, tmp_path):
     assert pd.read_csv(tmp_path / "results/summary.csv").overflowed.tolist() == [True, False]
 
 
-@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
-def test_a_folder_without_flock_works_and_keeps_others_out(code, tmp_path, monkeypatch):
-    def flock(*_):
-        raise OSError(code, os.strerror(code))
+class Undefined(jc.learners.Uniform):
+    """From episode 5 on, it plans with means of 0 / 0."""
 
-    def play(job):
-        with pytest.raises(InputError, match="another process is running"):
-            jc.sweep(**SMALL, out=tmp_path)
-        return tiles.play(job)
+    def init(self, key, spec):
+        return 0
 
-    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
-    monkeypatch.setattr(pools, "play", play)
-    assert jc.sweep(**SMALL, out=tmp_path).identical(jc.sweep(**SMALL, out=tmp_path))
+    def act(self, state, key):
+        means = jnp.zeros((1, 2)) / (state < 4)
+        return state + 1, jc.plan(jnp.ones((1, 2, 1)), means, 1).policy
 
 
-def test_a_damaged_compilation_is_replaced(tmp_path):
-    """The command is given a small program of its own, since a sweep's would be slow."""
-    code = (
-        "import jax; from jaxcorrl import cli\n"
-        "@cli.app.command()\n"
-        "def double(): print(jax.jit(lambda x: 2 * x)(21))\n"
-        "cli.main()"
-    )
+def test_a_nan_is_named_with_its_learner_and_episode():
+    with pytest.warns(UserWarning, match=r"Undefined.*NaN.*episode 5\b"):
+        found = jc.sweep(**SMALL | {"learners": [Undefined], "records": 10})
+    assert found.regret.isnull().values[0, 0].tolist() == [False] * 4 + [True] * 6
 
-    def run():
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
-        done = subprocess.run(
-            [sys.executable, "-c", code, "double"], env=environment, capture_output=True, text=True
-        )
-        assert done.stdout == "42\n"
-        return done.stderr
 
-    run()
-    [entry] = tmp_path.glob("*lambda*-cache")
-    entry.write_bytes(entry.read_bytes()[:100])
-    assert "was damaged" in run()
-    assert entry.stat().st_size > 100
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs a limit on the address space")
+def test_huge_requests_are_refused_before_memory_runs_out():
+    code = """
+import resource, jaxcorrl as jc
+jc.sweep
+resource.setrlimit(resource.RLIMIT_AS, (5 * 10**9,) * 2)
+for call in (
+    lambda: jc.sweep(mdp="bandit", records=range(1, 10**9), episodes=10**9),
+    lambda: jc.sweep(mdp="bandit", learners="ucb", sweep={"learner.scale": range(10**9)}),
+    lambda: jc.sweep(mdp="bandit", learners="ucb", seeds=4e6, records=range(1, 101)),
+    lambda: jc.sweep(mdp="bandit", learners="ucb", seeds=1e6, records=range(1, 101)),
+    lambda: jc.tune({"ucb": {"scale": range(10**9)}}, trials=3, mdp="bandit"),
+):
+    try:
+        call()
+    except jc.InputError as error:
+        print(error)
+"""
+    lines = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    causes = ["records", "fewer values", "lower records or seeds", "lower records", "scale has"]
+    assert [cause in line for cause, line in zip(causes, lines, strict=True)] == [True] * 5

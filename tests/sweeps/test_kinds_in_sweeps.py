@@ -1,7 +1,5 @@
 """Every kind of adversary goes through the command, the checkpoint and the results."""
 
-import dataclasses
-
 import jax
 import numpy as np
 import pandas as pd
@@ -9,39 +7,18 @@ import pytest
 from support import make
 
 import jaxcorrl as jc
-from jaxcorrl.sweeps import pools, tiles
 
 ATTACKS = ["ambush:measure=visited then push-down", "teach-cheapest"]
 LINE = "run --mdp bandit --learner ucb --episodes 300 --seeds 2 --out out"
 
 
-def test_an_interrupted_sweep_gives_simulates_numbers_and_names_the_kinds(
-    command, monkeypatch, tmp_path
-):
-    def play_briefly(job):
-        if job.tiles[0].played >= 50:
-            raise KeyboardInterrupt
-        return tiles.play(dataclasses.replace(job, seconds=1e-9))
-
-    def play_on(job):
-        begun.append(job.tiles[0].played)
-        return tiles.play(job)
-
-    begun, words = [], [word for attack in ATTACKS for word in ("--adversary", attack)]
-    monkeypatch.setattr(pools, "play", play_briefly)
-    with pytest.raises(KeyboardInterrupt):
-        jc.sweep(
-            mdp="bandit",
-            learners=["ucb"],
-            adversary=ATTACKS,
-            episodes=300,
-            seeds=2,
-            out=tmp_path / "out",
-        )
-    monkeypatch.setattr(pools, "play", play_on)
-    status, _, errors = command(LINE, *words)
+@pytest.mark.slow
+def test_an_interrupted_sweep_gives_simulates_numbers_and_names_the_kinds(command, jobs, tmp_path):
+    fields = {"mdp": "bandit", "learners": ["ucb"], "adversary": ATTACKS, "episodes": 300}
+    jobs.interrupt(lambda: jc.sweep(**fields, seeds=2, out=tmp_path / "out"))
+    status, _, errors = command(LINE, *(word for x in ATTACKS for word in ("--adversary", x)))
     assert status == 0, errors
-    assert max(begun[:2]) > 0
+    assert max(job.tiles[0].played for job in jobs[:2]) > 0
 
     found, summary = jc.load("out").isel(episode=-1, learner=0), pd.read_csv("out/summary.csv")
     assert (

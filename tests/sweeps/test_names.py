@@ -3,7 +3,7 @@ import pytest
 from support import make
 
 import jaxcorrl as jc
-from jaxcorrl.sweeps import catalogue
+from jaxcorrl.sweeps import names
 
 
 @pytest.mark.parametrize(
@@ -37,9 +37,7 @@ def test_large_episode_numbers_stay_exact():
 
 
 def test_every_public_builder_has_a_name():
-    assert set(catalogue.LEARNERS.values()) == {
-        getattr(jc.learners, n) for n in jc.learners.__all__
-    }
-    assert set(catalogue.ADVERSARIES.values()) == {
+    assert set(names.LEARNERS.values()) == {getattr(jc.learners, n) for n in jc.learners.__all__}
+    assert set(names.ADVERSARIES.values()) == {
         getattr(jc.adversaries, n) for n in jc.attacks.__all__ if n != "search"
     }

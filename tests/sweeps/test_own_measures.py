@@ -1,9 +1,6 @@
 """A user's sums and snapshots in a sweep."""
 
-import dataclasses
 import pickle
-import shutil
-from pathlib import Path
 
 import cloudpickle
 import jax
@@ -12,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxcorrl as jc
-from jaxcorrl.sweeps import gathering, pools, tiles
+from jaxcorrl.sweeps import dataset
 from jaxcorrl.sweeps.sweep import prepare
 
 SMALL = {"mdp": "bandit:means=[0.9,0.5]", "learners": ["ucb"], "episodes": 300, "seeds": 2}
@@ -20,27 +17,12 @@ SUMS = {"pulls": lambda e: jax.nn.one_hot(e.policy[0, 0], 2), "on_target": lambd
 SNAPSHOTS = {"policy": lambda e: e.policy, "best, %": lambda e: e.regret == 0}
 
 
-def test_a_stopped_sweep_goes_on_to_the_same_measures(tmp_path, monkeypatch):
-    def play_briefly(job):
-        if job.tiles[0].played >= 50:
-            raise KeyboardInterrupt
-        return tiles.play(dataclasses.replace(job, seconds=1e-9))
-
-    def play_on(job):
-        begun.append(job.tiles[0].played)
-        return tiles.play(job)
-
-    begun, fields = [], SMALL | {"sums": SUMS, "snapshots": SNAPSHOTS, "tile": 2}
+def test_a_stopped_sweep_goes_on_to_the_same_measures(tmp_path, jobs):
+    fields = SMALL | {"sums": SUMS, "snapshots": SNAPSHOTS, "tile": 2}
     whole = jc.sweep(**fields | {"seeds": 4})
-    monkeypatch.setattr(pools, "play", play_briefly)
-    with pytest.raises(KeyboardInterrupt):
-        jc.sweep(**fields, out=tmp_path)
-    monkeypatch.setattr(pools, "play", play_on)
-    for other in ({"sums": None}, {"sums": SUMS | {"pulls": lambda e: e.policy[0]}}):
-        with pytest.raises(jc.InputError, match="another experiment: sums"):
-            jc.sweep(**fields | other, out=tmp_path)
+    jobs.interrupt(lambda: jc.sweep(**fields, out=tmp_path))
     jc.sweep(**fields, out=tmp_path)
-    assert begun[0] >= 50
+    assert jobs[0].tiles[0].played >= 40
     jc.sweep(**fields | {"seeds": 4}, out=tmp_path)
 
     found = jc.load(tmp_path)
@@ -52,26 +34,25 @@ def test_a_stopped_sweep_goes_on_to_the_same_measures(tmp_path, monkeypatch):
     np.testing.assert_array_equal(found["best, %"], found.policy[..., 0, 0] == 0)
 
 
-def test_measures_count_in_the_identity_only_when_given(tmp_path):
-    plain, measured = prepare(None, SMALL), prepare(None, SMALL, {"sums": SUMS})
-    assert set(measured.identity) - set(plain.identity) == {"sums"}
-    assert plain.cells[0].key != measured.cells[0].key
-    signature = measured.cells[0].signature
-    assert pickle.loads(cloudpickle.dumps(signature)) == signature  # so a worker compiles once
+def test_a_measure_is_known_by_its_name_and_what_it_computes():
+    def key(**sums):
+        return prepare(None, SMALL, {"sums": sums} if sums else None).points[0]
 
-    stored = Path(__file__).parents[1] / "stored/v1/river-scan"
-    shutil.copytree(stored / "finished", tmp_path / "old")
-    with pytest.raises(jc.InputError, match="sums was not given"):
-        jc.sweep(stored / "experiment.toml", out=tmp_path / "old", sums={"x": lambda e: 1})
+    assert key(x=lambda e: e.regret) == key(x=lambda episode: episode.regret)
+    others = key(), key(y=lambda e: e.regret), key(x=lambda e: 2 * e.regret)
+    assert len({key(x=lambda e: e.regret), *others}) == 4
+    [cell] = prepare(None, SMALL, {"sums": SUMS}).cells.values()
+    # A worker then compiles once.
+    assert pickle.loads(cloudpickle.dumps(cell.signature)) == cell.signature
 
 
 def test_each_cell_gets_an_engine_and_room_that_suit_the_measures():
     fields = SMALL | {"mdp": ["riverswim:states=3,horizon=2", "bandit"], "learners": "ucbvi-phased"}
     grid = prepare(None, fields | {"episodes": 1e7}, {"snapshots": SNAPSHOTS})
-    assert {cell.signature.engine for cell in grid.cells} == {"leap"}
-    assert gathering.layout(grid)["policy"] == ((2, 3), np.float64)
+    assert {cell.signature.engine for cell in grid.cells.values()} == {"leap"}
+    assert dataset.variables_of(grid)["policy"] == ((2, 3), np.float64)
     grid = prepare(None, fields | {"episodes": 1e7}, {"sums": {"paid": lambda e: e.rewards}})
-    assert {cell.signature.engine for cell in grid.cells} == {"scan"}
+    assert {cell.signature.engine for cell in grid.cells.values()} == {"scan"}
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import itertools
 import sys
 import types
-from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -13,8 +13,7 @@ from rich import console
 from support import Fixed, FixedMixture
 
 import jaxcorrl as jc
-from jaxcorrl.sweeps import gathering, rebuilding
-from jaxcorrl.sweeps.identity import describe
+from jaxcorrl.sweeps import dataset, keys, migrations, replay
 from jaxcorrl.sweeps.sweep import prepare
 
 ARMS = jc.mdps.bandit([0.9, 0.5])
@@ -40,7 +39,7 @@ def folder(tmp_path_factory):
 @pytest.fixture
 def forgotten():
     """As in another process."""
-    rebuilding._recent.clear()
+    replay._recent.clear()
 
 
 def test_a_stored_seed_is_replayed_with_more_records_and_measures(folder, forgotten):
@@ -56,6 +55,7 @@ def test_a_stored_seed_is_replayed_with_more_records_and_measures(folder, forgot
         jc.replay(stored.assign(regret=stored.regret + 1), **options)
 
 
+@pytest.mark.slow
 def test_a_leap_of_the_users_own_objects_is_replayed_or_asked_for():
     mixture = FixedMixture(jnp.arange(2).reshape(2, 1, 1), jnp.ones(2), 1e6)
     results = jc.sweep(mdp=ARMS, learners=mixture, episodes=1e8, records=4, seeds=2, tile=2)
@@ -66,7 +66,7 @@ def test_a_leap_of_the_users_own_objects_is_replayed_or_asked_for():
     with pytest.raises(jc.InputError, match="records must be left out"):
         jc.replay(results, records=9)
 
-    rebuilding._recent.clear()
+    replay._recent.clear()
     with pytest.raises(jc.InputError, match="pass mdp= what the sweep was given"):
         jc.replay(results)
     with pytest.raises(jc.InputError, match="learner is not what the sweep played"):
@@ -81,22 +81,28 @@ def test_players_are_rebuilt_from_names_tables_and_built_in_objects(tmp_path, fo
     lines = {"horizon": [2, 3], "adversary.reward_budget": [np.inf]}
     fields = {"mdp": "riverswim:states=2", "adversary": ["flip:stop=4 then hide", both]}
     grid = prepare(None, fields | {"learners": learners, "sweep": lines})
-    results = gathering.Results(grid, None)
-    results.engines = {cell.key: "scan" for cell in grid.cells}
-    recipe = rebuilding.Recipe.of(results.dataset("cpu").attrs)
-    for values, cell in zip(itertools.product(*recipe.axes.values()), grid.points, strict=True):
-        point = dict(zip(recipe.axes, values, strict=True))
-        for role, player in cell.players._asdict().items():
-            is_own = role == "learner" and point[role] == learners[2]
-            assert (recipe.player(role, point) is None) == is_own
-            rebuilt = recipe.player(role, point, learners[2] if is_own else None)
-            assert describe(rebuilt) == describe(player)
+    results = dataset.Gatherer(grid).dataset({key: [] for key in grid.cells})
+    manifest, _ = migrations.account_of(results)
+    for values, key in zip(itertools.product(*grid.axes.values()), grid.points, strict=True):
+        point = dict(zip(grid.axes, values, strict=True))
+        if point["learner"] == learners[2]:  # A file is run only when the caller names it.
+            part = results.sel(learner=point["learner"])
+            others = {axis: value for axis, value in point.items() if axis != "learner"}
+            with pytest.raises(jc.InputError, match="pass learner="):
+                replay._chosen(part, manifest, others)
+        _, players = replay._chosen(results, manifest, point)
+        assert keys.describe(players) == keys.describe(list(grid.cells[key].players))
 
 
-def test_a_folder_of_format_1_is_replayed():
-    folder = Path(__file__).parents[1] / "stored/v1/target-scan/finished"
-    stored = jc.load(folder).squeeze()
-    np.testing.assert_allclose(jc.replay(stored, seed=1).regret, stored.regret[1], 1e-5)
+@pytest.mark.slow
+def test_a_seed_that_rounds_otherwise_alone_is_replayed_in_its_tile(folder, monkeypatch):
+    def simulate(key, *players, **options):
+        run = jc.simulate(key, *players, **options)
+        return run if isinstance(key, jax.core.Tracer) else run.replace(regret=run.regret + 1)
+
+    monkeypatch.setattr(replay, "simulate", simulate)
+    run = jc.replay(folder, adversary_reward_budget=20, seed=4)
+    np.testing.assert_array_equal(run.regret, jc.load(folder).regret[0, 1, 4])
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,9 @@ import pytest
 import xarray as xr
 
 import jaxcorrl as jc
-from jaxcorrl.sweeps import checkpoints, folder, pools, runner, tiles
+from jaxcorrl.sweeps import pools, store, tiles
 
-pytestmark = pytest.mark.optimised
+pytestmark = [pytest.mark.optimised, pytest.mark.slow]
 
 EXPERIMENT = """
 mdp = "riverswim:states=2"
@@ -36,20 +36,20 @@ HASTY = """
 import dataclasses, os, signal, sys, time
 import numpy as np
 from jaxcorrl import cli
-from jaxcorrl.sweeps import pools, runner, tiles
+from jaxcorrl.sweeps import tiles
 
-def play(job):
+def play(job, is_stopped, play=tiles.play):
     for tile in job.tiles:
         os.write(1, f"job {tile.cell} {tile.first} {tile.played}{os.linesep}".encode())
     time.sleep(0.02)
-    return tiles.play(dataclasses.replace(job, seconds=1e-9, stride=2000))
+    return play(dataclasses.replace(job, seconds=1e-9, stride=2000), is_stopped)
 
 def die_writing(path, **arrays):
     path.write_bytes(b"PK half a file")
     os.kill(os.getpid(), signal.SIGKILL)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
-pools.play, runner._LEAST_SECONDS_BETWEEN_SAVES, runner._PLAY_PER_SAVE = play, 0, 0
+tiles.play = play
 if sys.argv.pop() == "die":
     np.savez = die_writing
 cli.main()
@@ -85,7 +85,7 @@ def jobs_of(process, count):
 
 
 def saved_in(out):
-    names = (path.stem.split("-") for path in checkpoints.files_in(out / folder.CHECKPOINT))
+    names = (path.stem.split("-") for path in out.glob("checkpoint/*.npz"))
     return dict(sorted(((name[0], name[1]), float(name[4])) for name in names))
 
 
@@ -95,13 +95,6 @@ def test_five_kills_and_a_ctrl_c_change_nothing_and_redo_nothing(file, unbroken,
         before = saved_in(tmp_path)
         with launch(file, tmp_path, stop) as process:
             jobs = jobs_of(process, chance.randint(8, 24) if stop in ("kill", "ctrl-c") else 9999)
-            if stop == "ctrl-c":
-                process.send_signal(signal.SIGSTOP)  # so that it cannot finish meanwhile
-                try:
-                    with pytest.raises(ValueError, match="another process is running"):
-                        jc.sweep(file, out=tmp_path)
-                finally:
-                    process.send_signal(signal.SIGCONT)
             time.sleep(chance.random() / 50)
             if stop in ("kill", "ctrl-c"):
                 process.send_signal(signal.SIGKILL if stop == "kill" else signal.SIGINT)
@@ -113,7 +106,7 @@ def test_five_kills_and_a_ctrl_c_change_nothing_and_redo_nothing(file, unbroken,
         assert all(played >= before.get(tile, 0) for tile, played in jobs)
     assert max(before.values()) == 60_000
     xr.testing.assert_identical(jc.load(tmp_path), unbroken)
-    assert {path.name for path in tmp_path.iterdir()} - {".lock"} == set(folder.FILES)
+    assert {path.name for path in tmp_path.iterdir()} == set(store.FILES)
 
 
 def test_a_full_disk_and_a_truncated_checkpoint_lose_no_finished_work(
@@ -127,14 +120,12 @@ def test_a_full_disk_and_a_truncated_checkpoint_lose_no_finished_work(
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         save(path, **arrays)
 
-    def play(job):
+    def play(job, _, play=tiles.play):
         played.append(((job.tiles[0].cell, str(job.tiles[0].first)), job.tiles[0].played))
-        return tiles.play(tiles.Job(**vars(job) | {"seconds": 1e-9, "stride": 3000}))
+        return play(dataclasses.replace(job, seconds=1e-9, stride=3000))
 
-    monkeypatch.setattr(pools, "play", play)
+    monkeypatch.setattr(tiles, "play", play)
     monkeypatch.setattr(pools, "cpu_threads", lambda: 1)
-    monkeypatch.setattr(runner, "_LEAST_SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr(runner, "_PLAY_PER_SAVE", 0)
     with monkeypatch.context() as disk:
         disk.setattr(np, "savez", fill_up)
         status, _, errors = command(f"run {file} --out .")
@@ -143,7 +134,7 @@ def test_a_full_disk_and_a_truncated_checkpoint_lose_no_finished_work(
 
     unfinished = {tile: at for tile, at in saved_in(tmp_path).items() if at < 60_000}
     (cell, first), furthest = max(unfinished.items(), key=lambda pair: pair[1])
-    [newest] = (tmp_path / folder.CHECKPOINT).glob(f"{cell}-{first}-*-{furthest:.0f}.npz")
+    [newest] = (tmp_path / store.CHECKPOINT).glob(f"{cell}-{first}-*-{furthest:.0f}.npz")
     os.truncate(newest, newest.stat().st_size // 2)
     finished = saved_in(tmp_path).keys() - unfinished.keys()
     played.clear()
@@ -168,9 +159,11 @@ def test_four_simulated_devices_give_the_same_numbers(file, unbroken, tmp_path):
 def test_a_dask_cluster_gives_the_same_numbers_though_a_worker_is_killed(
     file, unbroken, tmp_path, monkeypatch
 ):
-    """States travel only at a batch's one save, and to another worker after the loss."""
+    """Only the job that was lost is played again."""
     (tmp_path / "mine.py").write_text(
-        "import jaxcorrl as jc\nclass Mine(jc.learners.UCBVI):\n    unused: float = 0\n"
+        "import os, jaxcorrl as jc\nclass Mine(jc.learners.UCBVI):\n"
+        "    def diagnostics(self, state):\n"
+        "        return {'scale': self.delta * int(os.environ.get('SCALE', 1))}\n"
     )
 
     class Assassin(distributed.WorkerPlugin):
@@ -184,23 +177,22 @@ def test_a_dask_cluster_gives_the_same_numbers_though_a_worker_is_killed(
                 (tmp_path / "killed").touch()
                 os.kill(os.getpid(), signal.SIGKILL)
 
-    play, jobs = pools.Pool.play, []
+    play, begun = pools.DaskPool.play, []
 
     def play_a_tenth(pool, worker, job):
-        is_due = job.returns_states or job.tiles[0].played // 6000 == 1
-        jobs.append(dataclasses.replace(job, seconds=1e-9, stride=6000, returns_states=is_due))
-        return play(pool, worker, jobs[-1])
+        begun.append((job.tiles[0].cell, job.tiles[0].first, job.tiles[0].played))
+        return play(pool, worker, dataclasses.replace(job, seconds=1e-9, stride=6000))
 
-    monkeypatch.setattr(pools.Pool, "play", play_a_tenth)
-    monkeypatch.setattr(runner, "_LEAST_SECONDS_BETWEEN_SHIPMENTS", 1e9)
+    monkeypatch.setattr(pools.DaskPool, "play", play_a_tenth)
     with pools.local_cluster(2) as client:
         info = client.scheduler_info()
         assert all("//127.0.0.1:" in address for address in (info["address"], *info["workers"]))
         assert len(info["workers"]) == 2
         client.register_plugin(Assassin())
         found = jc.sweep(file, learners=[f"{tmp_path}/mine.py:Mine"], client=client)
+        monkeypatch.setenv("SCALE", "2")  # The workers do not have it.
+        with pytest.raises(jc.InputError, match="computes something else on a worker"):
+            jc.sweep(file, learners=[f"{tmp_path}/mine.py:Mine"], client=client)
     assert (tmp_path / "killed").exists()
     np.testing.assert_array_equal(found.regret, unbroken.regret)
-    shipped = [job.tiles[0].played for job in jobs if job.tiles[0].state]
-    assert shipped[0] // 6000 == 2
-    assert len(shipped) < len(jobs) / 6
+    assert len(set(begun)) == len(begun)

@@ -1,28 +1,16 @@
 import jax
 import numpy as np
 import pytest
-import xarray as xr
 from support import river
 
 import jaxcorrl as jc
-from jaxcorrl.sweeps import programs, tiles
+from jaxcorrl.sweeps import programs
+from jaxcorrl.sweeps.sweep import prepare
 
 SMALL = {"mdp": "bandit", "learners": ["ucb"], "episodes": 50, "seeds": 6, "records": 5}
 
 
-@pytest.fixture
-def jobs(monkeypatch):
-    """Every job that is played."""
-    played = []
-
-    def play(job):
-        played.append(job)
-        return tiles.play(job)
-
-    monkeypatch.setattr("jaxcorrl.sweeps.pools.play", play)
-    return played
-
-
+@pytest.mark.slow
 def test_a_grid_has_a_dimension_for_each_parameter_and_compiles_once_for_each_learner():
     programs._programs.cache_clear()
     found = jc.sweep(
@@ -67,30 +55,31 @@ def test_lists_and_objects_become_dimensions():
     assert found.corrupted_episodes[0, 0, :, 0, -1].values.tolist() == [3, 7]
 
 
-def test_a_finished_folder_is_loaded_and_more_seeds_add_to_it(tmp_path, jobs):
-    first = jc.sweep(**SMALL, out=tmp_path)
-    jobs.clear()
-    xr.testing.assert_identical(jc.sweep(**SMALL, out=tmp_path), first)
-    assert not jobs
-    more = jc.sweep(**SMALL | {"seeds": 12}, out=tmp_path)
-    assert min(tile.first for job in jobs for tile in job.tiles) == 6
-    xr.testing.assert_equal(more, jc.sweep(**SMALL | {"seeds": 12, "tile": 6}))
-    xr.testing.assert_identical(jc.load(tmp_path), more)
+@pytest.mark.slow
+def test_a_sweep_and_simulate_choose_one_engine():
+    mdp, learner = jc.mdps.bandit(), jc.learners.UCBVIPhased()
+    attack = jc.adversaries.Flip(period=2, pulse=1)
+    options = {"episodes": 1e6, "records": [10, 100]}
+    found = jc.sweep(mdp=mdp, learners=learner, adversary=attack, seeds=1, **options)
+    alone = jc.simulate(jax.random.fold_in(jax.random.key(0), 0), mdp, learner, attack, **options)
+    assert found.engine.item() == alone.engine
+    np.testing.assert_allclose(found.regret[0, 0], alone.regret, rtol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("changes", "message"),
-    [
-        ({"episodes": 60}, "episodes was 50 and is now 60"),
-        ({"learners": ["ucb:scale=2"]}, "learner.scale was not given and is now 2"),
-        ({"seeds": 5}, "may only rise"),
-    ],
-)
-def test_a_changed_experiment_is_refused_by_name(tmp_path, changes, message):
-    first = jc.sweep(**SMALL, out=tmp_path)
-    with pytest.raises(ValueError, match=message):
-        jc.sweep(**SMALL | changes, out=tmp_path)
-    xr.testing.assert_identical(jc.load(tmp_path), first)
+def test_a_constant_that_was_given_stays_when_the_preset_is_swept():
+    lines = {"learner.preset": ["practical", "theory"]}
+    by_object, by_name = (
+        prepare(None, {"mdp": "bandit", "learners": learner, "sweep": lines})
+        for learner in (jc.learners.UCBVI(scale=4), "ucbvi:scale=4")
+    )
+    assert by_object.points == by_name.points
+    assert [cell.players.learner.scale for cell in by_object.cells.values()] == [4, 4]
+
+
+def test_the_results_hold_each_models_range_and_its_best_and_worst_values():
+    found = jc.sweep(**SMALL | {"mdp": "bandit:means=[-3,5]"}).squeeze()
+    names = ("reward_low", "reward_high", "worst_value", "optimal_value")
+    assert [float(found[name]) for name in names] == [-3, 5, -3, 5]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from support import assert_mean, keys, river, spread_start
 import jaxcorrl as jc
 
 # One size for the unrolled kernels, and one for the matrix products
-SIZES = [(3, 2), (40, 3)]
+SIZES = [(3, 2), pytest.param((40, 3), marks=pytest.mark.slow)]
 
 
 def random_policies(mdp, count):
@@ -47,6 +47,7 @@ def test_batched_evaluation_matches_numpy(size):
 
 
 @pytest.mark.parametrize("size", SIZES)
+@pytest.mark.slow
 def test_planning_with_cap_and_deviation_matches_numpy(size):
     generator, horizon = np.random.default_rng(0), 4
     transitions = generator.dirichlet(np.ones(size[0]), (5, *size))
@@ -71,7 +72,7 @@ def test_planning_with_cap_and_deviation_matches_numpy(size):
         np.testing.assert_allclose(chosen[..., 0], expected.max(-1), atol=2e-3)
 
 
-@pytest.mark.parametrize("size", [(2, 3), (40, 3)])
+@pytest.mark.parametrize("size", [(2, 3), pytest.param((40, 3), marks=pytest.mark.slow)])
 def test_ties_are_broken_evenly_independently_and_alike_in_a_batch(size):
     rows, seeds = np.full((*size, size[0]), 1 / size[0]), keys(3000)
     policies = np.asarray(jax.vmap(lambda k: jc.plan(rows, np.ones(size), 2, k).policy)(seeds))
@@ -89,6 +90,7 @@ def test_occupancy_of_a_hand_worked_case():
     assert not found[..., 0].any()
 
 
+@pytest.mark.slow
 def test_gradient_in_rewards_is_the_occupancy_also_under_vmap():
     mdp = spread_start()
     policies = random_policies(mdp, 3)
@@ -100,6 +102,7 @@ def test_gradient_in_rewards_is_the_occupancy_also_under_vmap():
     np.testing.assert_allclose(jax.grad(total)(mdp.rewards), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_gradient_in_a_stochastic_policy_is_mass_times_action_value():
     mdp = spread_start()
     best = jc.plan(mdp.transitions, mdp.rewards, mdp.horizon)

@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -52,14 +54,6 @@ def test_forest_management_in_action_first_order():
     assert jc.optimal_value(mdp) == pytest.approx(26.01, rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("rewards", "rescaled"),
-    [([0.2, 0.6], [0.2, 0.6]), ([2, 4], [0.5, 1]), ([-4, -1], [0, 0.75]), ([-1, 3], [0, 1])],
-)
-def test_rescaling_spans_zero_and_leaves_unit_rewards_alone(rewards, rescaled):
-    np.testing.assert_allclose(jc.mdps.bandit(rewards).rescale(jnp.array(rewards)), rescaled)
-
-
 def test_models_can_be_built_from_traced_arrays():
     def best(reward, start):
         stay = jnp.eye(2)[:, None]
@@ -96,6 +90,77 @@ def test_replace_gives_the_model_that_from_arrays_gives(states):
     assert_same_model(scaled.replace(rewards=mdp.rewards), mdp)
 
 
+@pytest.mark.parametrize("steps", [(), pytest.param((4,), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("states", [3, 24])
+def test_replace_keeps_the_forbidden_actions(states, steps):
+    table, paid, allowed = random_tables(states, 3, steps)
+    means, other = (table * paid).sum(-1), np.roll(table, 1, -1)
+    build = jc.MDP.from_steps if steps else functools.partial(jc.MDP.from_arrays, horizon=4)
+    given = {"transitions": table, "rewards": means, "allowed": allowed}
+    tempting = np.where(allowed, means, 99)
+    fewer = allowed & (np.cumsum(allowed, -1) == allowed.sum(-1, keepdims=True))
+    for mdp in (build(**given), build(table, np.where(allowed, means, -np.inf))):
+        np.testing.assert_array_equal(mdp.allowed, allowed)
+        for change in (
+            {"rewards": tempting},
+            {"rewards": paid},
+            {"rewards": np.where(fewer, means, -np.inf)},
+            {"transitions": other},
+            {"transitions": other.swapaxes(-2, -3), "order": "ass"},
+            {"allowed": fewer},
+            {"transitions": table, "rewards": means, "allowed": np.ones_like(allowed)},
+            {"start": 1},
+        ):
+            assert_same_model(mdp.replace(**change), build(**given | change))
+    traced = jax.jit(lambda mdp, rewards: mdp.replace(rewards=rewards))(mdp, tempting)
+    np.testing.assert_array_equal(traced.allowed, allowed)
+    np.testing.assert_array_equal(traced.rewards, mdp.rewards)
+    np.testing.assert_array_equal(traced.transitions, mdp.transitions)
+
+
+def test_without_its_mask_a_model_has_copies_as_ordinary_actions():
+    mdp = jc.MDP.from_arrays(np.ones((1, 3, 1)), [[9, 0.5, 1]], 1, allowed=[[0, 1, 1]])
+    assert_same_model(mdp.replace(allowed=None), jc.mdps.bandit([0.5, 0.5, 1], bernoulli=False))
+    with pytest.raises(ValueError, match="action 0 of state 0 was forbidden, so the model lacks"):
+        mdp.replace(allowed=[[1, 1, 0]])
+    traced = jax.jit(lambda mask: mdp.replace(allowed=mask))
+    assert traced(np.array([[0, 0, 1]])).rewards.tolist() == [[1, 1, 1]]
+    assert np.isnan(traced(np.array([[1, 1, 1]])).rewards[0, 0])
+
+
+@pytest.mark.parametrize("steps", [(), pytest.param((4,), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("states", [3, 24])
+def test_replace_keeps_rewards_by_outcome_and_how_they_are_paid(states, steps):
+    table, paid, allowed = random_tables(states, 3, steps)
+    build = jc.MDP.from_steps if steps else functools.partial(jc.MDP.from_arrays, horizon=4)
+    given = {"transitions": table, "rewards": paid}
+    for options in ({}, {"random_rewards": False}):
+        mdp = build(**given | options)
+        for change in (
+            {"rewards": 2 * paid},
+            {"rewards": (table * paid).sum(-1)},
+            {"allowed": allowed},
+            {"random_rewards": False},
+            {"bernoulli": True},
+        ):
+            assert_same_model(mdp.replace(**change), build(**given | options | change))
+    even = (table > 0) / (table > 0).sum(-1, keepdims=True)
+    assert_same_model(build(**given).replace(transitions=even), build(even, paid))
+    with pytest.raises(ValueError, match="has a new next state, whose reward the model lacks"):
+        build(**given).replace(transitions=np.roll(table, 1, -1))
+    with pytest.raises(ValueError, match="has kept only its means"):
+        mdp.replace(random_rewards=True)
+
+
+def test_replace_keeps_the_fields_of_a_subclass():
+    class Named(jc.MDP):
+        name: str = jc.static(default="")
+
+    mdp = Named.from_arrays(ROWS, MEANS, 2).replace(name="mine")
+    assert mdp.replace(rewards=MEANS + 1).name == "mine"
+
+
+@pytest.mark.slow
 def test_replace_works_when_traced_and_on_a_stack():
     mdp, scales = jc.mdps.riverswim(20, 5), jnp.array([10.0, -2.0])
     stack = jax.jit(jax.vmap(lambda scale: mdp.replace(rewards=scale * mdp.rewards)))(scales)

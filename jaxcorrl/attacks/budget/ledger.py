@@ -4,40 +4,55 @@ A ledger is an array [N, 3], with a row for the adversary and one for each part 
 any depth. The columns are C^r, C^p, and the episodes for which that part has waited for its turn.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Protocol, TypeVar
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
-from jaxcorrl.attacks.contract import Adversary, parts_of
+from jaxcorrl.attacks.contract import (
+    Adversary,
+    AttackState,
+    Composite,
+    CompositeState,
+    with_all_parts,
+)
 from jaxcorrl.numerics.sums import Sum
 
 ROUNDING = 4 * float(jnp.finfo(jnp.float32).eps)
 
 
+class _MayEnd(Protocol):
+    @property
+    def is_over(self) -> Array: ...
+
+
+Prepared = TypeVar("Prepared", bound=_MayEnd)
+
+
 def empty_ledger(adversary: Adversary) -> Sum:
-    return Sum.zeros((ledger_rows(adversary), 3))
+    return Sum.zeros((len(with_all_parts(adversary)), 3))
 
 
-def budgets_of(adversary: Adversary, dtype: Any) -> Array:
+def budgets_of(adversary: Adversary, dtype: DTypeLike) -> Array:
     """The budgets [2] for C^r and C^p."""
     return jnp.array([adversary.reward_budget, adversary.transition_budget], dtype)
 
 
-def book(ledger: Sum, corrupted: Array, costs: Array) -> tuple[Sum, Array]:
+def record(ledger: Sum, corrupted: Array, costs: Array) -> tuple[Sum, Array]:
     """The ledger and the count of corrupted episodes, after one more episode of costs [N, 3]."""
     return ledger.add(costs), corrupted + _corrupts(costs)
 
 
-def book_many(
+def record_many(
     ledger: Array, corrupted: Array, costs: Array, episodes: Array
 ) -> tuple[Array, Array]:
-    """`book` for many episodes, in a float64 ledger, which needs no compensation."""
+    """`record` for many episodes, in a float64 ledger, which needs no compensation."""
     return ledger + episodes * costs, corrupted + jnp.where(_corrupts(costs), episodes, 0)
 
 
-def spent(adversary: Adversary, ledger: Array, dtype: Any) -> Array:
+def total_spent(adversary: Adversary, ledger: Array, dtype: DTypeLike) -> Array:
     """C^r and C^p [2] from a ledger [N, 3], whose rounding must not show a budget passed."""
     return jnp.minimum(ledger[0, :2].astype(dtype), budgets_of(adversary, dtype))
 
@@ -57,12 +72,34 @@ def is_used_up(left: Array, budgets: Array) -> Array:
     return (left <= ROUNDING * budgets) & jnp.isfinite(budgets)
 
 
-def accounts(composite: Adversary, ledger: Sum) -> Iterator[Sum]:
-    """The ledger of each of its parts."""
+def take_turns(
+    composite: Composite,
+    state: CompositeState,
+    episode: Array,
+    ledger: Sum,
+    prepare: Callable[[Adversary, AttackState, Array, Sum], Prepared],
+) -> Iterator[tuple[Prepared, Array | None]]:
+    """Each part as `prepare` sets it up for an episode, and whether it must wait, if parts ever do.
+
+    `prepare` is given the part with its own state, clock and ledger.
+    """
+    waits = jnp.array(False)
+    for (part, own), rows in zip(
+        composite.with_states(state), rows_of_parts(composite), strict=True
+    ):
+        account = Sum(ledger.total[rows], ledger.error[rows])
+        if composite.in_turn:
+            yield (prepared := prepare(part, own, own_clock(episode, account), account)), waits
+            waits |= ~prepared.is_over
+        else:
+            yield prepare(part, own, episode, account), None
+
+
+def rows_of_parts(composite: Composite) -> Iterator[slice]:
+    """Where the ledger of each of its parts lies in its own."""
     first = 1
-    for part in parts_of(composite):
-        rows = slice(first, first := first + ledger_rows(part))
-        yield Sum(ledger.total[rows], ledger.error[rows])
+    for part in composite.attacks:
+        yield slice(first, first := first + len(with_all_parts(part)))
 
 
 def own_clock(episode: Array, ledger: Sum) -> Array:
@@ -74,10 +111,6 @@ def own_clock(episode: Array, ledger: Sum) -> Array:
 def unless_waiting(costs: Array, waiting: Array) -> Array:
     """A part's costs [N, 3] or, while it waits for its turn, an episode of waiting."""
     return jnp.where(waiting, jnp.zeros_like(costs).at[0, 2].set(1), costs)
-
-
-def ledger_rows(adversary: Adversary) -> int:
-    return 1 + sum(ledger_rows(part) for part in parts_of(adversary))
 
 
 def _corrupts(costs: Array) -> Array:

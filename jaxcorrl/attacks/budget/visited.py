@@ -1,207 +1,260 @@
 """The measure of the poisoning literature: a step costs what was changed at the visited pair.
 
-An attack is armed before the episode. In each step `cap_model` gives the model that the outcome is
-drawn from, and `cap_step` the outcome that is shown. Both add to what has been paid.
+Before an episode, `step_budget` sets the attack up. In each step, `cap_model` then gives the model
+that the outcome is drawn from, and `cap_step` the outcome that is shown. Both add to what has been
+paid in the episode.
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
-from jaxcorrl.attacks.budget import worst
 from jaxcorrl.attacks.budget.ledger import (
-    accounts,
     budgets_of,
     is_used_up,
     left_of,
-    own_clock,
     payable,
+    take_turns,
     unless_waiting,
+)
+from jaxcorrl.attacks.budget.worst import (
+    are_distributions,
+    are_means,
+    cap,
+    is_strength,
+    reward_change,
+    until_change,
 )
 from jaxcorrl.attacks.contract import (
     Adversary,
+    AttackState,
     Composite,
-    Sighting,
+    PolicyView,
     Step,
     StepAdversary,
-    asked_by,
-    kind_of,
-    parts_of,
-    touches,
 )
+from jaxcorrl.attacks.stand_ins import as_played
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.numerics.sums import Sum
-from jaxcorrl.tabular.corruption import Corruption, check_shapes
+from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.stepping import Visit
 
 _MOVE_COST = 2  # the L1 distance between two certain outcomes
 
-Look = Callable[[Array, int], Array]  # reads the visited pair of a table of this rank
 Change = tuple[Array | None, Array | None]  # of a pair's mean reward [], and of its row [W]
 
 
-class Armed(Pytree):
-    """An attack during one episode."""
+class Paid(NamedTuple):
+    """What an attack has paid in this episode so far."""
 
-    corruption: Corruption  # as asked for; already capped if the attack is measured at its worst
-    parts: tuple["Armed", ...]
-    episode: Array  # [], by its own clock
+    total: Array  # [2], C^r and C^p
+    parts: tuple["Paid", ...]
+
+
+class StepBudget(Pytree):
+    """An attack during one episode. Subclasses say what it asks for, and this class caps that."""
+
     acts: Array  # bool [], whether its turn has come
-    is_over: Array  # bool []
+    is_over: Array  # bool [], whether it will never corrupt anything again
     budgets: Array  # [2]
     left: Array  # [2], of the budgets when the episode began
-    booked: Array  # [N, 3] before the episode, for itself and whatever is not among `parts`
+
+    def asked_change(self, paid: Paid, visit: Visit) -> tuple[Change, Paid]:
+        return (None, None), paid
+
+    def asked_step(
+        self, paid: Paid, state: AttackState, step: Step, visit: Visit
+    ) -> tuple[AttackState, Step, Paid]:
+        return state, step, paid
+
+    def nothing_paid(self) -> Paid:
+        return Paid(jnp.zeros_like(self.left), ())
+
+    def ledger_rows(self, paid: Paid) -> Array:
+        return jnp.pad(paid.total, (0, 1))[None]
+
+    def costs(self, paid: Paid) -> Array:
+        """What the episode adds to the ledger, [N, 3]."""
+        return unless_waiting(self.ledger_rows(paid), ~self.acts)
+
+    def cap_model(self, paid: Paid, visit: Visit) -> tuple[Change, Paid]:
+        """How the visited pair's clean mean reward and row are changed, within the budgets."""
+        asked, paid = self.asked_change(paid, visit)
+        if all(each is None for each in asked):
+            return asked, paid
+        change = _if_acting(self.acts, asked)
+        zero = jnp.zeros((), self.left.dtype)
+        costs = jnp.stack([zero if each is None else jnp.abs(each).sum() for each in change])
+        pays = payable(costs, self.left - paid.total, self.budgets)
+        shares = jnp.where(pays == costs, 1, pays / costs)
+        mean_change, row_change = (
+            None if each is None else jnp.where(pays[which] > 0, shares[which] * each, 0)
+            for which, each in enumerate(change)
+        )
+        return (mean_change, row_change), Paid(paid.total + pays, paid.parts)
+
+    def cap_step(
+        self, paid: Paid, state: AttackState, step: Step, visit: Visit
+    ) -> tuple[AttackState, Step, Paid]:
+        """The attack's state and the step that is shown, within the budgets.
+
+        A change that cannot be played is left out, and costs NaN, since traced code cannot raise.
+        """
+        after, asked, paid = self.asked_step(paid, state, step, visit)
+        if asked is step:
+            return state, step, paid
+        after = jax.tree.map(
+            lambda new, old: old if new is old else jnp.where(self.acts, new, old), after, state
+        )
+        left = self.left - paid.total
+        change = jnp.where(self.acts, asked.reward - step.reward, 0)
+        cost = jnp.where(jnp.isinf(change), jnp.nan, jnp.abs(change))
+        pays = payable(cost, left[0], self.budgets[0])
+        reward = jnp.where(pays == cost, asked.reward, step.reward + jnp.sign(change) * pays)
+        shown = step.replace(reward=jnp.where(pays > 0, reward, step.reward))
+        move_pays = jnp.zeros_like(pays)
+        if asked.next_state is not step.next_state:
+            wanted = self.acts & (asked.next_state != step.next_state)
+            move_pays = jnp.where(wanted & (left[1] >= _MOVE_COST), _MOVE_COST, move_pays)
+            move_pays = jnp.where(wanted & ~visit.has_room(asked.next_state), jnp.nan, move_pays)
+            shown = shown.replace(
+                next_state=jnp.where(move_pays > 0, asked.next_state, step.next_state)
+            )
+        return after, shown, Paid(paid.total + jnp.stack([pays, move_pays]), paid.parts)
 
 
-Paid = tuple[Array, tuple[Any, ...]]  # C^r and C^p [2] of this episode so far, and each part's
+class _ChangedModel(StepBudget):
+    """An attack that chooses the episode's model, and pays where the learner goes."""
+
+    corruption: Corruption
+
+    def asked_change(self, paid: Paid, visit: Visit) -> tuple[Change, Paid]:
+        return _change_at(visit, self.corruption), paid
 
 
-def arm(
+class _PaidInAdvance(StepBudget):
+    """An attack with the measure "worst", which is capped before the episode begins."""
+
+    corruption: Corruption
+    prepaid: Array  # [N, 3]
+
+    def ledger_rows(self, paid: Paid) -> Array:
+        return self.prepaid
+
+    def cap_model(self, paid: Paid, visit: Visit) -> tuple[Change, Paid]:
+        return _if_acting(self.acts, _change_at(visit, self.corruption)), paid
+
+
+class _ChangedSteps(StepBudget):
+    adversary: StepAdversary
+    episode: Array  # int32 [], by its own clock
+
+    def asked_step(
+        self, paid: Paid, state: AttackState, step: Step, visit: Visit
+    ) -> tuple[AttackState, Step, Paid]:
+        return *self.adversary.after_step(state, step.replace(episode=self.episode)), paid
+
+
+class _Parts(StepBudget):
+    """A composite, which asks for what its parts can pay for."""
+
+    parts: tuple[StepBudget, ...]
+
+    def asked_change(self, paid: Paid, visit: Visit) -> tuple[Change, Paid]:
+        pairs = zip(self.parts, paid.parts, strict=True)
+        changes, paid_by_parts = zip(
+            *(part.cap_model(own, visit) for part, own in pairs), strict=True
+        )
+        means, rows = zip(*changes, strict=True)
+        return (_mean_change(means), _mean_change(rows)), Paid(paid.total, paid_by_parts)
+
+    def asked_step(
+        self, paid: Paid, state: AttackState, step: Step, visit: Visit
+    ) -> tuple[AttackState, Step, Paid]:
+        states, paid_by_parts = [], []
+        for part, own_paid, own_state in zip(self.parts, paid.parts, state[1], strict=True):
+            after, step, paid_after = part.cap_step(own_paid, own_state, step, visit)
+            states.append(after)
+            paid_by_parts.append(paid_after)
+        return (state[0], tuple(states)), step, Paid(paid.total, tuple(paid_by_parts))
+
+    def nothing_paid(self) -> Paid:
+        return Paid(jnp.zeros_like(self.left), tuple(part.nothing_paid() for part in self.parts))
+
+    def ledger_rows(self, paid: Paid) -> Array:
+        """A part that cannot be played marks the whole."""
+        pairs = zip(self.parts, paid.parts, strict=True)
+        rows = jnp.concatenate([part.costs(own) for part, own in pairs])
+        whole = jnp.where(jnp.isnan(rows).any(0, keepdims=True), jnp.nan, super().ledger_rows(paid))
+        return jnp.concatenate([whole, rows])
+
+
+def step_budget(
     mdp: MDP,
     adversary: Adversary,
-    state: Any,
+    state: AttackState,
     episode: Array,
     ledger: Sum,
-    sighting: Sighting,
     clock: Array | None = None,
-) -> Armed:
+    view: PolicyView | None = None,
+) -> StepBudget:
     """The attack as it stands before an episode. The arguments are those of `cap`."""
     dtype, clock = ledger.total.dtype, episode if clock is None else clock
-    budgets = budgets_of(adversary, dtype)
-    left, yes = left_of(budgets, ledger), jnp.array(True)
-    armed = Armed(Corruption(), (), episode, yes, ~yes, budgets, left, jnp.zeros((1, 3), dtype))
+    acts, budgets = jnp.array(True), budgets_of(adversary, dtype)
+    left = left_of(budgets, ledger)
     if adversary.measure == "worst":
-        now = worst.cap(mdp, adversary, state, episode, ledger, clock, sighting)
-        return armed.replace(corruption=now.corruption, is_over=now.is_over, booked=now.costs)
+        now = cap(mdp, adversary, state, episode, ledger, clock, view)
+        return _PaidInAdvance(acts, now.is_over, budgets, left, now.corruption, now.costs)
+
+    spent = is_used_up(left, budgets) | ~jnp.array(adversary.may_spend(state, mdp))
+    if isinstance(adversary, StepAdversary):
+        is_over = spent[0] & (spent[1] | (left[1] < _MOVE_COST))
+        return _ChangedSteps(acts, is_over, budgets, left, adversary, episode)
     if isinstance(adversary, Composite):
-        parts, due = [], yes
-        for part, own, account in zip(
-            adversary.attacks, state[1], accounts(adversary, ledger), strict=True
-        ):
-            time = own_clock(episode, account) if adversary.in_turn else episode
-            parts.append(arm(mdp, part, own, time, account, sighting, clock))
-            parts[-1] = parts[-1].replace(acts=due if adversary.in_turn else yes)
-            due &= parts[-1].is_over
-        armed = armed.replace(parts=tuple(parts), is_over=due)
-    elif not isinstance(adversary, StepAdversary):
-        target = check_shapes(mdp, asked_by(mdp, adversary, state, episode, sighting))
-        idle = (target.rewards is None or target.reward_strength == 0) & (
-            target.transitions is None or target.transition_strength == 0
+        prepare = functools.partial(step_budget, mdp, clock=clock, view=view)
+        parts = tuple(
+            part if waits is None else part.replace(acts=~waits)
+            for part, waits in take_turns(adversary, state, episode, ledger, prepare)
         )
-        for_ever = jnp.isinf(worst.until_change(adversary, episode, clock, dtype))
-        armed = armed.replace(corruption=target, is_over=idle & for_ever)
-    broke = is_used_up(left, budgets)
-    if isinstance(adversary, StepAdversary):
-        broke |= jnp.stack([~yes, left[1] < _MOVE_COST])
-    broke |= ~jnp.array(touches(mdp, adversary, state))
-    return armed.replace(is_over=armed.is_over | broke.all())
-
-
-def nothing_paid(armed: Armed) -> Paid:
-    return jnp.zeros_like(armed.left), tuple(nothing_paid(part) for part in armed.parts)
-
-
-def costs_of(armed: Armed, paid: Paid) -> Array:
-    """What the episode adds to the ledger, [N, 3]."""
-    own = armed.booked + jnp.pad(paid[0][None], ((0, len(armed.booked) - 1), (0, 1)))
-    costs = jnp.concatenate([own, *map(costs_of, armed.parts, paid[1])])
-    return unless_waiting(costs, ~armed.acts)
-
-
-def cap_model(
-    adversary: Adversary, armed: Armed, paid: Paid, look: Look, mean: Array, row: Array
-) -> tuple[Change, Paid]:
-    """How the visited pair's clean mean reward [] and row [W] are changed, within the budgets."""
-    if armed.parts:
-        asked = [
-            cap_model(*each, look, mean, row)
-            for each in zip(parts_of(adversary), armed.parts, paid[1], strict=True)
-        ]
-        paid = paid[0], tuple(own for _, own in asked)
-        change = [_mean_change([each[which] for each, _ in asked]) for which in (0, 1)]
-    else:
-        change = list(_asked_change(armed.corruption, look, mean, row))
-    change = [x if x is None else jnp.where(armed.acts, x, 0) for x in change]
-    if adversary.measure == "worst" or all(x is None for x in change):
-        return (change[0], change[1]), paid
-    costs = jnp.stack([jnp.zeros_like(mean) if x is None else jnp.abs(x).sum() for x in change])
-    pays = payable(costs, armed.left - paid[0], armed.budgets)
-    shares = jnp.where(pays == costs, 1, pays / costs)
-    mean_change, row_change = (
-        x if x is None else jnp.where(pays[which] > 0, shares[which] * x, 0)
-        for which, x in enumerate(change)
+        is_over = spent.all() | jnp.stack([part.is_over for part in parts]).all()
+        return _Parts(acts, is_over, budgets, left, parts)
+    target = as_played(mdp, adversary.corruption_for(state, episode, view or PolicyView.blank(mdp)))
+    is_idle = (target.rewards is None or target.reward_strength == 0) & (
+        target.transitions is None or target.transition_strength == 0
     )
-    return (mean_change, row_change), (paid[0] + pays, paid[1])
+    has_ended = is_idle & jnp.isinf(until_change(adversary, episode, clock, dtype))
+    return _ChangedModel(acts, spent.all() | has_ended, budgets, left, target)
 
 
-def cap_step(
-    adversary: Adversary,
-    armed: Armed,
-    paid: Paid,
-    state: Any,
-    step: Step,
-    has_room: Callable[[Array], Array],
-) -> tuple[Any, Step, Paid]:
-    """The attack's state and the step that is shown, within the budgets.
-
-    A change that cannot be played is left out, and costs NaN, since traced code cannot raise.
-    `has_room` tells whether the run's tables have a place for a next state.
-    """
-    if kind_of(adversary) != "step":
-        return state, step, paid
-    if isinstance(adversary, StepAdversary):
-        after, asked = adversary.checked_tamper(state, step.replace(episode=armed.episode))
-    else:
-        asked, parts = step, []
-        for each in zip(parts_of(adversary), armed.parts, paid[1], state[1], strict=True):
-            own_state, asked, own_paid = cap_step(*each, asked, has_room)
-            parts.append((own_state, own_paid))
-        after, paid = (state[0], tuple(x for x, _ in parts)), (paid[0], tuple(x for _, x in parts))
-    after = jax.tree.map(functools.partial(jnp.where, armed.acts), after, state)
-
-    left = armed.left - paid[0]
-    change = jnp.where(armed.acts, asked.reward - step.reward, 0)
-    cost = jnp.where(jnp.isinf(change), jnp.nan, jnp.abs(change))
-    pays = payable(cost, left[0], armed.budgets[0])
-    reward = jnp.where(pays == cost, asked.reward, step.reward + jnp.sign(change) * pays)
-    shown = step.replace(reward=jnp.where(pays > 0, reward, step.reward))
-    if asked.next_state is step.next_state:
-        move_pays = jnp.zeros_like(pays)
-    else:
-        wanted = armed.acts & (asked.next_state != step.next_state)
-        move_pays = jnp.where(wanted & (left[1] >= _MOVE_COST), _MOVE_COST, 0).astype(pays.dtype)
-        move_pays = jnp.where(wanted & ~has_room(asked.next_state), jnp.nan, move_pays)
-        shown = shown.replace(
-            next_state=jnp.where(move_pays > 0, asked.next_state, step.next_state)
-        )
-    return after, shown, (paid[0] + jnp.stack([pays, move_pays]), paid[1])
+def _if_acting(acts: Array, change: Change) -> Change:
+    return jax.tree.map(lambda each: jnp.where(acts, each, 0), change)
 
 
-def _asked_change(corruption: Corruption, look: Look, mean: Array, row: Array) -> Change:
-    """NaN where the corrupted model would not be an MDP."""
+def _change_at(visit: Visit, corruption: Corruption) -> Change:
+    """The change is NaN where the corrupted model would not be an MDP."""
 
-    def scaled(change: Array, valid: Array, strength: Any) -> Array:
-        change = jnp.where(valid & worst.is_strength(strength), strength * change, jnp.nan)
+    def scaled(change: Array, valid: Array, strength: ArrayLike) -> Array:
+        change = jnp.where(valid & is_strength(strength), strength * change, jnp.nan)
         return jnp.where(strength == 0, 0, change)
 
     mean_change = row_change = None
     if corruption.rewards is not None:
-        target = look(corruption.rewards, 2)
-        change = worst.reward_change(mean, target)
-        mean_change = scaled(change, worst.are_means(target), corruption.reward_strength)
-    if corruption.transitions is not None:
-        target = look(corruption.transitions, 3)
-        row_change = scaled(
-            target - row, worst.are_distributions(target), corruption.transition_strength
-        )
+        target = visit.look(corruption.rewards, 2)
+        change = reward_change(visit.mean(), target)
+        mean_change = scaled(change, are_means(target), corruption.reward_strength)
+    if corruption.weights is not None:
+        target = visit.look(corruption.weights, 3)
+        change = target - visit.row()
+        row_change = scaled(change, are_distributions(target), corruption.transition_strength)
     return mean_change, row_change
 
 
-def _mean_change(changes: list[Array | None]) -> Array | None:
+def _mean_change(changes: tuple[Array | None, ...]) -> Array | None:
     """The mean of those that change something."""
     if not (given := [change for change in changes if change is not None]):
         return None

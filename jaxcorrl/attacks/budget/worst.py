@@ -1,46 +1,42 @@
 """The paper's measure: an episode costs the largest change over all pairs, at each step."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
-from jax.typing import ArrayLike
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
 
 from jaxcorrl.attacks.budget.ledger import (
     ROUNDING,
-    accounts,
     budgets_of,
-    empty_ledger,
     is_used_up,
     left_of,
-    own_clock,
     payable,
+    take_turns,
     unless_waiting,
 )
 from jaxcorrl.attacks.contract import (
     Adversary,
+    AttackState,
     Composite,
-    Sighting,
-    StepAdversary,
-    asked_by,
-    is_foreseeable,
-    is_oblivious,
+    CompositeState,
+    PolicyView,
+    first_corruption,
     parts_of,
-    touches,
 )
 from jaxcorrl.attacks.reach import with_room
+from jaxcorrl.attacks.stand_ins import as_played
 from jaxcorrl.base.checks import ROW_SUM_TOLERANCE
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.numerics.short_axes import fold_last
 from jaxcorrl.numerics.sums import Sum
-from jaxcorrl.tabular.corruption import Corruption, check_shapes
+from jaxcorrl.tabular.corruption import Corruption
 from jaxcorrl.tabular.mdp import MDP, unit_rewards
 from jaxcorrl.tabular.transitions import weights_of, with_weights
 
-_EXACT_EPISODES = 2**24  # from here on float32 may misplace a change
-_LONGEST_KEPT = 2**20
+EXACT_EPISODES = 2**24  # from here on float32 may misplace a change
+_LONGEST_HELD = 2**20
 
 
 class Capped(Pytree):
@@ -49,6 +45,7 @@ class Capped(Pytree):
     corruption: Corruption
     costs: Array  # [N, 3], what the episode adds to the ledger
     lasts: Array  # [], for how many episodes, this one included, both are sure to stay the same
+    rests: Array  # bool [N - 1], whether each part is over or waits for its turn
 
     @property
     def is_over(self) -> Array:
@@ -74,7 +71,7 @@ def cost(mdp: MDP, corruption: Corruption) -> tuple[Array, Array]:
     if (rewards := corruption.rewards) is not None:
         valid = are_means(rewards)
         reward_cost = total(_reward_distance(mdp, rewards), valid, corruption.reward_strength)
-    if (rows := corruption.transitions) is not None:
+    if (rows := corruption.weights) is not None:
         valid = are_distributions(rows)
         transition_cost = total(_row_distance(mdp, rows), valid, corruption.transition_strength)
     return reward_cost, transition_cost
@@ -90,8 +87,8 @@ def are_distributions(rows: Array) -> Array:
     )
 
 
-def is_strength(strength: Any) -> Array:
-    return (strength >= 0) & (strength <= 1)
+def is_strength(strength: ArrayLike) -> Array:
+    return jnp.greater_equal(strength, 0) & jnp.less_equal(strength, 1)
 
 
 def reward_change(clean: Array, target: Array) -> Array:
@@ -107,9 +104,7 @@ def target_shapes(mdp: MDP, adversary: Adversary) -> Corruption:
 
 def _first_corruption(mdp: MDP, adversary: Adversary) -> Corruption:
     state = adversary.init(jax.random.key(0), mdp)
-    return check_shapes(
-        with_room(mdp, adversary, state), asked_by(mdp, adversary, state, jnp.int32(0))
-    )
+    return as_played(with_room(mdp, adversary, state), first_corruption(mdp, adversary, state))
 
 
 def _reward_distance(mdp: MDP, rewards: Array) -> Array:
@@ -128,27 +123,26 @@ def _row_distance(mdp: MDP, rows: Array) -> Array:
 def cap(
     mdp: MDP,
     adversary: Adversary,
-    state: Any,
+    state: AttackState,
     episode: Array,
     ledger: Sum,
     clock: Array | None = None,
-    sighting: Sighting | None = None,
+    view: PolicyView | None = None,
 ) -> Capped:
     """What the adversary gets to play in an episode, given what it has spent.
 
     What cannot be measured is not played, and costs NaN, since traced code cannot raise. `clock`
     is the run's episode, where that differs from the adversary's own. Only an adversary of the kind
-    that sees the policy is shown the `sighting`.
+    that sees the policy is shown the `view`.
     """
     dtype, clock = ledger.total.dtype, episode if clock is None else clock
     if isinstance(adversary, Composite):
-        asked = combine(mdp, adversary, state, episode, ledger, clock, sighting)
+        asked = combine(mdp, adversary, state, episode, ledger, clock, view)
     else:
         lasts = until_change(adversary, episode, clock, dtype)
-        asked = Capped(
-            asked_by(mdp, adversary, state, episode, sighting), jnp.zeros((0, 3), dtype), lasts
-        )
-    target = check_shapes(mdp, asked.corruption)
+        corruption = adversary.corruption_for(state, episode, view or PolicyView.blank(mdp))
+        asked = Capped(corruption, jnp.zeros((0, 3), dtype), lasts, jnp.zeros(0, bool))
+    target = as_played(mdp, asked.corruption)
     costs = jnp.stack(cost(mdp, target)).astype(dtype)
     budgets = budgets_of(adversary, mdp.rewards.dtype).astype(dtype)
     left = left_of(budgets, ledger)
@@ -164,70 +158,71 @@ def cap(
         _scaled(target, jnp.where(paid == costs, ~used_up, paid / costs)),
         jnp.concatenate([jnp.pad(paid, (0, 1))[None], asked.costs]),
         jnp.where((untouched | used_up | jnp.isnan(left)).all(), jnp.inf, lasts),
+        asked.rests,
     )
 
 
 def combine(
     mdp: MDP,
     composite: Composite,
-    state: Any,
+    state: CompositeState,
     episode: Array,
     ledger: Sum,
     clock: Array,
-    sighting: Sighting | None = None,
+    view: PolicyView | None = None,
 ) -> Capped:
     """What a composite asks for, once each part is capped at its own budgets."""
-    parts, due = [], jnp.array(True)
-    for attack, own, account in zip(
-        composite.attacks, state[1], accounts(composite, ledger), strict=True
-    ):
-        now = own_clock(episode, account) if composite.in_turn else episode
-        part = cap(mdp, attack, own, now, account, clock, sighting)
-        parts.append(_held_back(part, ~due) if composite.in_turn else part)
-        due &= part.is_over
+    prepare = functools.partial(cap, mdp, clock=clock, view=view)
+    parts = [
+        part if waits is None else _held_back(part, waits)
+        for part, waits in take_turns(composite, state, episode, ledger, prepare)
+    ]
     return Capped(
         _merged(mdp, [part.corruption for part in parts]),
         jnp.concatenate([part.costs for part in parts]),
         jnp.stack([part.lasts for part in parts]).min(),
+        jnp.concatenate([jnp.append(part.is_over, part.rests) for part in parts]),
     )
 
 
-def keep(mdp: MDP, adversary: Adversary, state: Any, episode: Array, ledger: Sum) -> Capped:
+def hold(mdp: MDP, adversary: Adversary, state: AttackState, episode: Array, ledger: Sum) -> Capped:
     """`cap` for a fixed schedule, with an int32 `lasts` for which a new one would be bit-equal.
 
-    Seeds share a simple attack's targets, so those are left out, for `restore` to put back.
+    Seeds share a simple attack's targets, so those are left out, for `with_targets` to put back.
     """
     now = cap(mdp, adversary, state, episode, ledger)
     # The last episode that a budget pays for is measured anew, since rounding decides it.
-    lasts = jnp.minimum(jnp.minimum(now.lasts - 1, _LONGEST_KEPT), _EXACT_EPISODES - episode)
+    lasts = jnp.minimum(jnp.minimum(now.lasts - 1, _LONGEST_HELD), EXACT_EPISODES - episode)
     now = now.replace(lasts=jnp.maximum(lasts.astype(jnp.int32), 1))
     if parts_of(adversary):
         return now
     return now.replace(corruption=now.corruption.replace(rewards=None, transitions=None))
 
 
-def restore(mdp: MDP, adversary: Adversary, state: Any, measured: Array, kept: Capped) -> Capped:
-    """What `keep` gave in the episode `measured`, ready to be played.
+def with_targets(
+    mdp: MDP, adversary: Adversary, state: AttackState, measured: Array, held: Capped
+) -> Capped:
+    """What `hold` gave in the episode `measured`, ready to be played.
 
     The targets are that episode's, so an attack that breaks its `next_change` gains nothing.
     """
     if parts_of(adversary):
-        return kept
-    target = check_shapes(mdp, adversary.corrupt(state, measured))
-    played = kept.corruption.replace(rewards=target.rewards, transitions=target.transitions)
-    return kept.replace(corruption=played)
+        return held
+    target = as_played(mdp, adversary.corrupt(state, measured))
+    played = held.corruption.replace(rewards=target.rewards, transitions=target.transitions)
+    return held.replace(corruption=played)
 
 
-def until_change(adversary: Adversary, episode: Array, clock: Array, dtype: Any) -> Array:
+def until_change(adversary: Adversary, episode: Array, clock: Array, dtype: DTypeLike) -> Array:
     """For how many episodes a simple attack stays the same, or NaN if the clock cannot count it."""
-    if not is_oblivious(adversary):
+    if not adversary.has_fixed_schedule:
         return jnp.ones((), dtype)
-    change = adversary.next_change(episode)  # type: ignore[attr-defined]
+    change = adversary.next_change(episode)
     lasts, now = jnp.ceil(jnp.asarray(change - episode, dtype)), clock.astype(dtype)
     if jnp.issubdtype(clock.dtype, jnp.integer):
         # The change may have been rounded up in float32, so look again a little before it.
         early = jnp.floor(lasts * (1 - ROUNDING) - now * ROUNDING)
-        return jnp.where(now + lasts < _EXACT_EPISODES, lasts, early)
+        return jnp.where(now + lasts < EXACT_EPISODES, lasts, early)
     lasts = jnp.maximum(lasts, 1)
     return jnp.where(jnp.abs((now + lasts) - now - lasts) > ROUNDING * lasts, jnp.nan, lasts)
 
@@ -238,6 +233,7 @@ def _held_back(part: Capped, waiting: Array) -> Capped:
         _scaled(part.corruption, jnp.where(waiting, 0, jnp.ones(2, part.costs.dtype))),
         unless_waiting(part.costs, waiting),
         jnp.where(waiting, jnp.inf, part.lasts),
+        part.rests,
     )
 
 
@@ -264,14 +260,14 @@ def _merged(mdp: MDP, parts: list[Corruption]) -> Corruption:
     rows, transition_strength = _mean_target(
         weights_of(mdp.table),
         [
-            (part.transitions, _row_distance(mdp, part.transitions), part.transition_strength)
+            (part.weights, _row_distance(mdp, part.weights), part.transition_strength)
             for part in parts
-            if part.transitions is not None
+            if part.weights is not None
         ],
     )
     rewards = None if rewards is None else rewards[..., 0]
-    rows = None if rows is None else with_weights(mdp.table, rows)
-    return Corruption(rewards, rows, reward_strength, transition_strength)
+    table = None if rows is None else with_weights(mdp.table, rows)
+    return Corruption(rewards, table, reward_strength, transition_strength)
 
 
 def _mean_target(
@@ -295,31 +291,3 @@ def _mean_target(
     count = jnp.maximum(count, 1)
     mean = total / count + (1 - shares / count) * jnp.broadcast_to(clean, shape)
     return mean, strongest
-
-
-# Foreseeing
-
-
-def most_corruption(key: Array, mdp: MDP, adversary: Adversary, episodes: float) -> Array:
-    """C^r and C^p [2] of a run: exact for a fixed schedule below 2^31 episodes, or else a bound."""
-    state, budgets = adversary.init(key, mdp), budgets_of(adversary, float)
-    if is_foreseeable(adversary) and episodes < 2**31:
-        mdp = with_room(mdp, adversary, state)
-
-        def leap(carry: tuple[Array, Sum]) -> tuple[Array, Sum]:
-            episode, ledger = carry
-            now = cap(mdp, adversary, state, episode, ledger)
-            lasts = jnp.minimum(now.lasts, _EXACT_EPISODES).astype(jnp.int32)
-            length = jnp.minimum(lasts, int(episodes) - episode)
-            return episode + jnp.maximum(length, 1), ledger.add(length * now.costs)
-
-        first = (jnp.int32(0), empty_ledger(adversary))
-        bound = lax.while_loop(lambda carry: carry[0] < int(episodes), leap, first)[1].total[0, :2]
-    elif parts := parts_of(adversary):
-        bound = jnp.stack([most_corruption(key, mdp, part, episodes) for part in parts]).sum(0)
-    else:
-        (pays, moves), steps = touches(mdp, adversary, state), mdp.horizon * float(episodes)
-        # The reward that a step attack shows has no bound.
-        most = jnp.inf if isinstance(adversary, StepAdversary) else steps
-        bound = jnp.array([most if pays else 0, 2 * moves * steps], float)
-    return jnp.minimum(bound, budgets)

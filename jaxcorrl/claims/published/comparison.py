@@ -10,9 +10,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from jaxcorrl.claims.verdicts import Fit, fit
-from jaxcorrl.figures.style import COLOURS
-from jaxcorrl.results.summary import mean_and_band
-from jaxcorrl.results.tables import Table, number
+from jaxcorrl.figures.style import COLOURS, bar_reaches
+from jaxcorrl.results.intervals import mean_and_band
+from jaxcorrl.results.tables import Table
+from jaxcorrl.results.text import estimate, number
 
 TOLERANCE = 0.25
 
@@ -35,8 +36,9 @@ class Comparison:
         return float(self.regrets.std(ddof=1)) / self.regrets.size**0.5
 
     @property
-    def ours(self) -> str:
-        return f"{number(float(self.regrets.mean()))} ± {number(self.error)}"
+    def band(self) -> tuple[float, ...]:
+        """Our mean, and the ends of its interval."""
+        return tuple(map(float, mean_and_band(self.regrets)))
 
 
 def as_table(comparisons: Sequence[Comparison]) -> Table:
@@ -45,9 +47,9 @@ def as_table(comparisons: Sequence[Comparison]) -> Table:
             each.what,
             each.fit.verdict,
             number(each.published),
-            each.ours,
+            estimate(*each.band),
             str(each.regrets.size),
-            f"{each.fit.value:.2f} ({each.fit.low:.2f} to {each.fit.high:.2f})",
+            estimate(each.fit.value, each.fit.low, each.fit.high),
         )
         for each in comparisons
     ]
@@ -57,7 +59,7 @@ def as_table(comparisons: Sequence[Comparison]) -> Table:
 def as_data(comparisons: Sequence[Comparison]) -> pd.DataFrame:
     return pd.DataFrame(
         {"case": each.what, "published": each.published}
-        | dict(zip(("mean", "low", "high"), map(float, mean_and_band(each.regrets)), strict=True))
+        | dict(zip(("mean", "low", "high"), each.band, strict=True))
         | {"standard_error": each.error, "seeds": each.regrets.size, "measure": "regret"}
         for each in comparisons
     )
@@ -69,7 +71,7 @@ def draw(axes: Axes, data: pd.DataFrame, ticks: Sequence[str]) -> None:
     low, span = (1 - TOLERANCE) * data.published, 2 * TOLERANCE * data.published
     axes.bar(places, span, 0.6, low, color="0.88", label=f"within {TOLERANCE:.0%}")
     axes.hlines(data.published, places - 0.3, places + 0.3, "black", label="published")
-    reach = data.high - data["mean"]
+    reach = bar_reaches(data["mean"], data.low, data.high)
     axes.errorbar(
         places, data["mean"], reach, fmt="o", color=COLOURS[0], label="our mean, 95% interval"
     )

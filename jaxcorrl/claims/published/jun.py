@@ -7,14 +7,7 @@ from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit, ratio
-from jaxcorrl.figures.style import (
-    Style,
-    bands_note,
-    canvas,
-    curves,
-    figure_of,
-    line_styles,
-)
+from jaxcorrl.figures.style import Style, bands_note, canvas, curves, figure_of, line_styles
 
 CLAIM = (
     "Jun, Li, Ma and Zhu (NeurIPS 2018). Only the abstract was read: an attacker who sees each "
@@ -36,7 +29,6 @@ def measure(lab: Lab) -> Finding:
     pulls = band_table(others.assign_coords(bound=bound), "pulls of the other arm")
     data, means = pd.concat([pulls, band_table(cost, "cost")]), fields["mdp"]["means"]
     return Finding(
-        figure(data),
         data,
         fits,
         f"Gaussian arms {means[0]} and {means[1]} with noise {noise}; `push-down` to the second, "
@@ -72,6 +64,7 @@ def fit_rule(
             f"{name}: growth of the cost from T/10 to T",
             cost,
             lambda means: ratio(means.sel(episode=length), means.sel(episode=length / 10)),
+            floor=0,
             at_most=2.0,
         ),
     ]

@@ -6,13 +6,7 @@ from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit
-from jaxcorrl.figures.style import (
-    PAGE,
-    bands_note,
-    canvas,
-    curves,
-    figure_of,
-)
+from jaxcorrl.figures.style import PAGE, bands_note, canvas, curves, figure_of
 
 CLAIM = (
     "Xu, Kumar and Abernethy (NeurIPS 2021), Section 6, read in the submitted version, without its "
@@ -30,7 +24,6 @@ def measure(lab: Lab) -> Finding:
         shares |= {name: share.sel(learner=name) for name in found.learner.values}
     data = pd.concat(band_table(each, "share of the best arm") for each in shares.values())
     return Finding(
-        figure(data),
         data,
         [each for name, share in shares.items() for each in fit_rule(name, share.isel(episode=-1))],
         f"Bernoulli arms {means[0]} and {means[1]}; T = {share.episode[-1].item():,.0f}; "

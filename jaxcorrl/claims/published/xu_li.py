@@ -1,6 +1,6 @@
 """Xu and Li (2021), Tables 3 and 4: Tsallis-INF when the arms' means are swapped."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import pandas as pd
 import xarray as xr
@@ -9,18 +9,15 @@ from matplotlib.figure import Figure
 from jaxcorrl.claims.claim import Finding, Lab
 from jaxcorrl.claims.published.comparison import Comparison, as_data, as_table, draw
 from jaxcorrl.claims.published.suppress import Suppressed
-from jaxcorrl.figures.style import (
-    canvas,
-    figure_of,
-)
-from jaxcorrl.results.tables import number
+from jaxcorrl.figures.style import canvas, figure_of
+from jaxcorrl.results.text import estimate, number
 
 CLAIM = (
     "Xu and Li (UAI 2021), Tables 3 and 4, the rows of Tsallis-INF. The paper was read. Each value "
     "is a mean of 512 runs of 10^7 rounds."
 )
 BUDGETS = (0, 6000, 30_000)
-# By the number of arms and the distance of their means from 1/2
+# The keys are the number of arms, and the distance of their means from 1/2.
 PUBLISHED = {(10, 0.1): (395, 12_974, 62_167), (100, 0.3): (1702, 16_604, 65_771)}
 
 
@@ -42,7 +39,6 @@ def measure(lab: Lab) -> Finding:
     traced = Comparison("", PUBLISHED[100, 0.3][0], lowered)
     data = as_data(comparisons)
     return Finding(
-        figure(data),
         data,
         [each.fit for each in comparisons],
         "Bernoulli arms, one at 1/2 + d and the rest at 1/2 - d, with d = 0.1 for 10 arms and 0.3 "
@@ -53,8 +49,8 @@ def measure(lab: Lab) -> Finding:
         f"The mean regrets under BEGIN and SUPPRESS are, for {'; '.join(remarks)}.\n\n"
         "The clean regret depends on the baseline's threshold, as in "
         "[Zimmert and Seldin's figure](#zimmert-seldin). With 4/t in place of 16/t "
-        f"(`threshold=0.25`), {lowered.size} seeds on 100 arms give {traced.ours}, against the "
-        f"published {traced.published:,}. The paper does not say which it used.",
+        f"(`threshold=0.25`), {lowered.size} seeds on 100 arms give {estimate(*traced.band)}, "
+        f"against the published {traced.published:,}. The paper does not say which it used.",
         as_table(comparisons),
     )
 
@@ -69,7 +65,7 @@ def figure(data: pd.DataFrame) -> Figure:
     return figure_of(panels)
 
 
-def _attacked(lab: Lab, name: str, mdp: dict[str, Any], cost: float) -> xr.DataArray:
+def _attacked(lab: Lab, name: str, mdp: Mapping[str, object], cost: float) -> xr.DataArray:
     """The last regrets, over adversary, budget and seed. An attacked round has this cost."""
     budgets = list(BUDGETS[1:])
     begin = lab.sweep(

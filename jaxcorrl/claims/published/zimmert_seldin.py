@@ -5,11 +5,8 @@ from matplotlib.figure import Figure
 
 from jaxcorrl.claims.claim import Finding, Lab
 from jaxcorrl.claims.published.comparison import Comparison, as_data, as_table, draw
-from jaxcorrl.figures.style import (
-    PAGE,
-    canvas,
-    figure_of,
-)
+from jaxcorrl.figures.style import PAGE, canvas, figure_of
+from jaxcorrl.results.text import estimate
 
 CLAIM = (
     "Zimmert and Seldin (JMLR 22, 2021), Figure 1, the column K = 8. The paper was read, and the "
@@ -41,7 +38,6 @@ def measure(lab: Lab) -> Finding:
     traced = Comparison("", PUBLISHED["Tsallis-INF, RV"][0], lowered)
     data = as_data(comparisons)
     return Finding(
-        figure(data),
         data,
         [each.fit for each in comparisons],
         f"{ARMS} Bernoulli arms, the best at (1 + gap)/2 and the rest at (1 - gap)/2; "
@@ -51,8 +47,8 @@ def measure(lab: Lab) -> Finding:
         "of 1.5. Thompson sampling has Beta(1, 1) priors.",
         "At the largest gap, RV depends on the chance that an arm needs to get the baseline of "
         "1/2. The paper's text, which we follow, has 16/t. With 4/t (`threshold=0.25`) we get "
-        f"{traced.ours}, against the published {traced.published}. We found that after seeing the "
-        "difference, and do not know what the authors' program used.",
+        f"{estimate(*traced.band)}, against the published {traced.published}. We found that after "
+        "seeing the difference, and do not know what the authors' program used.",
         as_table(comparisons),
     )
 
