@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from jaxcorrl.base.errors import InputError
 
@@ -19,6 +20,13 @@ ROUNDING = 5e-7  # how far below 0 float32 may leave a probability such as 1 - p
 
 def is_traced(value: object) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def as_jax(value: Any, dtype: DTypeLike = float) -> jax.Array:
+    """`jnp.asarray`, but NumPy converts what is not traced, since JAX would compile a program."""
+    if not is_traced(value) and not isinstance(value, jax.Array):
+        value = np.array(value, jnp.result_type(dtype))
+    return jnp.asarray(value, dtype)
 
 
 def one_of(what: str, value: object, options: Collection[str]) -> str:
@@ -125,7 +133,7 @@ def indices(name: str, array: Any, count: int, what: str) -> Any:
     if not is_traced(array):
         wrong = (array < 0) | (array >= count) | (array % 1 != 0)
         refuse_entry(name, array, wrong, f"{what} are integers from 0 to {count - 1}")
-    return jnp.asarray(array, jnp.int32)
+    return as_jax(array, jnp.int32)
 
 
 def format_version(file: object, version: int, newest: int) -> None:

@@ -14,8 +14,8 @@ from jaxcorrl.mdps.outcome_rows import model_of
 from jaxcorrl.mdps.transition_table import WHAT_IS_READ, index_of_start, read_table
 from jaxcorrl.tabular.mdp import MAX_HORIZON, MDP
 from jaxcorrl.tabular.reward_range import RewardRange
-from jaxcorrl.tabular.storage import ever_used
-from jaxcorrl.tabular.transitions import next_states_of, weights_of
+from jaxcorrl.tabular.storage import ever_used, lists_of
+from jaxcorrl.tabular.successors import Successors
 
 MAX_CSV_BYTES = 2**28
 _SINK = "(ended)"
@@ -94,10 +94,10 @@ def _from_table(path: Path, horizon: int | None, start: Any, **options: Any) -> 
 
 def _check_default_start(mdp: MDP, name: str, count: int) -> None:
     """Refuse to start in the first of a file's `count` states if no other could be reached."""
-    possible = ever_used(np.asarray(weights_of(mdp.table)))
-    targets = np.broadcast_to(next_states_of(mdp.table), possible.shape)
+    lists = mdp.table if isinstance(mdp.table, Successors) else lists_of(np.asarray(mdp.table))
+    reached = np.asarray(lists.next_states)[0][ever_used(lists.weights)[0]]
     sink = count  # An added sink comes after the file's own states.
-    if count > 1 and np.isin(targets[0][possible[0]], (0, sink)).all():
+    if count > 1 and np.isin(reached, (0, sink)).all():
         raise InputError(
             f"its first state, {name}, leads to no other, so give the state in which episodes "
             f"begin as start; start={name} keeps that one"

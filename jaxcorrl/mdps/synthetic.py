@@ -14,7 +14,7 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.tabular.dense import check_dense_size
 from jaxcorrl.tabular.mdp import MAX_HORIZON, MDP
 from jaxcorrl.tabular.reward_range import RewardRange
-from jaxcorrl.tabular.storage import check_slots
+from jaxcorrl.tabular.storage import array_module, check_slots
 
 _LEFT, _RIGHT = 0, 1
 
@@ -152,9 +152,12 @@ def fork(good: float = 0.55, bad: float = 0.5, horizon: int = 12, *, noise: Arra
     Action 0 leads with probability `good`, and action 1 with probability `bad`, to a sink that pays
     1 a step (state 1). Otherwise the episode ends in one that pays 0 (state 2).
     """
-    chances = jnp.array([checks.number("good", good, 0, 1), checks.number("bad", bad, 0, 1)])
-    sinks = jnp.repeat(jnp.eye(3)[:, None], 2, axis=1)
-    transitions = sinks.at[0].set(jnp.stack([0 * chances, chances, 1 - chances], -1))
+    given = [checks.number("good", good, 0, 1), checks.number("bad", bad, 0, 1)]
+    module = array_module(given)
+    chances = module.asarray(given, jnp.result_type(float))
+    first = module.stack([0 * chances, chances, 1 - chances], -1)
+    sinks = np.repeat(np.eye(3)[1:, None], 2, axis=1)
+    transitions = module.concatenate([first[None], sinks])
     return MDP.from_arrays(transitions, np.array([[0, 0], [1, 1], [0, 0]]), horizon, noise=noise)
 
 

@@ -323,17 +323,17 @@ def _fields(
     has_noise = checks.is_traced(draws.noise) or draws.noise
     return {
         "transitions": tables.table,
-        "rewards": jnp.asarray(tables.rewards, float),
-        "start": jnp.asarray(first, float),
+        "rewards": checks.as_jax(tables.rewards),
+        "start": checks.as_jax(first),
         "reward_low": low,
         "reward_high": high,
         "horizon": horizon,
         "bernoulli": draws.bernoulli,
         "num_starts": num_starts,
-        "noise": jnp.asarray(draws.noise, float) if has_noise else None,
+        "noise": checks.as_jax(draws.noise) if has_noise else None,
         "outcomes": tables.outcomes,
         "range_is_stated": stated is not None,
-        "allowed": None if tables.allowed is None else jnp.asarray(tables.allowed),
+        "allowed": None if tables.allowed is None else checks.as_jax(tables.allowed, bool),
         "random_rewards": draws.random_rewards,
     }
 

@@ -5,7 +5,6 @@ import math
 from types import ModuleType
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -16,7 +15,7 @@ from jaxcorrl.tabular.dense import MAX_DENSE_ENTRIES
 from jaxcorrl.tabular.layout import suits_lists
 from jaxcorrl.tabular.outcomes import Outcomes
 from jaxcorrl.tabular.successors import Successors
-from jaxcorrl.tabular.transitions import Transitions, as_dense, relisted, table_of
+from jaxcorrl.tabular.transitions import Transitions, relisted
 
 Numbers = Array | np.ndarray  # What is not traced is checked and rearranged in NumPy.
 
@@ -60,13 +59,13 @@ def store_dense(table: Numbers, rewards: Numbers, *, random_rewards: bool = Fals
             rewards = array_module(rewards).take_along_axis(rewards, listed, -1)
         return store_lists(lists.next_states, lists.weights, rewards, random_rewards=random_rewards)
     if not by_outcome:
-        return ModelTables(jnp.asarray(table, float), rewards)
+        return ModelTables(checks.as_jax(table), rewards)
     means = _mean_rewards(table, rewards)
     if not random_rewards:
-        return ModelTables(jnp.asarray(table, float), means)
+        return ModelTables(checks.as_jax(table), means)
     deviations = array_module(means).where(table > 0, rewards - means[..., None], 0)
-    outcomes = Outcomes(*(jnp.asarray(each[None], float) for each in (table > 0, deviations)))
-    return ModelTables(jnp.asarray(table, float), means, outcomes)
+    outcomes = Outcomes(*(checks.as_jax(each[None]) for each in (table > 0, deviations)))
+    return ModelTables(checks.as_jax(table), means, outcomes)
 
 
 def store_lists(
@@ -79,28 +78,36 @@ def store_lists(
     means = _mean_rewards(chances, rewards) if by_outcome else rewards
     deviations = rewards - means[..., None] if by_outcome and random_rewards else None
     merge = _merge_traced if checks.is_traced((next_states, chances, deviations)) else _merge
-    table: Transitions
     table, outcomes = merge(next_states, chances, deviations)
     states, _, width = table.weights.shape[-3:]
     spare = max(_LEAST_WIDTH - width, 0) if states <= _STACKED_STATES else 0
     stays = suits_lists(states, width) or math.prod(table.shape) > MAX_DENSE_ENTRIES
-    if spare or not stays:
-        table, outcomes = _widened(table, outcomes, spare if stays else None)
-    return ModelTables(table, means, outcomes)
+    if stays and not spare:
+        return ModelTables(table, means, outcomes)
+    change = functools.partial(_widened, spare=spare) if stays else _as_dense
+    return ModelTables(change(table), means, outcomes and outcomes.moved(table, change))
 
 
-@functools.partial(jax.jit, static_argnames="spare")
-def _widened(
-    table: Transitions, outcomes: Outcomes | None, spare: int | None
-) -> tuple[Transitions, Outcomes | None]:
-    """Lists with so many more slots, or dense for None. As one program it compiles only once."""
+def _widened(lists: Successors, spare: int) -> Successors:
+    """The same lists, with so many more slots that are not in use."""
 
-    def change(lists: Transitions) -> Transitions:
-        if spare is None:
-            return as_dense(lists)
-        return table_of(lists).with_room_for(jnp.zeros((*table.shape[-3:-1], spare), jnp.int32))
+    def padded(values: Array) -> Array:
+        padding = [(0, 0)] * (values.ndim - 1) + [(0, spare)]
+        return checks.as_jax(array_module(values).pad(values, padding), values.dtype)
 
-    return change(table), outcomes and outcomes.moved(table, change)
+    return Successors(padded(lists.next_states), padded(lists.weights))
+
+
+def _as_dense(lists: Successors) -> Array:
+    """`lists.dense()` for a small model, which compiles nothing unless the lists are traced."""
+    if checks.is_traced(lists):
+        return lists.dense()
+    table, weights = np.zeros(lists.shape, lists.dtype), np.asarray(lists.weights)
+    states, actions, _ = np.ogrid[: lists.shape[-1], : lists.shape[-2], :1]
+    # XLA adds a subnormal number as 0, and a model must be the same whether or not it was traced.
+    weights = np.where(abs(weights) < np.finfo(weights.dtype).tiny, 0, weights)
+    np.add.at(table, (..., states, actions, np.asarray(lists.next_states)), weights)
+    return checks.as_jax(table)
 
 
 def ever_used(weights: Numbers) -> np.ndarray:
@@ -215,7 +222,7 @@ def _merge(
     cells: tuple = (..., used[0], used[1], slots)
     weights = np.zeros((*chances.shape[:-1], listed.shape[-1]))
     np.add.at(weights, cells, chances[given])
-    table = Successors(jnp.asarray(listed), jnp.asarray(weights, float))
+    table = Successors(checks.as_jax(listed, jnp.int32), checks.as_jax(weights))
     if deviations is None:
         return table, None
     moves = np.ravel_multi_index((used[0], used[1], slots), listed.shape)
@@ -230,7 +237,7 @@ def _merge(
     shares, paid = np.zeros((2, *weights.shape, repeat.max() + 1))
     shares[*cells, repeat] = chances[given] / np.where(weights > 0, weights, 1)[cells]
     paid[*cells, repeat] = np.where(chances > 0, deviations, 0)[given]
-    return table, Outcomes(*(jnp.asarray(np.moveaxis(x, -1, 0), float) for x in (shares, paid)))
+    return table, Outcomes(*(checks.as_jax(np.moveaxis(x, -1, 0)) for x in (shares, paid)))
 
 
 def _merge_traced(

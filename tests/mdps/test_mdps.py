@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -66,3 +67,29 @@ def test_random_models_depend_on_their_seed_alone():
 def test_oversized_models_are_refused_before_they_are_built():
     with pytest.raises(ValueError, match="over the limit"):
         jc.mdps.riverswim(states=10**7)
+
+
+def test_building_a_model_compiles_nothing(tmp_path, caplog):
+    """The sizes are ones that no other test has compiled for."""
+    generator = np.random.default_rng(0)
+    table, paid = generator.dirichlet(np.ones(7), (7, 11)), generator.random((7, 11, 7))
+    np.savez(tmp_path / "m.npz", transitions=table, rewards=paid, allowed=paid[..., 0] > 0.2)
+    with jax.log_compiles():
+        jc.mdps.from_file(tmp_path / "m.npz", 3, noise=0.1)
+        jc.mdps.from_gymnasium("FrozenLake-v1", 3, desc=["S" + "F" * 21 + "G"], is_slippery=False)
+        jc.mdps.combination_lock(11, 7).replace(horizon=3)
+        jc.mdps.fork()
+        assert "Compiling" not in caplog.text
+        jax.numpy.zeros((7, 11, 13))
+        assert "Compiling" in caplog.text
+
+
+def test_a_subnormal_probability_is_0_whether_or_not_the_model_is_traced():
+    """Stored results know their model by its bits."""
+
+    def build(chances):
+        return jc.MDP.from_successors([[[0, 1]]] * 2, chances, [0, 1], 2).table
+
+    chances = np.float32([[[1, 1e-40]]] * 2)
+    for table in (build(chances), jax.jit(build)(chances)):
+        assert np.asarray(table).tobytes() == np.float32([[[1, 0]]] * 2).tobytes()
