@@ -11,6 +11,7 @@ from jaxcorrl.results.text import label_of, number
 # A seed is unsettled if the second half of its run costs over 0.9 of the first. A square root's
 # costs 0.41. As a power of T, the rule serves records that are not exactly at half time too.
 _LINEAR_EXPONENT = math.log2(1.9)
+_SHARE_OF_UNIFORM = 0.1  # of what the uniform policy would lose, which that half must also pass
 _SPANS = (1.1, 20)  # the least and the most that T may be of the record it is compared with
 
 
@@ -19,17 +20,27 @@ def could_miss(seeds: int) -> float:
     return 1 - 0.05 ** (1 / seeds)
 
 
-def unsettled(regret: xr.DataArray, episodes: xr.DataArray) -> xr.DataArray:
+def unsettled(results: xr.Dataset | xr.DataArray, episodes: xr.DataArray) -> xr.DataArray:
     """How many seeds' regret was still growing about linearly at each of some recorded episodes.
 
     It is NaN where no record lies near enough to half time to tell.
+
+    Args:
+        results: a dataset, or its regret alone. One that has `uniform_value` leaves out the seeds
+            that lost little of late, since one more mistake can double a small regret.
+        episodes: some of its records.
     """
+    regret = results.regret if isinstance(results, xr.Dataset) else results
     records = regret.episode.sortby("episode")
     halves = records.sel(episode=episodes / 2, method="nearest").assign_coords(episode=episodes)
     late, span = regret.sel(episode=episodes), episodes / halves
     early = regret.sel(episode=halves.variable).assign_coords(episode=episodes)
-    count = (late > early * span**_LINEAR_EXPONENT).sum("seed")
-    return count.where((_SPANS[0] <= span) & (span <= _SPANS[1]) & (late < np.inf).all("seed"))
+    is_linear = late > early * span**_LINEAR_EXPONENT
+    if isinstance(results, xr.Dataset) and "uniform_value" in results:
+        by_chance = (results.optimal_value - results.uniform_value) * (episodes - halves)
+        is_linear &= late - early > _SHARE_OF_UNIFORM * by_chance
+    can_tell = (_SPANS[0] <= span) & (span <= _SPANS[1]) & (late < np.inf).all("seed")
+    return is_linear.sum("seed").where(can_tell)
 
 
 def overflowed(dataset: xr.Dataset) -> xr.DataArray:

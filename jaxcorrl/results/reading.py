@@ -112,10 +112,11 @@ def _unsettled(results: xr.Dataset | xr.DataArray, values: xr.DataArray) -> xr.D
     # An array that was computed from the regret may keep its name.
     if limits.low != 0 or limits.is_count or not set(regret.dims) <= set(values.dims):
         return None
+    own = xr.Dataset({"regret": regret})
+    if isinstance(results, xr.Dataset) and "uniform_value" in results:
+        own = own.assign(results[["optimal_value", "uniform_value"]].reset_coords(drop=True))
     cells = {axis: values[axis] for axis in regret.dims if axis != "episode"}
-    return unsettled(regret.sel(cells), values.episode).broadcast_like(
-        values.isel(seed=0, drop=True)
-    )
+    return unsettled(own.sel(cells), values.episode).broadcast_like(values.isel(seed=0, drop=True))
 
 
 def _frame(parts: dict[str, xr.DataArray], down: list[str], across: list[str], name: str) -> Frame:

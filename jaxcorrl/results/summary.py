@@ -43,7 +43,7 @@ def summarise(dataset: xr.Dataset) -> pd.DataFrame:
         **{name: last[name] for name in accounts if "seed" not in last[name].dims},
         **means("on_target"),
         "worst_seed": last.regret.fillna(np.inf).idxmax("seed").astype(int),
-        "unsettled": unsettled(dataset.regret, last.episode),
+        "unsettled": unsettled(dataset, last.episode),
         "could_miss": could_miss(seeds),
         "reward_corruption_unit": unit,
     }

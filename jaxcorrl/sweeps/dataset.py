@@ -23,7 +23,7 @@ from jaxcorrl.results.storage import FORMAT_VERSION
 from jaxcorrl.sweeps.grid import Cell, Grid, Player
 from jaxcorrl.sweeps.keys import Maker, Manifest, StoredCell, current_releases, outline
 from jaxcorrl.sweeps.tiles import Tile
-from jaxcorrl.tabular.evaluation import policy_gaps
+from jaxcorrl.tabular.evaluation import evaluate, policy_gaps
 from jaxcorrl.tabular.gaps import optimal_value
 from jaxcorrl.tabular.mdp import MDP, in_reward_units
 from jaxcorrl.tabular.policies import policy_set
@@ -31,7 +31,7 @@ from jaxcorrl.tabular.policies import policy_set
 MAX_BYTES = 2**34
 _COPIES = 3  # the results, their file as it is packed, and the float64 arrays of their summary
 _TOTALS = ("regret", "reward_corruption", "transition_corruption", "corrupted_episodes")
-_OF_MODELS = ("optimal_value", "worst_value", "reward_low", "reward_high")
+_OF_MODELS = ("optimal_value", "worst_value", "uniform_value", "reward_low", "reward_high")
 _OF_CELLS = ("cell", "engine", "policy_set_gap", "overflowed")
 _RESERVED = (*_TOTALS, *_OF_MODELS, *_OF_CELLS, "seed", "episode")
 # Only some results have these, but what reads the results knows them by name.
@@ -266,7 +266,9 @@ def _of_model(model: Player) -> tuple[float, ...]:
     """The variables `_OF_MODELS`."""
     mdp: MDP = model.built
     worst = 0 - optimal_value(in_reward_units(mdp, jnp.asarray(-1, mdp.rewards.dtype)))
-    return tuple(map(float, (optimal_value(mdp), worst, mdp.reward_low, mdp.reward_high)))
+    chances = np.broadcast_to(1 / mdp.num_actions, (mdp.horizon, mdp.num_states, mdp.num_actions))
+    values = optimal_value(mdp), worst, evaluate(mdp, chances)
+    return tuple(map(float, (*values, mdp.reward_low, mdp.reward_high)))
 
 
 def _has_overflowed(cell: Cell, regret: np.ndarray) -> bool:

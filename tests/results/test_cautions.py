@@ -49,6 +49,19 @@ def test_a_seed_is_unsettled_if_its_second_half_costs_nine_tenths_of_its_first(s
     assert jc.table(results).unsettled.item() == count
 
 
+@pytest.mark.parametrize(("second_half", "count"), [(19, 0), (21, 8)])
+def test_a_seed_that_lost_under_a_tenth_of_the_uniform_policys_regret_is_settled(
+    second_half, count
+):
+    """The uniform policy loses 0.4 an episode, and so 200 in the second half."""
+    results = made_up().isel(episode=[0, 1]).assign_coords(episode=[500, 1000])
+    results["regret"][...] = [3, 3 + second_half]
+    cells = results.policy_set_gap
+    results = results.assign(optimal_value=cells + 0.9, uniform_value=cells + 0.5)
+    assert set(summarise(results).unsettled) == {count}
+    assert set(jc.table(results.sel(mdp="lake"), where={"learner": "ucb"}).unsettled) == {count}
+
+
 @pytest.mark.parametrize("episodes", [[1e4], [1, 1e4], [9999, 1e4]])
 def test_without_a_record_near_half_time_nothing_is_said_to_have_settled(episodes):
     assert jc.table(with_stuck_seeds(episodes)).unsettled.isna().all()

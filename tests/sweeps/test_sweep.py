@@ -78,8 +78,8 @@ def test_a_constant_that_was_given_stays_when_the_preset_is_swept():
 
 def test_the_results_hold_each_models_range_and_its_best_and_worst_values():
     found = jc.sweep(**SMALL | {"mdp": "bandit:means=[-3,5]"}).squeeze()
-    names = ("reward_low", "reward_high", "worst_value", "optimal_value")
-    assert [float(found[name]) for name in names] == [-3, 5, -3, 5]
+    names = ("reward_low", "reward_high", "worst_value", "uniform_value", "optimal_value")
+    assert [float(found[name]) for name in names] == [-3, 5, -3, 1, 5]
 
 
 @pytest.mark.parametrize(
