@@ -75,6 +75,7 @@ class Signature:
     def settings(self) -> Iterator[None]:
         """Those of the sweep's caller, which another thread or process would not have."""
         with (
+            jax.disable_jit(False),
             jax.enable_x64(self.x64),
             paths_for(self.platform),
             plain_vmap(self.plain_vmap),
@@ -189,7 +190,7 @@ class Program:
                     path: sharded(like, shape.rows, shape.size)
                     for path, like in signature.shapes.arrays.items()
                 }
-                firsts = sharded(np.zeros(2, np.int32), shape.rows)
+                firsts = sharded(np.zeros(2, np.uint32), shape.rows)
                 stops = sharded(Wide.of(np.zeros(signature.stops)).parts)
                 self._traced = {
                     "start": self._over_batch(self._start_tile).trace(players, firsts),

@@ -107,21 +107,43 @@ def prepare(
 def complete(
     grid: Grid, store: Store | None, open_pool: OpenPool, progress: Progress
 ) -> xr.Dataset:
-    """The grid's results. What a locked store lacks of them is played, and written to it."""
+    """`gather`, and then the store's summary and figure, if it lacks them."""
+    dataset = gather(grid, store, open_pool, progress)
+    if store is not None:
+        write_reports(dataset, store)
+    return dataset
+
+
+def gather(
+    grid: Grid,
+    store: Store | None,
+    open_pool: OpenPool,
+    progress: Progress,
+    annotate: Callable[[xr.Dataset], xr.Dataset] = lambda dataset: dataset,
+) -> xr.Dataset:
+    """The grid's results. What a locked store lacks of them is played, and written to it.
+
+    `annotate` may add variables before they are stored.
+    """
     if store is None:
         holdings = {key: Holding(cell) for key, cell in grid.cells.items()}
-        return _play(grid, holdings, None, open_pool, progress)
+        return annotate(_play(grid, holdings, None, open_pool, progress))
     _say_what_may_surprise(grid, store)
     holdings = Finder(grid, store, open_pool, progress.note).holdings()
     grid = dataclasses.replace(grid, cells={key: each.cell for key, each in holdings.items()})
     was_replayed = any(each.was_replayed for each in holdings.values())
     if store.current is not None and not was_replayed and _is_grid(store.current, grid):
-        dataset = store.current.dataset
+        dataset = annotate(store.current.dataset)
         store.tidy(store.current)
-    else:
-        dataset = _play(grid, holdings, store, open_pool, progress)
-        if kept := store.commit(dataset):
-            progress.note(f"the folder's last results held more than these, and are now {kept}")
+        return dataset
+    dataset = annotate(_play(grid, holdings, store, open_pool, progress))
+    if kept := store.commit(dataset):
+        progress.note(f"the folder's last results held more than these, and are now {kept}")
+    return dataset
+
+
+def write_reports(dataset: xr.Dataset, store: Store) -> None:
+    """The summary and the figure, if the store lacks them."""
     if not (store.folder / SUMMARY).exists():
         text = as_csv(summarise(dataset))
         write_whole(store.folder / SUMMARY, lambda path: path.write_text(text, "utf-8"))
@@ -129,7 +151,6 @@ def complete(
         from jaxcorrl.figures.regret import overview
 
         write_whole(store.folder / PLOT, overview(dataset).savefig)
-    return dataset
 
 
 def plan(
@@ -197,11 +218,11 @@ def _say_what_may_surprise(grid: Grid, store: Store) -> None:
             f"{store.folder} goes on with the defaults that it was begun with: "
             f"{'; '.join(grid.defaults.kept)}. For today's, choose another --out, or pass "
             "--overwrite",
-            stacklevel=4,
+            stacklevel=5,
         )
     opaque = [cell.place for cell in grid.cells.values() if cell.signature.is_opaque]
     if opaque and store.manifests:
         warnings.warn(
             f"{opaque[0]} is played anew, since what a host callback gives cannot be compared",
-            stacklevel=4,
+            stacklevel=5,
         )
