@@ -40,6 +40,22 @@ class Double(NamedTuple):
         return Double(terms.high[..., 0], terms.low[..., 0])
 
 
+class Single(NamedTuple):
+    """Plain numbers with the methods of `Double`, for a type that is wide enough by itself."""
+
+    high: Array
+
+    @classmethod
+    def of(cls, number: Array) -> "Single":
+        return cls(number)
+
+    def plus(self, other: "Single") -> "Single":
+        return Single(self.high + other.high)
+
+    def minus(self, other: "Single") -> Array:
+        return self.high - other.high
+
+
 def _two_sum(left: Array, right: Array) -> tuple[Array, Array]:
     total = left + right
     taken = total - left

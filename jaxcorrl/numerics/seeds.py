@@ -69,6 +69,9 @@ def in_float64(function: Callable, arguments: tuple, *, seeds_last: bool) -> Any
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _batch_in_float64(function: Callable, seeds_last: bool, arguments: tuple) -> Any:
     with jax.enable_x64(True):
+        if len(jax.tree.leaves(arguments)[0]) == 1:  # `vmap` would work out both sides of a branch.
+            results = function(*jax.tree.map(lambda leaf: leaf[0], arguments))
+            return jax.tree.map(lambda leaf: leaf[None], results)
         if not seeds_last:
             return jax.vmap(function)(*arguments)
         last = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), arguments)

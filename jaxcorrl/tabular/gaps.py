@@ -1,18 +1,27 @@
 """The clean model's optimal values and action gaps, on which every regret rests.
 
-They are found in twice the working precision, so that a small gap survives beside a large value.
+They are found in twice the model's precision, so that a small gap survives beside a large value.
+For a float32 model that is float64, if the device has it. Otherwise each number is a pair.
 """
+
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxcorrl.base.checks import ROW_SUM_TOLERANCE
-from jaxcorrl.numerics.double import Double
+from jaxcorrl.base.devices import device_profile
+from jaxcorrl.base.pytree import Tree
+from jaxcorrl.numerics.double import Double, Single
+from jaxcorrl.numerics.seeds import in_float64
 from jaxcorrl.tabular.mdp import MDP
-from jaxcorrl.tabular.transitions import at_step, next_states_of, weights_of
+from jaxcorrl.tabular.transitions import Transitions, at_step, table_of
 
 _ROUNDINGS = 4  # of the model's own numbers, that may lie between two actions that tie
+
+Number = TypeVar("Number", Single, Double)
 
 
 @jax.jit
@@ -31,49 +40,92 @@ def true_gaps(mdp: MDP) -> Array:
     return _solve(mdp)[1]
 
 
+@jax.custom_jvp
 def _solve(mdp: MDP) -> tuple[Array, Array]:
-    """V* [S] at the first step, and the gaps [H, S, A].
+    """V* [S] at the first step, and the gaps [H, S, A]."""
+    if mdp.rewards.dtype == jnp.float32 and device_profile().has_float64:
+        return in_float64(_induction_in_float64, (mdp,), seeds_last=False)
+    return _induction_in_pairs(mdp)
+
+
+# JAX would drop to float32 while it differentiates a program in float64.
+_solve.defjvp(lambda primals, tangents: jax.jvp(_induction_in_pairs, primals, tangents))
+
+
+def _induction_in_float64(mdp: MDP) -> tuple[Array, Array]:
+    def expectation(rows: Transitions, values: Single) -> Single:
+        return Single(table_of(rows).expectation(values.high))
+
+    return _induction(mdp, Single.of(jnp.zeros(mdp.num_states, jnp.float64)), expectation)
+
+
+def _induction_in_pairs(mdp: MDP) -> tuple[Array, Array]:
+    def expectation(rows: Transitions, values: Double) -> Double:
+        table = table_of(rows)
+        ahead = (jnp.broadcast_to(table.by_slot(part), table.weights.shape) for part in values)
+        return Double(*ahead).times(table.weights).sum()
+
+    return _induction(mdp, Double.of(jnp.zeros(mdp.num_states, mdp.rewards.dtype)), expectation)
+
+
+def _induction(
+    mdp: MDP, zeros: Number, expectation: Callable[[Transitions, Number], Number]
+) -> tuple[Array, Array]:
+    """Backward induction in the arithmetic of `zeros` [S], in which `expectation` gives P V.
 
     A gap is 0 if rounding the model's numbers could have made it. That depends on the size of the
     rewards and on the spread of the next value, here and further on, but not on the value's size.
     """
-    next_states = next_states_of(mdp.table)
-    eps = jnp.finfo(mdp.rewards.dtype).eps
+    dtype, working, number = mdp.rewards.dtype, zeros.high.dtype, zeros.of
+    eps = jnp.finfo(dtype).eps
 
-    def step(carry: tuple[Double, Array], h: Array) -> tuple[tuple[Double, Array], Array]:
-        next_values, next_scales = carry
-        rows, rewards = weights_of(at_step(mdp.table, h, 3)), at_step(mdp.rewards, h, 2)
-        ahead = Double(*(jnp.broadcast_to(part[next_states], rows.shape) for part in next_values))
-        mean = ahead.times(rows).sum()
-        # A row that sums to 1 + 1e-8 must not earn that share of a large value.
-        total = Double.of(rows).sum()
-        excess = lax.stop_gradient((total.high - 1) + total.low)
-        excess = jnp.where(jnp.abs(excess) <= ROW_SUM_TOLERANCE, excess, 0)
-        mean = mean.plus(Double.of(-excess * mean.high))
-        action_values = mean.plus(Double.of(rewards))
+    def rows_at(h: Array | int) -> tuple[Transitions, Array]:
+        """With each row's sum less 1, since a sum of 1 + 1e-8 must not earn a share of a value."""
+        rows, ones = at_step(mdp.table, h, 3).astype(working), jnp.ones_like(zeros.high)
+        excess = lax.stop_gradient(expectation(rows, number(ones)).minus(number(ones[0])))
+        return rows, jnp.where(jnp.abs(excess) <= ROW_SUM_TOLERANCE, excess, 0)
 
+    every_step = None if mdp.table.ndim == 4 else rows_at(0)
+
+    def step(carry: tuple[Number, Array], h: Array) -> tuple[tuple[Number, Array], Array]:
+        (next_values, next_scales), (rows, excess) = carry, every_step or rows_at(h)
+        rewards = at_step(mdp.rewards, h, 2).astype(working)
+        mean = expectation(rows, next_values)
+        mean = mean.plus(number(-excess * mean.high))
+        action_values = mean.plus(number(rewards))
         top = action_values.high.max(-1, keepdims=True)
-        best = jnp.argmax((action_values.high - top) + action_values.low, -1, keepdims=True)
+        best = lax.argmax(action_values.minus(number(top)).astype(dtype), 1, jnp.int32)[:, None]
 
-        def at_best(table: Array) -> Array:
-            return jnp.take_along_axis(table, best, -1)
+        def at_best(tables: Tree) -> Tree:
+            return jax.tree.map(lambda table: jnp.take_along_axis(table, best, -1), tables)
 
-        values = Double(*map(at_best, action_values))
+        def scales_of(rows: Transitions, rewards: Array, mean: Array) -> Array:
+            table = table_of(rows)
+            spread = table.weights * jnp.abs(table.by_slot(next_values.high) - mean[..., None])
+            return jnp.maximum(jnp.abs(rewards) + spread.sum(-1), table.expectation(next_scales))
+
+        def is_rounding(gaps: Array, scale: Array) -> Array:
+            return gaps <= _ROUNDINGS * eps * (scale + eps * mdp.horizon * jnp.abs(top))
+
+        values, best_reward, best_mean = at_best((action_values, rewards, mean))
         gaps = values.minus(action_values)
-        spread = jnp.sum(rows * jnp.abs(ahead.high - mean.high[..., None]), -1)
-        scales = jnp.maximum(jnp.abs(rewards) + spread, (rows * next_scales[next_states]).sum(-1))
-        # Actions that move alike share the rounding of all that follows.
-        alike = Double(*map(at_best, mean)).minus(mean) == 0
-        scale = jnp.where(
-            alike,
-            jnp.maximum(jnp.abs(rewards), jnp.abs(at_best(rewards))),
-            jnp.maximum(scales, at_best(scales)),
+        best_scale = scales_of(table_of(rows).take_actions(best), best_reward, best_mean.high)
+        # The other actions' scales cost more than all the rest, and matter only for a tiny gap.
+        ceiling = jnp.maximum(jnp.abs(rewards) + jnp.ptp(next_values.high), next_scales.max())
+        scales = lax.cond(
+            ((gaps > 0) & is_rounding(gaps, 2 * ceiling)).any(),
+            lambda: scales_of(rows, rewards, mean.high),
+            lambda: jnp.zeros_like(gaps),
         )
-        tied = gaps <= _ROUNDINGS * eps * (scale + eps * mdp.horizon * jnp.abs(top))
-        carry = Double(values.high[:, 0], values.low[:, 0]), at_best(scales)[:, 0]
-        return carry, jnp.where(tied, 0, gaps)
+        # Actions that move alike share the rounding of all that follows.
+        scale = jnp.where(
+            jnp.abs(best_mean.minus(mean)) <= eps**2 * jnp.abs(mean.high),
+            jnp.maximum(jnp.abs(rewards), jnp.abs(best_reward)),
+            jnp.maximum(scales, best_scale),
+        )
+        carry = jax.tree.map(lambda column: column[:, 0], (values, best_scale))
+        return carry, jnp.where(is_rounding(gaps, scale), 0, gaps).astype(dtype)
 
-    zeros = jnp.zeros(mdp.num_states, mdp.rewards.dtype)
     steps = jnp.arange(mdp.horizon, dtype=jnp.int32)
-    (values, _), gaps = lax.scan(step, (Double.of(zeros), zeros), steps, reverse=True)
-    return values.high, gaps
+    (values, _), gaps = lax.scan(step, (zeros, zeros.high), steps, reverse=True)
+    return values.high.astype(dtype), gaps
