@@ -84,7 +84,7 @@ def play(job: Job, is_stopped: Callable[[], bool] = bool) -> tuple[list[Tile], f
         if played:
             states = program.place([tile.state for tile in job.tiles])
         else:
-            firsts = [np.array([job.root, tile.first], np.uint32) for tile in job.tiles]
+            firsts = [np.array([job.root % 2**32, tile.first], np.uint32) for tile in job.tiles]
             states = program.start(players, program.place(firsts))
         program.compiled("advance")  # Compiling must not count as play.
         chunks: list[Arrays] = []
