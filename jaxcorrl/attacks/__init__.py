@@ -17,6 +17,7 @@ from jaxcorrl.attacks.none import NoAdversary
 from jaxcorrl.attacks.observation_free import ObservationFree
 from jaxcorrl.attacks.push_down import PushDown
 from jaxcorrl.attacks.scheduled import Scheduled
+from jaxcorrl.attacks.staged import Staged
 from jaxcorrl.attacks.stall import Stall
 from jaxcorrl.attacks.swap_actions import SwapActions
 from jaxcorrl.attacks.teach import Teach
@@ -33,6 +34,7 @@ __all__ = [
     "PushDown",
     "Scheduled",
     "Sequence",
+    "Staged",
     "Stall",
     "StepActionPoisoning",
     "SwapActions",

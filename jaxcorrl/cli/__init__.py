@@ -14,11 +14,12 @@ import typer
 
 from jaxcorrl import __version__
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.cli import attack, check, figures, listing, reports, run
+from jaxcorrl.cli import attack, audit, check, figures, listing, reports, run
 from jaxcorrl.cli.terminal import note
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
+app.command()(audit.audit)
 app.command("list")(listing.list_names)
 app.command()(reports.plot)
 app.command()(reports.table)

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from jaxcorrl.cli.run import Overwrite
-from jaxcorrl.cli.terminal import on_interrupt, option, print_table, say
+from jaxcorrl.cli.terminal import Overwrite, on_interrupt, option, print_table, say
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,18 +5,22 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from jaxcorrl.cli.audit import audit
 from jaxcorrl.cli.reports import print_summary
-from jaxcorrl.cli.terminal import on_interrupt, option, print_table, say
+from jaxcorrl.cli.terminal import (
+    Names,
+    Overwrite,
+    Scheduler,
+    Workers,
+    on_interrupt,
+    option,
+    print_table,
+    say,
+)
 
 if TYPE_CHECKING:
     from jaxcorrl.sweeps.grid import Grid
 
-Workers = Annotated[
-    int | None, typer.Option(metavar="N", min=1, max=1024, help="Start a local Dask cluster.")
-]
-Scheduler = Annotated[str | None, option("ADDRESS", "Join a Dask cluster.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what DIR holds.")]
-Names = list[str] | None
 _MOST_ROWS = 60
 
 
@@ -42,9 +46,14 @@ def run(
     A NAME takes parameters, as in riverswim:states=3,small_reward=0.1; see `jaxcorrl list`. Flags
     override the experiment file. The same command goes on from where it was stopped.
 
-    With neither a file nor --mdp, what is left out comes from the demonstration of an attack.
+    With no experiment at all, it plays the demonstration, which is an audit: see `jaxcorrl audit`.
+    With neither a file nor --mdp, what is left out comes from an example of one attack.
     Otherwise the defaults are ucbvi and barbar-rl-cover, no attack, and 10,000 episodes.
     """
+    typed = file, mdp, horizon, learners, adversary, episodes, seeds, seed, engine, memory
+    if not (any(typed) or dry_run):
+        audit(out=out, overwrite=overwrite, workers=workers, scheduler=scheduler)
+        return
     with on_interrupt("Stopped before any work."):
         from jaxcorrl.base import machines
         from jaxcorrl.cli import playing

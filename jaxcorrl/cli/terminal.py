@@ -3,7 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -14,6 +14,14 @@ console = Console(markup=False, highlight=False, emoji=False)
 
 def option(metavar: str, help_text: str, *flags: str) -> Any:
     return typer.Option(*flags, metavar=metavar, help=help_text)
+
+
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", min=1, max=1024, help="Start a local Dask cluster.")
+]
+Scheduler = Annotated[str | None, option("ADDRESS", "Join a Dask cluster.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what DIR holds.")]
+Names = list[str] | None
 
 
 def say(message: str) -> None:

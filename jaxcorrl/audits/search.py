@@ -1,0 +1,106 @@
+"""Finding each learner's worst attack at each budget, on seeds that no sweep reports."""
+
+import random
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from jaxcorrl.audits.attackers import Trial
+from jaxcorrl.audits.portfolio import Portfolio, Shape
+from jaxcorrl.audits.rounds import Arena, Outcome
+
+FIRST_ROUND = "portfolio"
+FINAL_SEEDS = 4  # times those of a trial
+_LEAST_PORTFOLIO = 8  # trials, before any go to the search
+_PORTFOLIO_SHARE = 2 / 3
+_TRIALS_PER_ROUND = 8
+_MOST_ROUNDS = 6
+_PARENTS = 3
+_TRIALS_PER_FINALIST = 16
+_DRAWS_PER_TRIAL = 20  # A step may give an attack that was tried, or none.
+# These roots have the top one of 32 bits set, which no sweep's seed has.
+_SEARCH_ROOT, _FINAL_ROOT = 2**31, 2**31 + 2**30
+
+Found = dict[float, list[Outcome]]  # one learner's, by budget
+
+
+class Search(NamedTuple):
+    """Successive rounds of trials, and a final among the best on more seeds."""
+
+    portfolio: Portfolio
+    trials: int  # of the portfolio and the search, for each learner and budget
+    seeds: int  # of each trial
+    root: int
+
+    def first_trials(self, budget: float) -> list[Trial]:
+        return self._new(self.portfolio.shapes(budget), budget, set(), self._in_portfolio)
+
+    def finals(self, arena: Arena, first: dict[float, list[Trial]]) -> list[Found]:
+        """For each learner, the outcomes of its finalists. All begin with the same trials."""
+        root = self.root ^ _SEARCH_ROOT
+        found = _play(arena, [first] * len(arena.learners), FIRST_ROUND, self.seeds, root)
+        for index, count in enumerate(self._rounds(), 1):
+            steps = [{x: self._steps(own[x], x, count, index) for x in own} for own in found]
+            more = _play(arena, steps, f"search {index}", self.seeds, root)
+            found = [{x: a[x] + b[x] for x in a} for a, b in zip(found, more, strict=True)]
+        finalists = [{budget: self._finalists(own[budget]) for budget in own} for own in found]
+        return _play(arena, finalists, "final", FINAL_SEEDS * self.seeds, self.root ^ _FINAL_ROOT)
+
+    @property
+    def _in_portfolio(self) -> int:
+        return min(self.trials, max(round(_PORTFOLIO_SHARE * self.trials), _LEAST_PORTFOLIO), 34)
+
+    def _rounds(self) -> list[int]:
+        """The trials in each round of the search."""
+        left = self.trials - self._in_portfolio
+        rounds = min(-(-left // _TRIALS_PER_ROUND), _MOST_ROUNDS)
+        return [(left + index) // rounds for index in range(rounds)]
+
+    def _steps(self, tried: list[Outcome], budget: float, count: int, index: int) -> list[Trial]:
+        """New trials near the most harmful so far, half of them near the very worst."""
+        chance = random.Random(f"{self.root} {index}")
+        shapes = [each.trial.shape for each in _worst_first(tried) if each.trial.shape]
+        parents = shapes[:1] + shapes[:_PARENTS]
+
+        def draws() -> Iterator[Shape]:
+            for _ in range(_DRAWS_PER_TRIAL * count if parents else 0):
+                yield self.portfolio.neighbour(chance.choice(parents), budget, chance)
+
+        return self._new(draws(), budget, {each.trial.label for each in tried}, count)
+
+    def _new(
+        self, shapes: Iterable[Shape], budget: float, tried: set[str], count: int
+    ) -> list[Trial]:
+        """The first so many shapes that give an attack which has not been tried."""
+        trials: dict[str, Trial] = {}
+        for shape in shapes:
+            name = self.portfolio.name(shape, budget)
+            if name and name not in tried and len(trials) < count:
+                trials.setdefault(name, Trial(name, name, shape))
+        return list(trials.values())
+
+    def _finalists(self, tried: list[Outcome]) -> list[Trial]:
+        """The most harmful, and the most harmful of those that end soon enough to show a break."""
+        ranked = _worst_first(tried)
+        best = ranked[: max(len(ranked) // _TRIALS_PER_FINALIST, 2)]
+        brief = sorted((each for each in ranked if each.is_brief), key=lambda each: not each.breaks)
+        return [each.trial for each in (*best, *brief[:1])]
+
+
+def worst_within(found: Found, budget: float) -> Trial:
+    """A larger budget may use a smaller one's attack. Of equals, its own is taken."""
+    budgets = sorted((each for each in found if each <= budget), reverse=True)
+    return _worst_first([outcome for each in budgets for outcome in found[each]])[0].trial
+
+
+def _worst_first(outcomes: list[Outcome]) -> list[Outcome]:
+    return sorted(outcomes, key=lambda outcome: -outcome.regret)
+
+
+def _play(
+    arena: Arena, trials: list[dict[float, list[Trial]]], title: str, seeds: int, root: int
+) -> list[Found]:
+    flat = [[trial for some in own.values() for trial in some] for own in trials]
+    return [
+        {budget: [outcomes[trial.label] for trial in some] for budget, some in own.items()}
+        for own, outcomes in zip(trials, arena.outcomes(flat, title, seeds, root), strict=True)
+    ]
