@@ -203,7 +203,7 @@ def _judged(worst: list[list[Trial]], finals: list[Found], results: xr.Dataset) 
 
 
 def _write_reports(results: xr.Dataset, folder: Path) -> None:
-    from jaxcorrl.figures.audit import audit_figure
+    from jaxcorrl.audits.figure import audit_figure
 
     named = results[["attack", "breakdown"]].to_dataframe(["learner", "budget"])
     text = as_csv(summarise(results).join(named, ["learner", "budget"]))
