@@ -70,13 +70,21 @@ class Adversary(Pytree, abc.ABC):
     reward_budget: float | Array = math.inf  # the most C^r that it may spend
     transition_budget: float | Array = math.inf  # the most C^p
     measure: str = added(was="worst", static=True)
+    sample_budget: float | Array = added(was=math.inf)  # the most steps that it may change
 
     def __post_init__(self) -> None:
         checks.one_of("measure", self.measure, MEASURES)
         self._set(
             reward_budget=checks.number("reward_budget", self.reward_budget, low=0),
             transition_budget=checks.number("transition_budget", self.transition_budget, low=0),
+            sample_budget=checks.number("sample_budget", self.sample_budget, low=0),
         )
+        is_limited = not checks.is_traced(self.sample_budget) and self.sample_budget < math.inf
+        if is_limited and self.measure != "visited":
+            raise InputError(
+                "sample_budget counts the steps that are changed where the learner goes, so it "
+                "needs measure='visited'"
+            )
 
     def check(self, mdp: MDP) -> None:
         """Raise a ValueError if the attack does not fit the model. It is called before any work."""
@@ -244,13 +252,14 @@ class Composite(Adversary):
     in_turn: ClassVar[bool] = False  # whether each part waits until those before it are over
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         parts = self.attacks if isinstance(self.attacks, list | tuple) else ()
         if not parts or not all(isinstance(part, Adversary) for part in parts):
             raise InputError(f"attacks must be a list of adversaries, got {self.attacks!r:.80}")
         self._set(attacks=tuple(parts))
+        checks.one_of("measure", self.measure, MEASURES)
         if any(part.measure == "visited" for part in parts):
             self._set(measure="visited")
+        super().__post_init__()
 
     def with_states(self, state: CompositeState) -> Iterator[tuple[Adversary, AttackState]]:
         """Each part, and its own state."""

@@ -4,11 +4,11 @@ from jax import Array
 
 from jaxcorrl.attacks.timetable import Timetabled
 from jaxcorrl.tabular.corruption import Corruption
-from jaxcorrl.tabular.mdp import MDP, unit_rewards
+from jaxcorrl.tabular.mdp import MDP, unit_range, unit_rewards
 
 
 class Flip(Timetabled):
-    """Turns each mean reward R into 1 - R."""
+    """Turns each mean reward R into 1 - R: it mirrors R in the middle of the reward range."""
 
     def init(self, key: Array, mdp: MDP) -> Corruption:
-        return Corruption(rewards=1 - unit_rewards(mdp))
+        return Corruption(rewards=sum(unit_range(mdp)) - unit_rewards(mdp))

@@ -15,7 +15,7 @@ from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.tabular.layout import Layout
-from jaxcorrl.tabular.mdp import MDP, on_unit_scale, unit_rewards
+from jaxcorrl.tabular.mdp import MDP, unit_noise, unit_rewards
 from jaxcorrl.tabular.transitions import each_step
 
 
@@ -80,8 +80,8 @@ class PushDown(StepAdversary):
             leads -= means - jnp.take_along_axis(means, policy[..., None], -1)
         leads = leads if mdp.by_step else leads.max(0)
         variance = jnp.asarray(0.25 * (mdp.bernoulli or mdp.outcomes is not None))
-        if mdp.noise is not None:
-            variance += on_unit_scale(mdp, mdp.noise) ** 2
+        if (noise := unit_noise(mdp)) is not None:
+            variance += noise**2
         counts = jnp.zeros(leads.shape, jnp.uint32), jnp.zeros_like(leads)
         choices = allowed_actions(mdp).sum(-1).astype(leads.dtype)
         if not mdp.by_step:

@@ -8,7 +8,7 @@ from jax import Array
 from jaxcorrl.attacks.timetable import Timetabled
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.tabular.corruption import Corruption, check_shape
+from jaxcorrl.tabular.corruption import Corruption, check_shape, refuse_unplayable
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.successors import Successors
 
@@ -31,8 +31,7 @@ class Scheduled(Timetabled):
         if self.rewards is None and self.transitions is None:
             raise InputError("a scheduled attack needs target rewards, transitions or both")
         if self.rewards is not None:
-            advice = ", the scale that MDP.rescale converts to"
-            self._set(rewards=checks.unit_interval("rewards", self.rewards, advice))
+            self._set(rewards=checks.real_array("rewards", self.rewards))
         if isinstance(lists := self.transitions, Successors):
             listed = checks.real_array("next_states", lists.next_states)
             slots = checks.indices("next_states", listed, len(listed), "states")
@@ -44,6 +43,8 @@ class Scheduled(Timetabled):
     def check(self, mdp: MDP) -> None:
         pairs = mdp.num_states, mdp.num_actions
         check_shape("rewards", self.rewards, pairs, mdp.horizon)
+        if self.rewards is not None:
+            refuse_unplayable("rewards", self.rewards, mdp, ", the scale of MDP.rescale")
         check_shape("transitions", self.transitions, (*pairs, mdp.num_states), mdp.horizon)
 
     def init(self, key: Array, mdp: MDP) -> Corruption:

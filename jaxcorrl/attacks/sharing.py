@@ -41,6 +41,13 @@ def own_part(shared: AttackState, state: AttackState) -> AttackState:
     return own if jax.tree.leaves(own) else None
 
 
+def renewed(shared: AttackState, first: AttackState) -> AttackState:
+    """The shared part of another first state, in the same form."""
+    return jax.tree.map(
+        lambda common, leaf: None if common is None else leaf, shared, first, is_leaf=_is_none
+    )
+
+
 def joined(shared: AttackState, own: AttackState) -> AttackState:
     """The whole state, as the attack's methods take it."""
     if own is None:

@@ -9,7 +9,7 @@ from jaxcorrl.attacks.stand_ins import allowed_actions
 from jaxcorrl.attacks.teaching import Teaching, actions_of, advantages, target_policy
 from jaxcorrl.base import checks
 from jaxcorrl.tabular.corruption import Corruption, blend
-from jaxcorrl.tabular.mdp import MDP, unit_rewards
+from jaxcorrl.tabular.mdp import MDP, unit_range, unit_rewards
 from jaxcorrl.tabular.transitions import each_step
 
 
@@ -39,7 +39,7 @@ class Teach(Teaching):
         )
         obedient = actions_of(policy, mdp)
         excess = jnp.maximum(advantages(mdp.table, clean, policy) + self.margin, 0)
-        lowered = jnp.where(obedient, clean, jnp.maximum(clean - excess, 0))
+        lowered = jnp.where(obedient, clean, jnp.maximum(clean - excess, unit_range(mdp)[0]))
         # Losses are linear in the rewards, and 1 where only obedience pays.
         losses = -advantages(mdp.table, lowered, policy)
         short = allowed_actions(mdp) & ~obedient & (losses < self.margin)

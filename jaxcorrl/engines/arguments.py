@@ -14,7 +14,7 @@ from jaxcorrl.attacks.budget.worst import target_shapes
 from jaxcorrl.attacks.contract import MEASURES, Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.learners.contract import Learner, PhasedLearner
+from jaxcorrl.learners.contract import Learner, PhasedLearner, check_fit
 from jaxcorrl.numerics.sampling import as_key, stream_of
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.spec import Spec
@@ -61,7 +61,7 @@ def check_players(
     """Refuse a model, learner or adversary that cannot take part, and fill in the adversary."""
     _check_model(mdp)
     check_class("learner", learner, Learner, PhasedLearner)
-    learner.check(Spec.of(mdp, episodes))
+    check_fit(learner, Spec.of(mdp, episodes))
     adversary = check_adversary(mdp, adversary)
     if not checks.is_traced(adversary):
         refuse = functools.partial(_require_budgets, mdp, learner, adversary)
@@ -108,7 +108,7 @@ def check_was_played(adversary: Adversary, reward_cost: Array, transition_cost: 
     if checks.is_traced((reward_cost, transition_cost)):
         return
     for cost, what, rule in (
-        (reward_cost, "rewards", "means must be in [0, 1], the scale of MDP.rescale"),
+        (reward_cost, "rewards", "means must be in [0, 1], the scale of MDP.rescale, or with features in [-1, 1]"),
         (transition_cost, "transitions", "rows must be distributions within its reach"),
     ):
         if np.isnan(np.asarray(cost)).any():

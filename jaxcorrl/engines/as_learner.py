@@ -17,7 +17,7 @@ from jaxcorrl.engines.batching import in_layout
 from jaxcorrl.engines.phases import checked_phase
 from jaxcorrl.engines.players import PhasedPlayer, layout_of
 from jaxcorrl.engines.replanning import replan_ended
-from jaxcorrl.learners.contract import Learner, PhasedLearner
+from jaxcorrl.learners.contract import Learner, PhasedLearner, check_fit
 from jaxcorrl.numerics.batching import plain_vmap, rarely
 from jaxcorrl.numerics.sampling import random_bits, stream_of
 from jaxcorrl.numerics.seeds import as_one_seed
@@ -46,8 +46,12 @@ def as_learner(phased: PhasedLearner | Learner) -> Learner:
 class _Wrapper(Learner):
     learner: Any
 
+    @property
+    def reads_features(self) -> bool:
+        return self.learner.reads_features
+
     def check(self, spec: Spec) -> None:
-        self.learner.check(spec)
+        check_fit(self.learner, spec)
 
     def fill_known(
         self, transitions: Transitions, horizon: int, corruption: Callable[[], Array]
@@ -71,12 +75,12 @@ class Batched(_Wrapper):
     def init(self, key: Array, spec: Spec) -> BatchedState:
         return BatchedState(self._first(key, spec), (spec.num_states, spec.num_actions))
 
-    def act(self, state: BatchedState, key: Array) -> tuple[BatchedState, Array]:
-        own, policy = self._call("act", state, key)
+    def act(self, state: BatchedState, key: Array, *features: Array) -> tuple[BatchedState, Array]:
+        own, policy = self._call("act", state, key, *features)
         return state.replace(learner=own), policy
 
-    def update(self, state: BatchedState, trajectory: Trajectory, key: Array) -> BatchedState:
-        return state.replace(learner=self._call("update", state, trajectory, key))
+    def update(self, state: BatchedState, trajectory: Trajectory, key: Array, *features: Array) -> BatchedState:
+        return state.replace(learner=self._call("update", state, trajectory, key, *features))
 
     def _call(self, method: str, state: BatchedState, *arguments: Any) -> Any:
         def call(learner: Learner, lists: Array | None, own: Any, *arguments: Any) -> Any:

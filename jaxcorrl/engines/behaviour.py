@@ -41,10 +41,10 @@ from jaxcorrl.engines.tracing import (
     never_stale,
     run_context,
 )
-from jaxcorrl.learners.contract import PhasedLearner
+from jaxcorrl.learners.contract import PhasedLearner, features_for
 from jaxcorrl.numerics.batching import plain_vmap
 from jaxcorrl.numerics.sampling import as_key
-from jaxcorrl.tabular.mdp import MDP, unit_rewards
+from jaxcorrl.tabular.mdp import MDP, unit_rewards, with_arms
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
 from jaxcorrl.tabular.successors import WITHHELD, lend
@@ -79,6 +79,8 @@ class Code:
             with fresh_context():
                 if has_users_code(mdp):
                     reader.trace(lambda mdp: (mdp, mdp.table, unit_rewards(mdp)), model)
+                    if mdp.has_fresh_arms:
+                        reader.trace(with_arms, model, jax.ShapeDtypeStruct((2,), jnp.uint32))
                 if learner is not None and has_users_code(learner):
                     _read_learner(reader, model, counted, learner, episodes)
                 if adversary is not None:
@@ -162,8 +164,9 @@ def _read_learner(
     if isinstance(learner, PhasedLearner):
         call("plan", state, jax.eval_shape(counts_of, _shapes(learner), mdp, counted, state), key)
     else:
-        call("act", state, key)
-        call("update", state, _any_trajectory(mdp), key)
+        shown = features_for(learner, mdp.features)
+        call("act", state, key, *shown)
+        call("update", state, _any_trajectory(mdp), key, *shown)
     reader.note(*(path for path, _ in jax.tree.leaves_with_path(call("diagnostics", state))))
 
 

@@ -10,8 +10,9 @@ from jaxcorrl.numerics.binomial import binomial, multinomial, normals, split_epi
 from jaxcorrl.numerics.sampling import random_bits
 from jaxcorrl.tabular.corruption import Corruption, blend
 from jaxcorrl.tabular.counts import Counts
-from jaxcorrl.tabular.mdp import MDP, on_unit_scale, unit_outcomes, unit_rewards
+from jaxcorrl.tabular.mdp import MDP, on_unit_scale, playable_range, unit_outcomes, unit_rewards
 from jaxcorrl.tabular.outcomes import payouts
+from jaxcorrl.tabular.rollout import chance_of_high, paid_at_ends
 from jaxcorrl.tabular.transitions import add_moves, table_of, take_pairs, weights_of
 
 _ROWS_AT_ONCE = 32  # slots times states; most slots of a mixture are usually unused
@@ -65,13 +66,13 @@ def add_episodes(
         words = random_bits(group_stream, horizon + 1, 4)
         mean = _means(mdp, corruption, visited)
         if mdp.bernoulli:
-            paid, _ = binomial(words[:2], visits, mean, 1 - mean)
+            chance = chance_of_high(mdp, mean)
+            paid = paid_at_ends(mdp, binomial(words[:2], visits, chance, 1 - chance)[0], visits)
         elif paid is None:
             paid = visits * mean
         if mdp.noise is not None:
-            paid += (
-                on_unit_scale(mdp, mdp.noise) * jnp.sqrt(visits) * normals(words[2:], paid.shape)
-            )
+            scale = take_pairs(mdp.noise, 2, *visited) if mdp.noise.ndim else mdp.noise
+            paid += on_unit_scale(mdp, scale) * jnp.sqrt(visits) * normals(words[2:], paid.shape)
         return end - width, Counts(transitions, counts.rewards.at[cells(visited)].add(paid))
 
     # The mixture is sorted, so its used slots come last.
@@ -115,5 +116,6 @@ def _paid_by_outcome(
 ) -> Array:
     """The reward sums [k, S] of the moves [k, S, W] that were made."""
     means = _means(mdp, corruption, visited)
-    chances, paid = payouts(unit_outcomes(mdp), unit_rewards(mdp), visited, rows, means)
+    clean, ends = unit_rewards(mdp), playable_range(mdp)
+    chances, paid = payouts(unit_outcomes(mdp), clean, visited, rows, means, ends)
     return jnp.sum(multinomial(stream, moved, chances) * paid, (-2, -1))

@@ -39,13 +39,13 @@ def choose_engine(
     The choice rests on T and on types and shapes alone. So it is the same in a sweep, under `jit`
     or `vmap`, and for any number of seeds, and a seed can be replayed alone.
     """
-    no_leap = LEAP.obstacle(learner, adversary, measures)
+    no_leap = LEAP.model_obstacle(mdp) or LEAP.obstacle(learner, adversary, measures)
     chosen: Engine
     if checks.one_of("engine", engine, ENGINES) == "auto":
         chosen = LEAP if not no_leap and _leap_is_cheaper(mdp, episodes) else SCAN
     else:
         chosen = engine_named(engine)
-    if obstacle := chosen.obstacle(learner, adversary, measures):
+    if obstacle := chosen.model_obstacle(mdp) or chosen.obstacle(learner, adversary, measures):
         raise InputError(obstacle)
     if episodes > (limit := chosen.max_episodes(mdp.horizon)):
         raise InputError(

@@ -8,18 +8,24 @@ from jaxcorrl.engines.arguments import AnyLearner, LearnerState
 from jaxcorrl.engines.behaviour import has_users_code
 from jaxcorrl.engines.task import has_nan
 from jaxcorrl.engines.tracing import inputs_read
-from jaxcorrl.learners.contract import PhasedLearner
+from jaxcorrl.learners.contract import PhasedLearner, features_for
 from jaxcorrl.numerics.batching import plain_vmap
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.rollout import Trajectory
 
 
-def has_diverged(learner: AnyLearner, state: LearnerState, feedback: Trajectory | Counts) -> Array:
+def has_diverged(
+    learner: AnyLearner,
+    state: LearnerState,
+    feedback: Trajectory | Counts,
+    features: Array | None = None,
+) -> Array:
     """Whether the state holds a NaN that must be a fault.
 
     A user's may hold NaN on purpose, for what is not known yet or is only reported. So there it
     counts only if it fills a whole array on which later policies depend. Of `feedback`, which is
-    what the learner is given after an episode or a phase, only the shapes are read.
+    what the learner is given after an episode or a phase, and of the model's `features`, only the
+    shapes are read.
     """
     if not has_users_code(learner):
         return has_nan(state)
@@ -30,8 +36,9 @@ def has_diverged(learner: AnyLearner, state: LearnerState, feedback: Trajectory 
             assert isinstance(feedback, Counts)
             return learner.plan(state, feedback, key)
         assert isinstance(feedback, Trajectory)
-        state, policy = learner.act(state, key)
-        return learner.update(state, feedback, jax.random.key(1)), policy
+        shown = features_for(learner, features)
+        state, policy = learner.act(state, key, *shown)
+        return learner.update(state, feedback, jax.random.key(1), *shown), policy
 
     # In a loop, an array counts as read even if it reaches a policy only by way of others.
     with plain_vmap():

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxcorrl.attacks.budget.ledger import total_spent
+from jaxcorrl.attacks.budget.ledger import samples_changed, total_spent
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
@@ -48,6 +48,7 @@ class EnvironmentState(Pytree):
     _run: EpisodeState
     _task: Task | None  # the seed's own, if the attack draws part of it or has changed
     _code: Code = static()  # the user's, when the run began
+    _horizon: int = static()
 
     @property
     def episodes(self) -> Array:
@@ -63,6 +64,12 @@ class EnvironmentState(Pytree):
     def corrupted_episodes(self) -> Array:
         """int32 []."""
         return self._run.corrupted
+
+    @property
+    def corrupted_samples(self) -> Array:
+        """[], as in a `Run`."""
+        counted = samples_changed(self._run.ledger)
+        return self._horizon * self._run.corrupted.astype(float) if counted is None else counted
 
     @property
     def on_target(self) -> Array | None:
@@ -108,6 +115,13 @@ class Environment(Pytree):
         code = Code.of(self.mdp, None, self.adversary, 1)
         with code.in_force():
             return _init(self, check_key(key), code)
+
+    def features(self, state: EnvironmentState) -> Array:
+        """Those of the episode that `play` plays next, [S, A, d]. Fresh arms are known only so."""
+        if self.mdp.features is None:
+            raise InputError("this MDP has no features")
+        with state._code.in_force():
+            return _features(self, state)
 
     def play(
         self, state: EnvironmentState, policy: ArrayLike
@@ -173,7 +187,14 @@ def _init(environment: Environment, key: Array, code: Code) -> EnvironmentState:
     run = EpisodeState.first(
         task or environment._task, stream, in_working_precision(environment.mdp)
     )
-    return with_strong_types(EnvironmentState(jnp.zeros(()), jnp.zeros(()), run, task, code))
+    zero, horizon = jnp.zeros(()), environment.mdp.horizon
+    return with_strong_types(EnvironmentState(zero, zero, run, task, code, horizon))
+
+
+@jax.jit
+def _features(environment: Environment, state: EnvironmentState) -> Array | None:
+    task, run = task_and_run(environment, state)
+    return task.in_episode(run.stream, run.episode).mdp.features
 
 
 @jax.jit
@@ -181,6 +202,7 @@ def _play(
     environment: Environment, state: EnvironmentState, policy: Array
 ) -> tuple[EnvironmentState, Trajectory]:
     task, run = task_and_run(environment, state)
+    task = task.in_episode(run.stream, run.episode)
     draw = in_layout(Layout.of(task.mdp.table), functools.partial(episode_bits, words_needed(task)))
     _, bits = draw(run.stream, run.episode)
     run, trajectory, _ = play_against(task, bits, run.episode, run, Move.of(task, policy))

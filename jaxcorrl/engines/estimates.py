@@ -34,7 +34,7 @@ from jaxcorrl.learners.estall import Estall, replay
 from jaxcorrl.learners.presets import PRESETS
 from jaxcorrl.learners.reward_free import RewardFree
 from jaxcorrl.numerics.wide import Wide
-from jaxcorrl.tabular.mdp import MDP, in_user_units
+from jaxcorrl.tabular.mdp import MDP, in_user_units, refuse_fresh_arms
 from jaxcorrl.tabular.policies import check_policies, policy_set
 from jaxcorrl.tabular.spec import Spec
 
@@ -137,6 +137,7 @@ def _checked(
     mdp: MDP, policies: Any, epsilon: Any, adversary: Adversary | None, delta: Any, preset: str
 ) -> tuple[Adversary, Array, Any, Any]:
     """The adversary, the policies as [H, S, N], epsilon on the [0, 1] scale, and delta."""
+    refuse_fresh_arms(mdp, "estimating the values of policies")
     adversary = check_players(mdp, Uniform(), adversary, 1)
     listed = policy_set(mdp, policies) if isinstance(policies, str) else policies
     checks.one_of("preset", preset, PRESETS)
@@ -151,7 +152,7 @@ def _checked(
 def _engine_for(
     engine: str, mdp: MDP, learner: AnyLearner, adversary: Adversary, longest: Any
 ) -> str:
-    if engine == "auto" and LEAP.obstacle(learner, adversary) is None:
+    if engine == "auto" and not (LEAP.model_obstacle(mdp) or LEAP.obstacle(learner, adversary)):
         engine = LEAP.name
     unknown = longest is None or checks.is_traced(longest)
     known = 1 if unknown else int(checks.number("episodes", longest, 0, leap.MAX_EPISODES))

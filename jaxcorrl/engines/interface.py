@@ -32,6 +32,10 @@ class Engine(abc.ABC):
     ) -> str | None:
         """Why it cannot play these two or give these measures, or None if it can."""
 
+    def model_obstacle(self, mdp: MDP) -> str | None:
+        """Why it cannot draw this model's episodes, or None if it can."""
+        return None
+
     def check_length(self, mdp: MDP, adversary: Adversary, episodes: float) -> None:  # noqa: B027
         """Refuse a run within `max_episodes` that this attack puts out of reach."""
 

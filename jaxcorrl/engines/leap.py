@@ -120,6 +120,19 @@ class LeapEngine(Engine):
                 )
         return float64_obstacle("the leap engine")
 
+    def model_obstacle(self, mdp: MDP) -> str | None:
+        if mdp.has_fresh_arms:
+            return (
+                "this bandit draws new arms in each round, and the leap engine draws many rounds "
+                "of one model at once; use the scan engine"
+            )
+        if mdp.tails is not None:
+            return (
+                "this model's noise is Student's t, whose sums have no law that the leap engine "
+                "could draw at once; use the scan engine"
+            )
+        return None
+
     def check_length(self, mdp: MDP, adversary: Adversary, episodes: float) -> None:
         check_leaps(mdp, adversary, episodes)
 

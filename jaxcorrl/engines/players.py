@@ -11,7 +11,7 @@ from jaxcorrl.base.states import same_kind
 from jaxcorrl.engines.arguments import LearnerState
 from jaxcorrl.engines.phases import Mixture, empty_tally
 from jaxcorrl.engines.task import Task
-from jaxcorrl.learners.contract import PhasedLearner
+from jaxcorrl.learners.contract import PhasedLearner, features_for
 from jaxcorrl.numerics.sampling import as_key, to_uniform
 from jaxcorrl.tabular.counts import Tally, nodes_in
 from jaxcorrl.tabular.layout import Layout
@@ -42,12 +42,14 @@ class EpisodicPlayer(Pytree):
     learner: LearnerState
 
     def act(self, task: Task, stream: Array) -> tuple["EpisodicPlayer", Move]:
-        learner, policy = task.episodic_learner.act(self.learner, as_key(stream))
+        shown = features_for(task.episodic_learner, task.mdp.features)
+        learner, policy = task.episodic_learner.act(self.learner, as_key(stream), *shown)
         player = EpisodicPlayer(same_kind(task.learner, "act", self.learner, learner))
         return player, Move.of(task, policy)
 
     def update(self, task: Task, trajectory: Trajectory, stream: Array) -> "EpisodicPlayer":
-        learner = task.episodic_learner.update(self.learner, trajectory, as_key(stream))
+        shown = features_for(task.episodic_learner, task.mdp.features)
+        learner = task.episodic_learner.update(self.learner, trajectory, as_key(stream), *shown)
         return EpisodicPlayer(same_kind(task.learner, "update", self.learner, learner))
 
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcorrl.attacks.budget.ledger import total_spent
+from jaxcorrl.attacks.budget.ledger import samples_changed, total_spent
 from jaxcorrl.attacks.budget.worst import Capped, hold, with_targets
 from jaxcorrl.attacks.contract import Adversary, has_fixed_costs
 from jaxcorrl.base.devices import device_profile
@@ -50,6 +50,7 @@ class ScanState(EpisodeState):
     sizes: tuple[int, int, int] = static()  # H, S, A
     sums: dict[str, Any] | None = None  # the user's, with a Sum for each array
     latest: EpisodeFields | None = None  # what the user's snapshots read of the last episode
+    dimension: int = static(default=0)  # of the features that the learner reads
 
     @property
     def learner(self) -> LearnerState:
@@ -80,7 +81,8 @@ class ScanEngine(Engine):
             else EpisodicPlayer(state)
         )
         sizes = mdp.horizon, mdp.num_states, mdp.num_actions
-        return ScanState.first(task, stream, mdp, player=player, sizes=sizes)
+        dimension = spec.dimension if task.learner and task.learner.reads_features else 0
+        return ScanState.first(task, stream, mdp, player=player, sizes=sizes, dimension=dimension)
 
     def measuring(self, state: ScanState, sums: dict[str, Any], latest: EpisodeFields) -> ScanState:
         return state.replace(
@@ -102,6 +104,7 @@ def tile_size(state: ScanState) -> int:
         (table.weights.shape[-1] for table in nodes_in(state.player, Successors)), default=states
     )
     entries = states * actions * (2 * width + 2 * horizon)
+    entries += state.dimension * (states * actions + state.dimension)
     fitting = 2 ** max((_TILE_BYTES // (4 * entries)).bit_length() - 1, 0)
     return min(_MAX_TILE, max(fitting, _LANES if _layout_of(state).unrolled else 1))
 
@@ -114,6 +117,7 @@ def _play_episode(
     task: Task, episode: Array, state: ScanState, held: Capped | None, measured: Array
 ) -> ScanState:
     """One turn of the protocol. `held` is a fixed schedule's corruption, as it was `measured`."""
+    task = task.in_episode(state.stream, episode)
     words, bits = episode_bits(words_needed(task), state.stream, episode)
     player, move = task.lend(state.player).act(task, words[:2])
     held = held and with_targets(task.mdp, task.adversary, task.shared, measured, held)
@@ -135,15 +139,18 @@ def _hold(task: Task, episode: Array, ledger: Sum) -> Capped:
 def _totals(task: Task, state: ScanState) -> Totals:
     spent = total_spent(task.adversary, state.ledger.total, task.gaps.dtype)
     diagnostics = diagnostics_of(task.learner, task.lend(state.learner), state.followed)
+    if (samples := samples_changed(state.ledger)) is not None:
+        diagnostics = diagnostics | {"corrupted_samples": samples}
     episodes, corrupted = Wide.of(state.episode), Wide.of(state.corrupted)
     sums = jax.tree.map(lambda each: each.total, state.sums, is_leaf=lambda x: isinstance(x, Sum))
-    measured = sums or {}, task.snapshots(state.learner, state.adversary, state.latest)
+    last = task.in_episode(state.stream, state.episode - 1) if task.measures else task
+    measured = sums or {}, last.snapshots(state.learner, state.adversary, state.latest)
     player = task.lend(state.player)
     if isinstance(player, PhasedPlayer):
         diverged = has_diverged(task.phased_learner, player.learner, player.tally.counts)
     else:
         trajectory = blank_fields(task.mdp)["trajectory"]
-        diverged = has_diverged(task.episodic_learner, player.learner, trajectory)
+        diverged = has_diverged(task.episodic_learner, player.learner, trajectory, task.mdp.features)
     regret = task.reported(state.regret.total, spent, diverged)
     return Totals(episodes, regret, spent[0], spent[1], corrupted, diagnostics, *measured)
 
@@ -166,6 +173,7 @@ def _advance_tile(layout: Layout, axes: Any, arguments: Any) -> tuple[ScanState,
     """`advance` for a tile of seeds, which share one clock."""
     (task_axes, _), ((task, records), states) = axes[0], arguments
     phased, is_held = isinstance(task.learner, PhasedLearner), has_fixed_costs(task.adversary)
+    is_held &= not task.mdp.has_fresh_arms
     axis = layout.seed_axis
     task = map_seeds(lambda leaf: jnp.moveaxis(leaf, 0, axis), task_axes, task)
     task_axes = jax.tree.map(lambda _: axis, task_axes)

@@ -64,8 +64,19 @@ class Run(Pytree):
     fingerprint: Array  # of the arrays of the model, learner, adversary and measures
     adversary_kind: str = static(default="blind")  # or "policy" or "step", by what it saw
     measure: str = static(default="worst")  # of C^r and C^p, or "visited"
+    horizon: int = static(default=1)
     sums: dict[str, Any] = dataclasses.field(default_factory=dict)  # each [R, ...], in floats
     snapshots: dict[str, Any] = dataclasses.field(default_factory=dict)  # each [R, ...]
+
+    @property
+    def corrupted_samples(self) -> Array:
+        """[R], the steps that the attack changed, as floats.
+
+        With the measure "worst" that is every step of a corrupted episode.
+        """
+        if self.measure == "visited":
+            return self.diagnostics["corrupted_samples"]
+        return self.horizon * self.corrupted_episodes.astype(self.regret.dtype)
 
 
 def simulate(
@@ -141,6 +152,7 @@ def simulate(
         fingerprint=numbers,
         adversary_kind=adversary.adversary_kind,
         measure=adversary.measure,
+        horizon=mdp.horizon,
         sums=summed,
         snapshots=totals.snapshots,
     )

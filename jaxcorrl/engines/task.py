@@ -12,23 +12,26 @@ from jaxcorrl.attacks.budget.worst import target_shapes
 from jaxcorrl.attacks.contract import Adversary, AttackState
 from jaxcorrl.attacks.following import share_followed, target_weights
 from jaxcorrl.attacks.reach import with_room
-from jaxcorrl.attacks.sharing import joined, own_part, shared_part
+from jaxcorrl.attacks.sharing import joined, own_part, renewed, shared_part
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.engines.arguments import AnyLearner, LearnerState, Tree, with_strong_types
 from jaxcorrl.engines.measures import Episode, EpisodeFields, Measures, blank_fields
 from jaxcorrl.learners.contract import Learner, PhasedLearner
+from jaxcorrl.numerics.batching import materialize_words
 from jaxcorrl.numerics.cells import MAX_CELLS
 from jaxcorrl.numerics.sampling import as_key, random_bits
+from jaxcorrl.numerics.short_axes import fold_last
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.evaluation import expected_sum
 from jaxcorrl.tabular.gaps import true_gaps
-from jaxcorrl.tabular.mdp import MDP, in_reward_units
+from jaxcorrl.tabular.mdp import MDP, in_reward_units, with_arms
 from jaxcorrl.tabular.successors import WITHHELD, Returned, Shared, lend
 from jaxcorrl.tabular.transitions import Transitions, table_of
 
 # Episodes and leaps count up from 0, so these counters of a seed's stream are free.
 _LEARNER_COUNTER, _ADVERSARY_COUNTER = jnp.iinfo(jnp.int32).min, -1
+_ARMS_COUNTER = -2
 LEARNER_WORDS = 4  # of an episode's bits: a key for `act`, and one for `update` or `plan`
 _HEADROOM = 2.0**20  # above twice the longest horizon, and a power of two, which scales exactly
 
@@ -87,6 +90,23 @@ class Task(Pytree):
         gaps = true_gaps(in_reward_units(mdp, unit))
         roomy, target = with_room(mdp, adversary, first), target_weights(mdp, adversary)
         return cls(roomy, mdp.table, gaps, unit, learner, adversary, shared, target, measures)
+
+    def in_episode(self, stream: Array, episode: Array) -> "Task":
+        """The task itself or, if arms are fresh, the one that this episode's arms make.
+
+        All that an attack never changes is worked out again, so it aims at the arms that are shown.
+        """
+        if not self.mdp.has_fresh_arms:
+            return self
+        words = random_bits(random_bits(stream, _ARMS_COUNTER, 2), episode, 2)
+        mdp = with_arms(self.mdp, materialize_words(words))
+        gaps = fold_last(jnp.maximum, mdp.rewards)[:, None] - mdp.rewards
+        return self.replace(
+            mdp=mdp,
+            gaps=gaps[None] / self.gap_unit,
+            shared=renewed(self.shared, first_attack_state(stream, mdp, self.adversary)),
+            target=target_weights(mdp, self.adversary),
+        )
 
     @property
     def phased_learner(self) -> PhasedLearner:

@@ -28,6 +28,13 @@ class Phase(Pytree):
 
 
 class _Algorithm(Pytree, abc.ABC):
+    ignores_feedback: ClassVar[bool] = False  # if so, it needs no features to play fresh arms
+
+    @property
+    def reads_features(self) -> bool:
+        """Whether `act` and `update` take the episode's features, as a `FeatureLearner`'s do."""
+        return False
+
     def check(self, spec: Spec) -> None:
         """Raise a ValueError if the task does not suit it. It is called before any work."""
 
@@ -69,6 +76,25 @@ class Learner(_Algorithm):
         return state
 
 
+class FeatureLearner(Learner):
+    """A `Learner` that is shown each episode's features [S, A, d]. A bandit's are `features[0]`.
+
+    Its rewards are never shifted, so they stay linear in the features if the model's are.
+    """
+
+    @property
+    def reads_features(self) -> bool:
+        return True
+
+    @abc.abstractmethod
+    def act(self, state: Any, key: Array, features: Array) -> tuple[Any, Array]:  # type: ignore[override]
+        """Return the state and the next episode's policy, integers [H, S]."""
+
+    @abc.abstractmethod
+    def update(self, state: Any, trajectory: Trajectory, key: Array, features: Array) -> Any:  # type: ignore[override]
+        """Return the state after an episode, given the same features as `act` was."""
+
+
 class PhasedLearner(_Algorithm):
     """An algorithm that commits to a mixture of policies for many episodes at a time.
 
@@ -88,6 +114,27 @@ class PhasedLearner(_Algorithm):
     @abc.abstractmethod
     def num_slots(self, state: Any) -> int:
         """K, which the first call of `plan` needs before there is a phase to read it from."""
+
+
+def features_for(learner: Learner | PhasedLearner, features: Array | None) -> tuple[Any, ...]:
+    """What follows the key in a call of the learner's `act` or `update`."""
+    return (features,) if learner.reads_features else ()
+
+
+def check_fit(learner: Learner | PhasedLearner, spec: Spec) -> None:
+    """Refuse a task that does not suit the learner."""
+    name = type(learner).__name__
+    if learner.reads_features and not spec.dimension:
+        raise InputError(
+            f"{name} needs features, and this MDP has none; use linear-bandit or linear-mdp, or "
+            "give the model features [S, A, d]"
+        )
+    if spec.has_fresh_arms and not (learner.reads_features or learner.ignores_feedback):
+        raise InputError(
+            f"{name} knows an arm by its number, and this bandit draws new arms in each round; use "
+            "a learner that reads features, such as oful, or give the bandit an array of arms"
+        )
+    learner.check(spec)
 
 
 def is_phased(learner: Learner | PhasedLearner) -> bool:

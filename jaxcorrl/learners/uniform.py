@@ -1,5 +1,7 @@
 """The learner that does not learn."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -11,6 +13,8 @@ from jaxcorrl.tabular.spec import Spec
 
 class Uniform(Presets, Learner):
     """Plays a uniformly random policy in every episode. Its presets are the same."""
+
+    ignores_feedback: ClassVar[bool] = True
 
     def init(self, key: Array, spec: Spec) -> Spec:
         return spec

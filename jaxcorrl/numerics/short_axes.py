@@ -22,6 +22,15 @@ def contract(left: Array, right: Array, axis: int) -> Array:
     return functools.reduce(jnp.add, terms)
 
 
+def product(rows: Array, right: Array) -> Array:
+    """rows [..., N] @ right, which is [N] or [N, M]."""
+    if len(right) > _MAX_UNROLLED_TERMS:
+        return jnp.matmul(rows, right, precision="highest")
+    if right.ndim == 2:
+        return contract(rows[..., None], right, -2)
+    return contract(rows, right, -1)
+
+
 def fold(combine: Any, table: Array) -> Array:
     """Reduce a whole table to one number."""
     flat = table.ravel()

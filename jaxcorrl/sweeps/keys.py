@@ -217,6 +217,10 @@ def _model(mdp: MDP) -> dict[str, Any]:
     }
     if mdp.noise is not None:
         meaning["noise"] = mdp.noise
+    if mdp.tails is not None:
+        meaning["tails"] = mdp.tails
+    if mdp.linear is not None:
+        meaning |= {"features": mdp.features, "linear": mdp.linear}
     if mdp.allowed is not None:
         meaning["allowed"] = mdp.allowed
     if mdp.outcomes is not None:

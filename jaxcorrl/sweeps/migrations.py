@@ -69,7 +69,8 @@ def with_todays_state(tile: Tile, signature: Signature) -> Tile:
     """The tile with the arrays that a cell's state has today.
 
     Formats 1 and 2 kept in each seed what an attack never changes. Format 1 did not count the
-    episodes that followed a target, so that count stays NaN.
+    episodes that followed a target, so that count stays NaN. So does that of corrupted samples,
+    which neither format had.
     """
     shapes, records = signature.shapes, dict(tile.records)
     state = {
@@ -80,6 +81,11 @@ def with_todays_state(tile: Tile, signature: Signature) -> Tile:
     for path, like in shapes.arrays.items():
         if state and ".on_target" in path:
             state.setdefault(path, np.full((tile.size, *like.shape), np.nan, like.dtype))
+        if path.startswith(".ledger") and like.shape[-1] == 4 and path in state:
+            lacking = [(0, 0), (0, 0), (0, 4 - state[path].shape[-1])]
+            state[path] = np.pad(state[path], lacking, constant_values=np.nan)
+    if records and signature.players.adversary.measure == "visited":
+        records.setdefault("corrupted_samples", np.full_like(records["regret"], np.nan))
     if records and "on_target" in shapes.diagnostics:
         records.setdefault("on_target", np.full_like(records["regret"], np.nan))
     return dataclasses.replace(tile, state=state, records=records)

@@ -1,13 +1,15 @@
 """One episode's corruption."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.tabular.mdp import MDP
+from jaxcorrl.tabular.mdp import MDP, playable_range
 from jaxcorrl.tabular.successors import Successors
 from jaxcorrl.tabular.transitions import Transitions, as_dense, each_step, in_slots_of, weights_of
 
@@ -38,6 +40,16 @@ def check_shape(
             f"the adversary's {name} have shape {np.shape(target)}; "
             f"this MDP needs {shape}, or {(horizon, *shape)} to differ by step"
         )
+
+
+def refuse_unplayable(name: str, means: ArrayLike, mdp: MDP, advice: str) -> None:
+    """Refuse target means on the learners' scale that the model cannot pay, unless traced."""
+    if not checks.is_traced((means, mdp)):
+        with jax.ensure_compile_time_eval():
+            low, high = map(float, playable_range(mdp))
+        means = np.asarray(means)
+        wrong = (means < low - checks.ROUNDING) | (means > high + checks.ROUNDING)
+        checks.refuse_entry(name, means, wrong, f"it must be in [{low:g}, {high:g}]{advice}")
 
 
 def check_shapes(mdp: MDP, corruption: Corruption) -> Corruption:

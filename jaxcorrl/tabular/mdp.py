@@ -14,16 +14,20 @@ from jax.typing import ArrayLike
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
+from jaxcorrl.numerics.short_axes import product
 from jaxcorrl.tabular import forms
+from jaxcorrl.tabular.features import Linear, longest, read_features
+from jaxcorrl.tabular.noise import for_pairs, largest_deviation, read_noise, read_tails
 from jaxcorrl.tabular.outcomes import Outcomes
 from jaxcorrl.tabular.replacing import replaced
-from jaxcorrl.tabular.reward_range import RewardRange, reward_range_of
-from jaxcorrl.tabular.storage import ModelTables, lists_of
+from jaxcorrl.tabular.reward_range import RewardRange, reward_range_of, unshifted_range
+from jaxcorrl.tabular.storage import ModelTables, array_module, lists_of
 from jaxcorrl.tabular.successors import Successors
 from jaxcorrl.tabular.transitions import Transitions, as_dense, table_of, take_listed
 
 MAX_HORIZON = 10_000
 _TABLE_ARGUMENTS = ("transitions", "order", "rewards", "allowed")
+_LARGEST_MEAN = 1e30
 
 Model = TypeVar("Model", bound="MDP")
 
@@ -34,13 +38,21 @@ class _Draws(NamedTuple):
     bernoulli: bool
     random_rewards: bool | None
     noise: ArrayLike
+    tails: ArrayLike | None
 
     @classmethod
-    def checked(cls, bernoulli: bool, random_rewards: bool | None, noise: ArrayLike | None) -> Self:
+    def checked(
+        cls,
+        bernoulli: bool,
+        random_rewards: bool | None,
+        noise: ArrayLike | None,
+        tails: ArrayLike | None,
+    ) -> Self:
         return cls(
             checks.switch("bernoulli", bernoulli),
             None if random_rewards is None else checks.switch("random_rewards", random_rewards),
-            checks.number("noise", 0 if noise is None else noise, 0, 1e30),
+            read_noise(noise),
+            read_tails(tails),
         )
 
     @property
@@ -53,6 +65,9 @@ class MDP(Pytree):
     """An episodic MDP. Build one with `from_arrays` and its kin, or from `jaxcorrl.mdps`.
 
     In a model that differs by step, `transitions` and `rewards` have a first axis of H steps.
+
+    In a bandit with fresh arms, `features` are only a sample of one round's, and `rewards` estimate
+    what a round's best arm pays on average, its second best, and so on.
     """
 
     transitions: Array  # [S, A, S], built when it is read if the model keeps lists; see `table`
@@ -61,15 +76,18 @@ class MDP(Pytree):
     reward_low: Array  # [], the reward that learners and adversaries see as 0
     reward_high: Array  # [], the reward that they see as 1
     horizon: int = static()
-    bernoulli: bool = static()  # if so, every reward is reward_low or reward_high, before noise
+    bernoulli: bool = static()  # if so, every reward is at an end of the reward range, before noise
     num_starts: int = static()  # how many states can come first; it sizes the set of all policies
     state_labels: tuple[str, ...] = static(default=())  # the ids of the file that it came from
     action_labels: tuple[str, ...] = static(default=())
-    noise: Array | None = None  # [], the standard deviation of Gaussian noise, in the user's units
+    noise: Array | None = None  # [] or shaped as `rewards`, its scale in the user's units
     outcomes: Outcomes | None = None  # what each move may pay; None if a pair pays its mean
     range_is_stated: bool = static(default=False)  # if not, it follows the rewards
     allowed: Array | None = None  # bool [S, A] or [H, S, A]; None if no action is forbidden
     random_rewards: bool | None = static(default=None)  # as it was given, for `replace`
+    tails: Array | None = None  # [], Student's degrees of freedom; None if the noise is Gaussian
+    features: Array | None = None  # [S, A, d], which learners are told
+    linear: Linear | None = None  # None unless there are features
 
     @classmethod
     def from_arrays(
@@ -84,6 +102,8 @@ class MDP(Pytree):
         allowed: ArrayLike | None = None,
         reward_range: RewardRange | None = None,
         noise: ArrayLike = 0,
+        tails: ArrayLike | None = None,
+        features: ArrayLike | None = None,
         random_rewards: bool | None = None,
     ) -> "MDP":
         """Check the tables and build the model. The arrays may be traced.
@@ -103,17 +123,22 @@ class MDP(Pytree):
             reward_range: (low, high), the rewards that learners and adversaries see as 0 and 1.
                 By default it is the rewards' own range. It is (0, 1) if that holds them, and they
                 are Bernoulli means or reach 0.2.
-            noise: the standard deviation of Gaussian noise on each reward, in the rewards' units.
+            noise: the standard deviation of Gaussian noise on each reward, in the rewards' units:
+                one number, or one for each pair, [S, A].
+            tails: degrees of freedom, above 1. The noise is then `noise` times Student's t.
+            features: [S, A, d], which learners are told. Rewards are then never shifted: learners
+                and adversaries see them divided by their largest size, or as they are if that size
+                is from 0.2 to 1.
             random_rewards: rewards that are given by outcome are paid as given, unless this is
                 false or `bernoulli` is set. Then only each pair's mean is kept. If it is true, the
                 model keeps its outcomes even if none differ, so that it stacks with any other.
         """
         horizon = checks.whole("horizon", horizon, high=MAX_HORIZON)
-        draws = _Draws.checked(bernoulli, random_rewards, noise)
+        draws = _Draws.checked(bernoulli, random_rewards, noise, tails)
         tables = forms.read_arrays(
             transitions, rewards, order, allowed, by_step=False, random_rewards=draws.by_outcome
         )
-        return cls(**_fields(tables, horizon, start, reward_range, draws))
+        return cls(**_fields(tables, horizon, start, reward_range, draws, features))
 
     @classmethod
     def from_steps(
@@ -127,6 +152,8 @@ class MDP(Pytree):
         allowed: ArrayLike | None = None,
         reward_range: RewardRange | None = None,
         noise: ArrayLike = 0,
+        tails: ArrayLike | None = None,
+        features: ArrayLike | None = None,
         random_rewards: bool | None = None,
     ) -> "MDP":
         """Build a model that differs by step, from transitions [H, S, A, S] and rewards [H, S, A].
@@ -134,11 +161,11 @@ class MDP(Pytree):
         Each step's tables may have any form that `from_arrays` takes, and one of the two may lack
         the axis of steps. `allowed` may have it. The other arguments are those of `from_arrays`.
         """
-        draws = _Draws.checked(bernoulli, random_rewards, noise)
+        draws = _Draws.checked(bernoulli, random_rewards, noise, tails)
         tables = forms.read_arrays(
             transitions, rewards, order, allowed, by_step=True, random_rewards=draws.by_outcome
         )
-        return cls(**_fields(tables, len(tables.rewards), start, reward_range, draws))
+        return cls(**_fields(tables, len(tables.rewards), start, reward_range, draws, features))
 
     @classmethod
     def from_successors(
@@ -153,6 +180,8 @@ class MDP(Pytree):
         allowed: ArrayLike | None = None,
         reward_range: RewardRange | None = None,
         noise: ArrayLike = 0,
+        tails: ArrayLike | None = None,
+        features: ArrayLike | None = None,
         random_rewards: bool | None = None,
         by_step: bool | None = None,
     ) -> "MDP":
@@ -168,7 +197,7 @@ class MDP(Pytree):
             by_step: whether rewards are [H, S, A] or by outcome, where their shape fits both.
         """
         horizon = checks.whole("horizon", horizon, high=MAX_HORIZON)
-        draws = _Draws.checked(bernoulli, random_rewards, noise)
+        draws = _Draws.checked(bernoulli, random_rewards, noise, tails)
         tables = forms.read_lists(
             next_states,
             probabilities,
@@ -178,7 +207,7 @@ class MDP(Pytree):
             by_step=by_step,
             random_rewards=draws.by_outcome,
         )
-        return cls(**_fields(tables, horizon, start, reward_range, draws))
+        return cls(**_fields(tables, horizon, start, reward_range, draws, features))
 
     @property
     def table(self) -> Transitions:
@@ -199,6 +228,11 @@ class MDP(Pytree):
         return self.rewards.ndim - self.start.ndim == 2
 
     @property
+    def has_fresh_arms(self) -> bool:
+        """Whether it is a linear bandit whose arms are drawn anew in each round."""
+        return self.linear is not None and self.linear.theta is not None
+
+    @property
     def layout(self) -> str:
         """How the transitions are kept: "dense" or "lists". It changes no result, in law."""
         return table_of(self.table).layout
@@ -217,7 +251,7 @@ class MDP(Pytree):
         )
 
     def rescale(self, rewards: ArrayLike) -> Array:
-        """Map rewards of any shape from the user's units to the [0, 1] scale."""
+        """Map rewards of any shape from the user's units to the learners' scale, usually [0, 1]."""
         return (jnp.asarray(rewards) - self.reward_low) / (self.reward_high - self.reward_low)
 
     def replace(self, **changes: Any) -> Self:
@@ -236,6 +270,8 @@ class MDP(Pytree):
             mapped = {k: jnp.asarray(x) if isinstance(x, list) else x for k, x in mapped.items()}
             return jax.vmap(lambda one, own: one.replace(**changes | own))(self, mapped)
 
+        if self.has_fresh_arms:
+            return _fresh_replaced(self, changes)
         draws = _Draws.checked(*(changes.pop(x, getattr(self, x)) for x in _Draws._fields))
         given = {name: changes.pop(name) for name in _TABLE_ARGUMENTS if name in changes}
         wants_outcomes = self.random_rewards is False and draws.random_rewards is not False
@@ -250,9 +286,13 @@ class MDP(Pytree):
         stated = changes.pop("reward_range", None)
         if stated is None and (keeps_range or any(end is not None for end in ends)):
             own = self.reward_low, self.reward_high
+            if self.linear is not None:
+                own = tuple(self.linear.reward_range * self.reward_high)
             stated = [own[i] if end is None else end for i, end in enumerate(ends)]
         horizon, start = changes.pop("horizon", self.horizon), changes.pop("start", None)
-        fresh = _fields(tables, horizon, self.start if start is None else start, stated, draws)
+        features = changes.pop("features", self.features)
+        first = self.start if start is None else start
+        fresh = _fields(tables, horizon, first, stated, draws, features)
         if start is None:
             del fresh["num_starts"]  # A traced distribution no longer shows it.
         if tables.rewards.shape[-2:] != self.rewards.shape[-2:]:
@@ -264,7 +304,10 @@ class MDP(Pytree):
         ranks = {"transitions": self.table.ndim}
         ranks |= dict.fromkeys(("rewards", "allowed"), self.rewards.ndim)
         ranks |= dict.fromkeys(("start", "reward_range"), self.start.ndim)
-        ranks |= dict.fromkeys(("noise", "reward_low", "reward_high"), self.start.ndim - 1)
+        ranks |= dict.fromkeys(("tails", "reward_low", "reward_high"), self.start.ndim - 1)
+        ranks["features"] = self.start.ndim + 2
+        if name == "noise":
+            return np.ndim(value) in (self.start.ndim - 1, self.rewards.ndim)
         return name in ranks and np.ndim(value) >= ranks[name]
 
     def __repr__(self) -> str:
@@ -290,7 +333,47 @@ def in_reward_units(mdp: MDP, unit: Array) -> MDP:
 
 def unit_rewards(mdp: MDP) -> Array:
     """Mean rewards [S, A] or [H, S, A] as learners and adversaries see them."""
-    return jnp.clip(mdp.rescale(mdp.rewards), 0, 1)
+    means = mdp.rescale(mdp.rewards)
+    return means if mdp.has_fresh_arms else jnp.clip(means, *unit_range(mdp))
+
+
+def unit_range(mdp: MDP) -> tuple[Array | int, Array | int]:
+    """The ends of the reward range on that scale: 0 and 1, unless the model has features."""
+    return (0, 1) if mdp.linear is None else (*mdp.linear.reward_range,)
+
+
+def playable_range(mdp: MDP) -> tuple[Array | float, Array | float]:
+    """The least and the largest mean that an attack may ask for, on that scale."""
+    if mdp.linear is None or mdp.bernoulli:
+        return unit_range(mdp)
+    return (-_LARGEST_MEAN, _LARGEST_MEAN) if mdp.has_fresh_arms else (-1, 1)
+
+
+def unit_noise(mdp: MDP) -> Array | None:
+    """[], the deviation of the noisiest pair on that scale, if there is noise."""
+    if mdp.noise is None:
+        return None
+    return on_unit_scale(mdp, largest_deviation(mdp.noise, mdp.tails))
+
+
+def with_arms(mdp: MDP, stream: Array) -> MDP:
+    """One round of a bandit with fresh arms, drawn from a stream [2]."""
+    assert mdp.linear is not None and mdp.linear.theta is not None and mdp.features is not None
+    arms = mdp.linear.arms(stream, mdp.features)
+    return _with_fields(mdp, features=arms, rewards=product(arms, mdp.linear.theta))
+
+
+def with_fresh_arms(typical: MDP, linear: Linear, means: Array) -> MDP:
+    """A bandit of fixed arms as one that draws them, whose rewards keep the user's units."""
+    return _with_fields(typical, linear=linear, rewards=means, reward_high=checks.as_jax(1))
+
+
+def refuse_fresh_arms(mdp: object, what: str) -> None:
+    if getattr(mdp, "has_fresh_arms", False):
+        raise InputError(
+            f"{what} needs a fixed model, and this bandit draws new arms in each round; give "
+            "linear_bandit an array of arms"
+        )
 
 
 def unit_outcomes(mdp: MDP) -> Outcomes:
@@ -310,7 +393,12 @@ def in_user_units(mdp: MDP, total: Array, steps: int = 1) -> Array:
 
 
 def _fields(
-    tables: ModelTables, horizon: int, start: ArrayLike, stated: RewardRange | None, draws: _Draws
+    tables: ModelTables,
+    horizon: int,
+    start: ArrayLike,
+    stated: RewardRange | None,
+    draws: _Draws,
+    features: ArrayLike | None,
 ) -> dict[str, Any]:
     """The one place where a model's derived fields are worked out. `stated` is a reward range."""
     horizon = checks.whole("horizon", horizon, high=MAX_HORIZON)
@@ -319,8 +407,14 @@ def _fields(
     if draws.bernoulli and tables.outcomes is not None:
         raise InputError("give bernoulli or random_rewards, not both")
     first, num_starts = forms.read_start(start, tables.table.shape[-1])
-    low, high = reward_range_of(tables, stated, draws.noise, bernoulli=draws.bernoulli)
-    has_noise = checks.is_traced(draws.noise) or draws.noise
+    noise, linear = for_pairs(draws.noise, tables), None
+    loudest = array_module(noise).max(noise) if np.ndim(noise) else noise
+    if features is None:
+        low, high = reward_range_of(tables, stated, loudest, bernoulli=draws.bernoulli)
+    else:
+        features = read_features(features, tables)
+        high, ends = unshifted_range(tables, stated, loudest, bernoulli=draws.bernoulli)
+        low, linear = checks.as_jax(0), Linear(ends, longest(features))
     return {
         "transitions": tables.table,
         "rewards": checks.as_jax(tables.rewards),
@@ -330,12 +424,34 @@ def _fields(
         "horizon": horizon,
         "bernoulli": draws.bernoulli,
         "num_starts": num_starts,
-        "noise": checks.as_jax(draws.noise) if has_noise else None,
+        **_noise_fields(noise, draws.tails),
+        "features": None if features is None else checks.as_jax(features),
+        "linear": linear,
         "outcomes": tables.outcomes,
         "range_is_stated": stated is not None,
         "allowed": None if tables.allowed is None else checks.as_jax(tables.allowed, bool),
         "random_rewards": draws.random_rewards,
     }
+
+
+def _noise_fields(noise: ArrayLike, tails: ArrayLike | None) -> dict[str, Array | None]:
+    if not (checks.is_traced(noise) or np.any(noise)):
+        if tails is not None:
+            raise InputError("tails shapes the noise, and there is none; give noise too")
+        return {"noise": None, "tails": None}
+    return {"noise": checks.as_jax(noise), "tails": None if tails is None else checks.as_jax(tails)}
+
+
+def _fresh_replaced(mdp: Model, changes: dict[str, Any]) -> Model:
+    """`replace` for a bandit with fresh arms, in which all but the noise follows from the arms."""
+    if changes.pop("horizon", 1) != 1:
+        raise InputError("a bandit's horizon is 1")
+    noise = read_noise(changes.pop("noise", mdp.noise))
+    tails = read_tails(changes.pop("tails", mdp.tails))
+    for name in changes:
+        refuse_fresh_arms(mdp, f"replacing {name}")
+    noise = for_pairs(noise, ModelTables(mdp.table, mdp.rewards))
+    return _with_fields(mdp, **_noise_fields(noise, tails))
 
 
 def _with_fields(mdp: Model, **fields: object) -> Model:

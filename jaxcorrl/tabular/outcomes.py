@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.transitions import Transitions, take_pairs, weights_of, with_weights
@@ -26,7 +27,12 @@ class Outcomes(Pytree):
 
 
 def payouts(
-    outcomes: Outcomes, clean: Array, visited: tuple[Array, ...], rows: Array, means: Array
+    outcomes: Outcomes,
+    clean: Array,
+    visited: tuple[Array, ...],
+    rows: Array,
+    means: Array,
+    ends: tuple[ArrayLike, ArrayLike],
 ) -> tuple[Array, Array]:
     """The chances and the rewards [..., W, J] of the visited pairs' outcomes, on the [0, 1] scale.
 
@@ -36,6 +42,7 @@ def payouts(
         visited: steps, states and actions, which broadcast to [...].
         rows: the episode's transitions from those pairs, [..., W].
         means: the episode's mean rewards there, [...].
+        ends: as in `with_mean`.
     """
     chances, deviations = (
         take_pairs(jnp.moveaxis(table, 0, -1), 4, *visited).astype(rows.dtype)
@@ -44,15 +51,17 @@ def payouts(
     clean = take_pairs(clean, 2, *visited).astype(rows.dtype)
     mean = clean + jnp.sum(rows * jnp.sum(chances * deviations, -1), -1)
     clean, mean, means = (each[..., None, None] for each in (clean, mean, means))
-    return chances, with_mean(clean + deviations, mean, means)
+    return chances, with_mean(clean + deviations, mean, means, ends)
 
 
-def with_mean(rewards: Array, mean: Array, wanted: Array) -> Array:
-    """Rewards that have one mean, moved towards 0 or 1 just so far that they have another.
+def with_mean(
+    rewards: Array, mean: Array, wanted: Array, ends: tuple[ArrayLike, ArrayLike]
+) -> Array:
+    """Rewards that have one mean, moved towards one of the ends until they have another.
 
     A corruption states only means, so this is how it reaches rewards by outcome.
     """
-    end = jnp.where(wanted > mean, 1, 0)
-    moves = jnp.abs(wanted - mean) > 4 * jnp.finfo(jnp.float32).eps * wanted
+    end = jnp.where(wanted > mean, ends[1], ends[0])
+    moves = jnp.abs(wanted - mean) > 4 * jnp.finfo(jnp.float32).eps * jnp.abs(wanted)
     share = jnp.where(moves, (wanted - mean) / jnp.where(moves, end - mean, 1), 0)
     return rewards + share * (end - rewards)

@@ -51,6 +51,28 @@ def reward_range_of(
     return jnp.asarray(low, paid.dtype), jnp.asarray(high, paid.dtype)
 
 
+def unshifted_range(
+    tables: ModelTables, stated: RewardRange | None, noise: ArrayLike, *, bernoulli: bool
+) -> tuple[Array, Array]:
+    """For a model with features: the reward that learners see as 1, and the range [2] they see.
+
+    A shift would spoil rewards that are linear in the features, so they are at most divided.
+    """
+    if stated is not None:
+        ends = reward_range_of(tables, stated, noise, bernoulli=bernoulli)
+        low, high = ends if checks.is_traced(ends) else map(np.asarray, ends)
+        module = array_module((low, high))
+        unit = module.maximum(-low, high)
+        return checks.as_jax(unit), checks.as_jax(module.stack([low, high]) / unit)
+    paid = _payable(tables)
+    module, size = array_module((paid, noise)), abs(paid).max()
+    slack = 4 * np.finfo(paid.dtype).eps * size
+    is_ordinary = bernoulli | (size == 0) | (size + noise >= _ORDINARY_REWARD)
+    unit = module.where((size <= 1 + slack) & is_ordinary, 1, size)
+    ends = module.where(paid.min() < -slack, np.array([-1, 1]), np.array([0, 1]))
+    return checks.as_jax(unit), checks.as_jax(ends)
+
+
 def _payable(tables: ModelTables) -> Numbers:
     """All that each pair can pay before noise, [J, ..., S, A, W], in the working precision."""
     module, dtype = array_module((tables.rewards, tables.outcomes)), jnp.result_type(float)

@@ -11,11 +11,20 @@ from jax.typing import ArrayLike
 from jaxcorrl.base.devices import steps_to_unroll
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.numerics.cells import check_cells, take_by_seed, take_rows
-from jaxcorrl.numerics.sampling import pick, random_bits, to_normal, to_uniform
+from jaxcorrl.numerics.sampling import pick, random_bits, to_normal, to_student, to_uniform
 from jaxcorrl.numerics.short_axes import contract
 from jaxcorrl.tabular.corruption import Corruption, blend
 from jaxcorrl.tabular.layout import Layout
-from jaxcorrl.tabular.mdp import MDP, in_user_units, on_unit_scale, unit_outcomes, unit_rewards
+from jaxcorrl.tabular.mdp import (
+    MDP,
+    in_user_units,
+    on_unit_scale,
+    playable_range,
+    refuse_fresh_arms,
+    unit_outcomes,
+    unit_range,
+    unit_rewards,
+)
 from jaxcorrl.tabular.outcomes import with_mean
 from jaxcorrl.tabular.policies import check_policy, nan_unless_playable
 from jaxcorrl.tabular.successors import Successors
@@ -48,6 +57,7 @@ class Choice(Pytree):
 
 def rollout(key: Array, mdp: MDP, policy: ArrayLike) -> Trajectory:
     """Play one episode of a policy, integer [H, S] or [S]. Rewards are in the user's units."""
+    refuse_fresh_arms(mdp, "rollout")
     return _rollout(key, mdp, check_policy(mdp, policy))
 
 
@@ -101,12 +111,27 @@ def draw_rewards(
     """
     rewards = means
     if mdp.bernoulli:
-        rewards = (to_uniform(words[0]) < means).astype(means.dtype)
+        wins = to_uniform(words[0]) < chance_of_high(mdp, means)
+        rewards = paid_at_ends(mdp, wins.astype(means.dtype), 1)
     elif mdp.outcomes is not None:
         rewards = _by_outcome(mdp, words[0], means, pairs, slots, rows)
     if mdp.noise is not None:
-        rewards += on_unit_scale(mdp, mdp.noise) * to_normal(words[1])
+        scale = Layout.of(mdp.table).take(mdp.noise, pairs) if mdp.noise.ndim else mdp.noise
+        noise = to_normal(words[1]) if mdp.tails is None else to_student(words[1], mdp.tails)
+        rewards += on_unit_scale(mdp, scale) * noise
     return rewards
+
+
+def chance_of_high(mdp: MDP, means: Array) -> Array:
+    """The chance that a Bernoulli reward is at the upper end of its range, given its mean."""
+    low, high = unit_range(mdp)
+    return means if mdp.linear is None else jnp.clip((means - low) / (high - low), 0, 1)
+
+
+def paid_at_ends(mdp: MDP, wins: Array, draws: Array | int) -> Array:
+    """The sum of some Bernoulli rewards, of which `wins` were at the upper end."""
+    low, high = unit_range(mdp)
+    return wins if mdp.linear is None else wins * high + (draws - wins) * low
 
 
 def _by_outcome(
@@ -123,7 +148,7 @@ def _by_outcome(
     if rows is not None:
         by_slot = jnp.sum(outcomes.chances * outcomes.deviations, 0).reshape(-1, width)
         mean += contract(rows, take_rows(by_slot, pairs), -1)
-    return with_mean(clean + take(outcomes.deviations, moves), mean, means)
+    return with_mean(clean + take(outcomes.deviations, moves), mean, means, playable_range(mdp))
 
 
 def _draws_rewards(mdp: MDP) -> bool:

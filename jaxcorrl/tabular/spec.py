@@ -6,8 +6,23 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.base.pytree import Pytree, static
-from jaxcorrl.tabular.mdp import MDP, on_unit_scale
+from jaxcorrl.tabular.mdp import MDP, unit_noise
 from jaxcorrl.tabular.successors import Returned, Shared
+
+
+class Scales(Pytree):
+    """How large things are in a model with features. Rewards are on the learners' scale."""
+
+    low: Array  # [], the lower end of the reward range, which may be negative
+    high: Array  # []
+    deviation: Array  # [], a bound on that of a reward about its mean
+    norm: Array  # [], the length of the longest feature vector
+    unit: Array  # [], the user's reward that learners see as 1
+
+    @property
+    def reward(self) -> Array:
+        """[], the largest size of a mean reward."""
+        return jnp.maximum(-self.low, self.high)
 
 
 class Spec(Pytree):
@@ -20,14 +35,35 @@ class Spec(Pytree):
     num_starts: int = static()  # how many states can come first
     start: Array  # [S], the distribution of the first state
     by_step: bool = static(default=False)  # whether the model may differ by step
-    noise: Array | None = None  # [], the deviation of Gaussian reward noise, on the [0, 1] scale
+    noise: Array | None = None  # [], the largest deviation of reward noise, on the [0, 1] scale
     _slots: Shared | Returned | None = None  # with these, `Tally.of` keeps counts in lists
+    features: Array | None = None  # [S, A, d], unless there are none or they change in each round
+    dimension: int = static(default=0)  # d, or 0 without features
+    scales: Scales | None = None  # None without features
 
     @classmethod
     def of(cls, mdp: MDP, episodes: float) -> "Spec":
         sizes = mdp.num_states, mdp.num_actions, mdp.horizon, float(episodes), mdp.num_starts
-        noise = None if mdp.noise is None else on_unit_scale(mdp, mdp.noise)
-        return cls(*sizes, mdp.start, mdp.by_step, noise)
+        spec = cls(*sizes, mdp.start, mdp.by_step, unit_noise(mdp))
+        if mdp.features is None or mdp.linear is None:
+            return spec
+        low, high = mdp.linear.reward_range
+        variance = (high - low) ** 2 / 4 * (mdp.bernoulli or mdp.outcomes is not None)
+        variance += 0 if spec.noise is None else spec.noise**2
+        return spec.replace(
+            features=None if mdp.has_fresh_arms else mdp.features,
+            dimension=mdp.features.shape[-1],
+            scales=Scales(low, high, jnp.sqrt(variance), mdp.linear.norm, mdp.reward_high),
+        )
+
+    @property
+    def has_fresh_arms(self) -> bool:
+        return bool(self.dimension) and self.features is None
+
+    @property
+    def reward_range(self) -> tuple[Array | int, Array | int]:
+        """The ends of the mean rewards as learners see them: 0 and 1, unless there are features."""
+        return (0, 1) if self.scales is None else (self.scales.low, self.scales.high)
 
     @property
     def pairs(self) -> tuple[int, ...]:

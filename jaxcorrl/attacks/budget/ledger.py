@@ -2,6 +2,7 @@
 
 A ledger is an array [N, 3], with a row for the adversary and one for each part of a composite, at
 any depth. The columns are C^r, C^p, and the episodes for which that part has waited for its turn.
+Under the measure "visited", a fourth counts the samples that it has changed.
 """
 
 from collections.abc import Callable, Iterator
@@ -32,7 +33,7 @@ Prepared = TypeVar("Prepared", bound=_MayEnd)
 
 
 def empty_ledger(adversary: Adversary) -> Sum:
-    return Sum.zeros((len(with_all_parts(adversary)), 3))
+    return Sum.zeros((len(with_all_parts(adversary)), 4 if adversary.measure == "visited" else 3))
 
 
 def budgets_of(adversary: Adversary, dtype: DTypeLike) -> Array:
@@ -55,6 +56,20 @@ def record_many(
 def total_spent(adversary: Adversary, ledger: Array, dtype: DTypeLike) -> Array:
     """C^r and C^p [2] from a ledger [N, 3], whose rounding must not show a budget passed."""
     return jnp.minimum(ledger[0, :2].astype(dtype), budgets_of(adversary, dtype))
+
+
+def samples_changed(ledger: Sum) -> Array | None:
+    """[], those that the ledger's owner has changed, if the ledger counts them."""
+    return ledger.total[0, 3] if ledger.total.shape[-1] > 3 else None
+
+
+def samples_left(adversary: Adversary, ledger: Sum) -> Array | None:
+    """[], what is left of its `sample_budget`, if the ledger counts samples."""
+    if (changed := samples_changed(ledger)) is None:
+        return None
+    # A run that an earlier release began has no count, and no such budget.
+    left = adversary.sample_budget - changed - ledger.error[0, 3]
+    return jnp.where(jnp.isnan(changed), jnp.inf, left).astype(changed.dtype)
 
 
 def left_of(budgets: Array, ledger: Sum) -> Array:

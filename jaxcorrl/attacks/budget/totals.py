@@ -7,13 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxcorrl.attacks.budget.ledger import budgets_of, empty_ledger
+from jaxcorrl.attacks.budget.ledger import budgets_of
 from jaxcorrl.attacks.budget.worst import EXACT_EPISODES, cap
 from jaxcorrl.attacks.contract import (
     Adversary,
     StepAdversary,
     has_fixed_costs,
     parts_of,
+    with_all_parts,
 )
 from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.attacks.timetable import Timetabled
@@ -62,6 +63,7 @@ def _bound(key: Array, mdp: MDP, adversary: Adversary, episodes: float) -> Array
     state, parts = adversary.init(key, mdp), parts_of(adversary)
     # At the visited pairs, a simple attack costs no more than at the worst.
     is_known = has_fixed_costs(adversary) if parts else adversary.has_fixed_schedule
+    is_known &= not (parts and mdp.has_fresh_arms)
     if is_known and episodes < 2**31:
         mdp = with_room(mdp, adversary, state)
 
@@ -70,15 +72,26 @@ def _bound(key: Array, mdp: MDP, adversary: Adversary, episodes: float) -> Array
             now = cap(mdp, adversary, state, episode, ledger)
             lasts = jnp.minimum(now.lasts, EXACT_EPISODES).astype(jnp.int32)
             length = jnp.minimum(lasts, int(episodes) - episode)
-            return episode + jnp.maximum(length, 1), ledger.add(length * now.costs)
+            costs = now.costs
+            if mdp.has_fresh_arms:  # A round may cost more than the typical one does.
+                costs = costs.at[0, 0].set(jnp.where(costs[0, 0] > 0, _widest_change(mdp), 0))
+            return episode + jnp.maximum(length, 1), ledger.add(length * costs)
 
-        first = (jnp.int32(0), empty_ledger(adversary))
+        first = (jnp.int32(0), Sum.zeros((len(with_all_parts(adversary)), 3)))
         bound = lax.while_loop(lambda carry: carry[0] < int(episodes), leap, first)[1].total[0, :2]
     elif parts:
         bound = jnp.stack([_bound(key, mdp, part, episodes) for part in parts]).sum(0)
     else:
         (pays, moves), steps = adversary.may_spend(state, mdp), mdp.horizon * float(episodes)
         # The reward that a step attack shows has no bound.
-        most = math.inf if isinstance(adversary, StepAdversary) else steps
+        most = math.inf if isinstance(adversary, StepAdversary) else steps * _widest_change(mdp)
         bound = jnp.array([most if pays else 0, 2 * moves * steps], float)
     return jnp.minimum(bound, budgets_of(adversary, float))
+
+
+def _widest_change(mdp: MDP) -> Array | int:
+    """The most by which an attack moves a mean reward. With features its targets reach -1 and 1."""
+    if mdp.linear is None:
+        return 1
+    size = jnp.abs(mdp.linear.reward_range).max()
+    return size + jnp.maximum(size, 1)

@@ -18,6 +18,7 @@ from jaxcorrl.attacks.budget.ledger import (
     is_used_up,
     left_of,
     payable,
+    samples_left,
     take_turns,
     unless_waiting,
 )
@@ -53,7 +54,16 @@ class Paid(NamedTuple):
     """What an attack has paid in this episode so far."""
 
     total: Array  # [2], C^r and C^p
+    samples: Array  # [], the steps that it has changed
+    latest: Array  # int32 [], the last of those, or -1
     parts: tuple["Paid", ...]
+
+    def plus(self, pays: Array, index: Array) -> "Paid":
+        """With pays [2] for the step `index`, which counts once however often it is changed."""
+        is_changed = (pays[0] > 0) | (pays[1] > 0)
+        samples = self.samples + (is_changed & (index != self.latest))
+        latest = jnp.where(is_changed, index, self.latest)
+        return Paid(self.total + pays, samples, latest, self.parts)
 
 
 class StepBudget(Pytree):
@@ -63,6 +73,7 @@ class StepBudget(Pytree):
     is_over: Array  # bool [], whether it will never corrupt anything again
     budgets: Array  # [2]
     left: Array  # [2], of the budgets when the episode began
+    samples_left: Array | None  # [], likewise; None if the run's ledger does not count samples
 
     def asked_change(self, paid: Paid, visit: Visit) -> tuple[Change, Paid]:
         return (None, None), paid
@@ -73,13 +84,18 @@ class StepBudget(Pytree):
         return state, step, paid
 
     def nothing_paid(self) -> Paid:
-        return Paid(jnp.zeros_like(self.left), ())
+        return Paid(jnp.zeros_like(self.left), jnp.zeros((), self.left.dtype), jnp.int32(-1), ())
 
     def ledger_rows(self, paid: Paid) -> Array:
-        return jnp.pad(paid.total, (0, 1))[None]
+        return jnp.append(jnp.pad(paid.total, (0, 1)), paid.samples)[None]
+
+    def may_change(self, paid: Paid, visit: Visit) -> Array:
+        """Whether its turn has come, and its budget of samples has room for this step."""
+        assert self.samples_left is not None
+        return self.acts & ((self.samples_left - paid.samples >= 1) | (paid.latest == visit.index))
 
     def costs(self, paid: Paid) -> Array:
-        """What the episode adds to the ledger, [N, 3]."""
+        """What the episode adds to the ledger."""
         return unless_waiting(self.ledger_rows(paid), ~self.acts)
 
     def cap_model(self, paid: Paid, visit: Visit) -> tuple[Change, Paid]:
@@ -87,7 +103,7 @@ class StepBudget(Pytree):
         asked, paid = self.asked_change(paid, visit)
         if all(each is None for each in asked):
             return asked, paid
-        change = _if_acting(self.acts, asked)
+        change = _if_acting(self.may_change(paid, visit), asked)
         zero = jnp.zeros((), self.left.dtype)
         costs = jnp.stack([zero if each is None else jnp.abs(each).sum() for each in change])
         pays = payable(costs, self.left - paid.total, self.budgets)
@@ -96,7 +112,7 @@ class StepBudget(Pytree):
             None if each is None else jnp.where(pays[which] > 0, shares[which] * each, 0)
             for which, each in enumerate(change)
         )
-        return (mean_change, row_change), Paid(paid.total + pays, paid.parts)
+        return (mean_change, row_change), paid.plus(pays, visit.index)
 
     def cap_step(
         self, paid: Paid, state: AttackState, step: Step, visit: Visit
@@ -111,21 +127,21 @@ class StepBudget(Pytree):
         after = jax.tree.map(
             lambda new, old: old if new is old else jnp.where(self.acts, new, old), after, state
         )
-        left = self.left - paid.total
-        change = jnp.where(self.acts, asked.reward - step.reward, 0)
+        left, may_change = self.left - paid.total, self.may_change(paid, visit)
+        change = jnp.where(may_change, asked.reward - step.reward, 0)
         cost = jnp.where(jnp.isinf(change), jnp.nan, jnp.abs(change))
         pays = payable(cost, left[0], self.budgets[0])
         reward = jnp.where(pays == cost, asked.reward, step.reward + jnp.sign(change) * pays)
         shown = step.replace(reward=jnp.where(pays > 0, reward, step.reward))
         move_pays = jnp.zeros_like(pays)
         if asked.next_state is not step.next_state:
-            wanted = self.acts & (asked.next_state != step.next_state)
+            wanted = may_change & (asked.next_state != step.next_state)
             move_pays = jnp.where(wanted & (left[1] >= _MOVE_COST), _MOVE_COST, move_pays)
             move_pays = jnp.where(wanted & ~visit.has_room(asked.next_state), jnp.nan, move_pays)
             shown = shown.replace(
                 next_state=jnp.where(move_pays > 0, asked.next_state, step.next_state)
             )
-        return after, shown, Paid(paid.total + jnp.stack([pays, move_pays]), paid.parts)
+        return after, shown, paid.plus(jnp.stack([pays, move_pays]), visit.index)
 
 
 class _ChangedModel(StepBudget):
@@ -144,7 +160,7 @@ class _PaidInAdvance(StepBudget):
     prepaid: Array  # [N, 3]
 
     def ledger_rows(self, paid: Paid) -> Array:
-        return self.prepaid
+        return self.prepaid if self.samples_left is None else jnp.pad(self.prepaid, [(0, 0), (0, 1)])
 
     def cap_model(self, paid: Paid, visit: Visit) -> tuple[Change, Paid]:
         return _if_acting(self.acts, _change_at(visit, self.corruption)), paid
@@ -171,7 +187,7 @@ class _Parts(StepBudget):
             *(part.cap_model(own, visit) for part, own in pairs), strict=True
         )
         means, rows = zip(*changes, strict=True)
-        return (_mean_change(means), _mean_change(rows)), Paid(paid.total, paid_by_parts)
+        return (_mean_change(means), _mean_change(rows)), paid._replace(parts=paid_by_parts)
 
     def asked_step(
         self, paid: Paid, state: AttackState, step: Step, visit: Visit
@@ -181,10 +197,11 @@ class _Parts(StepBudget):
             after, step, paid_after = part.cap_step(own_paid, own_state, step, visit)
             states.append(after)
             paid_by_parts.append(paid_after)
-        return (state[0], tuple(states)), step, Paid(paid.total, tuple(paid_by_parts))
+        return (state[0], tuple(states)), step, paid._replace(parts=tuple(paid_by_parts))
 
     def nothing_paid(self) -> Paid:
-        return Paid(jnp.zeros_like(self.left), tuple(part.nothing_paid() for part in self.parts))
+        parts = tuple(part.nothing_paid() for part in self.parts)
+        return super().nothing_paid()._replace(parts=parts)
 
     def ledger_rows(self, paid: Paid) -> Array:
         """A part that cannot be played marks the whole."""
@@ -206,15 +223,16 @@ def step_budget(
     """The attack as it stands before an episode. The arguments are those of `cap`."""
     dtype, clock = ledger.total.dtype, episode if clock is None else clock
     acts, budgets = jnp.array(True), budgets_of(adversary, dtype)
-    left = left_of(budgets, ledger)
+    left, samples = left_of(budgets, ledger), samples_left(adversary, ledger)
     if adversary.measure == "worst":
         now = cap(mdp, adversary, state, episode, ledger, clock, view)
-        return _PaidInAdvance(acts, now.is_over, budgets, left, now.corruption, now.costs)
+        return _PaidInAdvance(acts, now.is_over, budgets, left, samples, now.corruption, now.costs)
 
     spent = is_used_up(left, budgets) | ~jnp.array(adversary.may_spend(state, mdp))
+    spent |= False if samples is None else samples < 1
     if isinstance(adversary, StepAdversary):
         is_over = spent[0] & (spent[1] | (left[1] < _MOVE_COST))
-        return _ChangedSteps(acts, is_over, budgets, left, adversary, episode)
+        return _ChangedSteps(acts, is_over, budgets, left, samples, adversary, episode)
     if isinstance(adversary, Composite):
         prepare = functools.partial(step_budget, mdp, clock=clock, view=view)
         parts = tuple(
@@ -222,13 +240,13 @@ def step_budget(
             for part, waits in take_turns(adversary, state, episode, ledger, prepare)
         )
         is_over = spent.all() | jnp.stack([part.is_over for part in parts]).all()
-        return _Parts(acts, is_over, budgets, left, parts)
+        return _Parts(acts, is_over, budgets, left, samples, parts)
     target = as_played(mdp, adversary.corruption_for(state, episode, view or PolicyView.blank(mdp)))
     is_idle = (target.rewards is None or target.reward_strength == 0) & (
         target.transitions is None or target.transition_strength == 0
     )
     has_ended = is_idle & jnp.isinf(until_change(adversary, episode, clock, dtype))
-    return _ChangedModel(acts, spent.all() | has_ended, budgets, left, target)
+    return _ChangedModel(acts, spent.all() | has_ended, budgets, left, samples, target)
 
 
 def _if_acting(acts: Array, change: Change) -> Change:
@@ -246,7 +264,7 @@ def _change_at(visit: Visit, corruption: Corruption) -> Change:
     if corruption.rewards is not None:
         target = visit.look(corruption.rewards, 2)
         change = reward_change(visit.mean(), target)
-        mean_change = scaled(change, are_means(target), corruption.reward_strength)
+        mean_change = scaled(change, are_means(visit.mdp, target), corruption.reward_strength)
     if corruption.weights is not None:
         target = visit.look(corruption.weights, 3)
         change = target - visit.row()

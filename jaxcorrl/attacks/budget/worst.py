@@ -32,7 +32,7 @@ from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.numerics.short_axes import fold_last
 from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.tabular.corruption import Corruption
-from jaxcorrl.tabular.mdp import MDP, unit_rewards
+from jaxcorrl.tabular.mdp import MDP, playable_range, unit_rewards
 from jaxcorrl.tabular.transitions import weights_of, with_weights
 
 EXACT_EPISODES = 2**24  # from here on float32 may misplace a change
@@ -69,7 +69,7 @@ def cost(mdp: MDP, corruption: Corruption) -> tuple[Array, Array]:
 
     reward_cost = transition_cost = jnp.zeros((), mdp.rewards.dtype)
     if (rewards := corruption.rewards) is not None:
-        valid = are_means(rewards)
+        valid = are_means(mdp, rewards)
         reward_cost = total(_reward_distance(mdp, rewards), valid, corruption.reward_strength)
     if (rows := corruption.weights) is not None:
         valid = are_distributions(rows)
@@ -77,8 +77,9 @@ def cost(mdp: MDP, corruption: Corruption) -> tuple[Array, Array]:
     return reward_cost, transition_cost
 
 
-def are_means(rewards: Array) -> Array:
-    return jnp.abs(rewards - 0.5) <= 0.5 + ROW_SUM_TOLERANCE
+def are_means(mdp: MDP, rewards: Array) -> Array:
+    low, high = playable_range(mdp)
+    return jnp.abs(rewards - (low + high) / 2) <= (high - low) / 2 + ROW_SUM_TOLERANCE
 
 
 def are_distributions(rows: Array) -> Array:
@@ -94,7 +95,7 @@ def is_strength(strength: ArrayLike) -> Array:
 def reward_change(clean: Array, target: Array) -> Array:
     """R' - R. Rescaling the same table twice may round differently, which is no corruption."""
     change = target - clean
-    return jnp.where(jnp.abs(change) <= jnp.finfo(target.dtype).eps * target, 0, change)
+    return jnp.where(jnp.abs(change) <= jnp.finfo(target.dtype).eps * jnp.abs(target), 0, change)
 
 
 def target_shapes(mdp: MDP, adversary: Adversary) -> Corruption:
