@@ -10,7 +10,7 @@ from .engines.measures import Episode
 from .engines.simulate import Run, simulate
 from .figures.models import draw
 from .figures.plot import plot
-from .learners.contract import Learner, Phase, PhasedLearner
+from .learners.contract import FeatureLearner, Learner, Phase, PhasedLearner
 from .results.reading import compare, table
 from .results.storage import load
 from .sweeps.replay import replay
@@ -38,6 +38,7 @@ __all__ = [
     "EnvironmentState",
     "Episode",
     "Estimates",
+    "FeatureLearner",
     "InputError",
     "Learner",
     "Phase",

@@ -1,5 +1,7 @@
 """Attacks. Each takes `measure`, and `reward_budget` and `transition_budget`, unlimited by default.
 
+With `measure="visited"`, `sample_budget` also limits how many steps it may change.
+
 Those with a fixed schedule also take `strength`, `start`, `stop`, `period` and `pulse`: they act
 from `start` to just before `stop`, in the first `pulse` episodes of each `period`.
 """

@@ -13,7 +13,8 @@ import jaxcorrl as jc
 from jaxcorrl.sweeps.names import look_up
 
 BANDIT_ONLY = ("ucb", "tsallis-inf", "thompson")
-NEEDS_MORE = ("scheduled", "trained", "sequence", "together")  # attacks with no default
+# These attacks have no default, or need a model whose rewards may be negative.
+NEEDS_MORE = ("scheduled", "trained", "sequence", "together", "negate")
 
 
 def make(kind, name):

@@ -9,10 +9,12 @@ from collections.abc import Callable
 from jaxcorrl.attacks.action_poisoning import ActionPoisoning, StepActionPoisoning
 from jaxcorrl.attacks.ambush import Ambush
 from jaxcorrl.attacks.composite import Sequence, Together
+from jaxcorrl.attacks.contaminate import Contaminate
 from jaxcorrl.attacks.demote import Demote
 from jaxcorrl.attacks.flip import Flip
 from jaxcorrl.attacks.hide import Hide
 from jaxcorrl.attacks.least_cost import TeachCheapest
+from jaxcorrl.attacks.negate import Negate
 from jaxcorrl.attacks.none import NoAdversary
 from jaxcorrl.attacks.observation_free import ObservationFree
 from jaxcorrl.attacks.push_down import PushDown
@@ -26,9 +28,11 @@ from jaxcorrl.attacks.trained import Trained
 __all__ = [
     "ActionPoisoning",
     "Ambush",
+    "Contaminate",
     "Demote",
     "Flip",
     "Hide",
+    "Negate",
     "NoAdversary",
     "ObservationFree",
     "PushDown",

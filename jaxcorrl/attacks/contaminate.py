@@ -63,7 +63,7 @@ def _read(outlier: Any) -> Any:
     numbers = checks.real_array("outlier", outlier, finite=False)
     if numbers.shape not in ((), (2,)):
         raise InputError(
-            f"outlier must be a number, [low, high] or a function of a key, got shape {numbers.shape}"
+            f"outlier must be a number, [low, high] or a function of a key, got {outlier!r:.80}"
         )
     if checks.is_traced(numbers):
         return numbers

@@ -16,7 +16,7 @@ from jaxcorrl.base.devices import host_device
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import static
 from jaxcorrl.tabular.corruption import Corruption
-from jaxcorrl.tabular.mdp import MDP, unit_rewards
+from jaxcorrl.tabular.mdp import MDP, refuse_fresh_arms, unit_range, unit_rewards
 from jaxcorrl.tabular.transitions import each_step, next_states_of, weights_of
 
 MAX_CONSTRAINTS = 50_000  # H S A
@@ -47,6 +47,7 @@ class TeachCheapest(Teaching):
 
     def check(self, mdp: MDP) -> None:
         super().check(mdp)
+        refuse_fresh_arms(mdp, "TeachCheapest")
         host_device("teach-cheapest")
         if (size := mdp.horizon * mdp.num_states * mdp.num_actions) > MAX_CONSTRAINTS:
             raise InputError(
@@ -55,7 +56,8 @@ class TeachCheapest(Teaching):
             )
 
     def init(self, key: Array, mdp: MDP) -> Corruption:
-        clean = unit_rewards(mdp)
+        low, high = unit_range(mdp)
+        clean = (unit_rewards(mdp) - low) / (high - low)
         clean = each_step(clean, mdp.horizon, 2) if np.ndim(self.target) == 2 else clean
         problem = (
             next_states_of(mdp.table),
@@ -63,7 +65,7 @@ class TeachCheapest(Teaching):
             clean,
             target_policy(mdp, self.target),
             allowed_actions(mdp),
-            self.margin,
+            self.margin / (high - low),
         )
         rewards = jax.pure_callback(
             functools.partial(_solve_once, self.norm),
@@ -72,7 +74,9 @@ class TeachCheapest(Teaching):
             *(jnp.asarray(array, jnp.float32) for array in problem),
             vmap_method="sequential",
         )
-        return Corruption(rewards=jnp.where(rewards == clean.astype(jnp.float32), clean, rewards))
+        is_unchanged, means = rewards == clean.astype(jnp.float32), unit_rewards(mdp)
+        means = jnp.broadcast_to(means, clean.shape)
+        return Corruption(rewards=jnp.where(is_unchanged, means, low + (high - low) * rewards))
 
 
 def _solve_once(norm: str, *arrays: Any) -> np.ndarray:

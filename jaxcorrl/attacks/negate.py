@@ -18,7 +18,7 @@ class Negate(Timetabled):
     def check(self, mdp: MDP) -> None:
         if not checks.is_traced(mdp):
             means, low, high = map(np.asarray, (mdp.rewards, mdp.reward_low, mdp.reward_high))
-            advice = " on the learners' scale; give the model a reward_range such as (-1, 1), or flip"
+            advice = " on the learners' scale; give the model a wider reward_range, or use flip"
             refuse_unplayable("the negated mean", (-means - low) / (high - low), mdp, advice)
 
     def init(self, key: Array, mdp: MDP) -> Corruption:

@@ -108,7 +108,11 @@ def check_was_played(adversary: Adversary, reward_cost: Array, transition_cost: 
     if checks.is_traced((reward_cost, transition_cost)):
         return
     for cost, what, rule in (
-        (reward_cost, "rewards", "means must be in [0, 1], the scale of MDP.rescale, or with features in [-1, 1]"),
+        (
+            reward_cost,
+            "rewards",
+            "means must be in [0, 1], the scale of MDP.rescale (with features, [-1, 1])",
+        ),
         (transition_cost, "transitions", "rows must be distributions within its reach"),
     ):
         if np.isnan(np.asarray(cost)).any():

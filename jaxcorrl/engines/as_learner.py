@@ -79,7 +79,9 @@ class Batched(_Wrapper):
         own, policy = self._call("act", state, key, *features)
         return state.replace(learner=own), policy
 
-    def update(self, state: BatchedState, trajectory: Trajectory, key: Array, *features: Array) -> BatchedState:
+    def update(
+        self, state: BatchedState, trajectory: Trajectory, key: Array, *features: Array
+    ) -> BatchedState:
         return state.replace(learner=self._call("update", state, trajectory, key, *features))
 
     def _call(self, method: str, state: BatchedState, *arguments: Any) -> Any:

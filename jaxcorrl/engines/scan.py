@@ -150,7 +150,9 @@ def _totals(task: Task, state: ScanState) -> Totals:
         diverged = has_diverged(task.phased_learner, player.learner, player.tally.counts)
     else:
         trajectory = blank_fields(task.mdp)["trajectory"]
-        diverged = has_diverged(task.episodic_learner, player.learner, trajectory, task.mdp.features)
+        diverged = has_diverged(
+            task.episodic_learner, player.learner, trajectory, task.mdp.features
+        )
     regret = task.reported(state.regret.total, spent, diverged)
     return Totals(episodes, regret, spent[0], spent[1], corrupted, diagnostics, *measured)
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.attacks.budget.worst import target_shapes
-from jaxcorrl.attacks.contract import Adversary, AttackState
+from jaxcorrl.attacks.contract import Adversary, AttackState, with_all_parts
 from jaxcorrl.attacks.following import share_followed, target_weights
 from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.attacks.sharing import joined, own_part, renewed, shared_part
@@ -180,6 +180,9 @@ class Task(Pytree):
         Such a run goes on, since traced code cannot raise, and its regret would look plausible.
         """
         fields = [x for x in jax.tree.leaves((self.learner, self.adversary)) if jnp.ndim(x) == 0]
+        for part in with_all_parts(self.adversary):
+            if part.measure == "worst":  # Only a traced budget of samples escapes its refusal.
+                has_diverged |= jnp.isfinite(part.sample_budget)
         return jnp.where(has_nan((spent, fields)) | has_diverged, jnp.nan, regret)
 
     def on_target(self, policy: Array) -> Array | None:

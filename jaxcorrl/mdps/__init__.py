@@ -3,6 +3,7 @@
 from jaxcorrl.mdps.files import from_file
 from jaxcorrl.mdps.grids import gridworld
 from jaxcorrl.mdps.gymnasium import from_gymnasium
+from jaxcorrl.mdps.linear import linear_bandit, linear_mdp
 from jaxcorrl.mdps.synthetic import (
     bandit,
     combination_lock,
@@ -22,6 +23,8 @@ __all__ = [
     "from_gymnasium",
     "garnet",
     "gridworld",
+    "linear_bandit",
+    "linear_mdp",
     "random",
     "riverswim",
 ]

@@ -33,7 +33,7 @@ _COPIES = 3  # the results, their file as it is packed, and the float64 arrays o
 _TOTALS = ("regret", "reward_corruption", "transition_corruption", "corrupted_episodes")
 _OF_MODELS = ("optimal_value", "worst_value", "uniform_value", "reward_low", "reward_high")
 _OF_CELLS = ("cell", "engine", "policy_set_gap", "overflowed")
-_RESERVED = (*_TOTALS, *_OF_MODELS, *_OF_CELLS, "seed", "episode")
+_RESERVED = (*_TOTALS, "corrupted_samples", *_OF_MODELS, *_OF_CELLS, "seed", "episode")
 # Only some results have these, but what reads the results knows them by name.
 _ACCOUNTS = ("adversary_kind", "measure")
 _OCCASIONAL = (*_ACCOUNTS, "mdp", "adversary", "unconverged")
@@ -49,6 +49,8 @@ def variables_of(grid: Grid) -> Variables:
     real = np.dtype(jax.dtypes.canonicalize_dtype(float))
     variables: Variables = dict.fromkeys(_TOTALS, ((), real))
     variables["corrupted_episodes"] = ((), np.dtype(float))
+    if any(cell.players.adversary.measure == "visited" for cell in grid.cells.values()):
+        variables["corrupted_samples"] = ((), np.dtype(float))
     # A diagnostic is a float, so that it can be NaN for a learner that lacks it.
     dtype = np.dtype(float) if grid.experiment.episodes > 2**24 else real
     for signature in dict.fromkeys(cell.signature for cell in grid.cells.values()):
@@ -150,6 +152,7 @@ class Gatherer:
 
     def dataset(self, makers: dict[str, list[Maker]]) -> xr.Dataset:
         grid = self.grid
+        self._fill_in_samples()
         shape, variables = [len(values) for values in grid.axes.values()], {}
         for name, array in self.arrays.items():
             own_axes = (f"{name}_axis{index}" for index in range(array.ndim - 3))
@@ -178,6 +181,13 @@ class Gatherer:
             "device": devices,
         }
         return xr.Dataset(variables, coordinates, attributes | accounts)
+
+    def _fill_in_samples(self) -> None:
+        """Under the measure "worst", every step of a corrupted episode is a corrupted sample."""
+        for index, cell in enumerate(self._cells):
+            if "corrupted_samples" in self.arrays and cell.players.adversary.measure == "worst":
+                steps = cell.players.mdp.horizon * self.arrays["corrupted_episodes"][index]
+                self.arrays["corrupted_samples"][index] = steps
 
     def _by_point(self) -> dict[str, list[Any]]:
         """The variables that do not depend on the seed."""

@@ -21,7 +21,7 @@ from jaxcorrl import attacks, learners, mdps
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError, errors_named, is_users_file
-from jaxcorrl.learners.contract import Learner, PhasedLearner
+from jaxcorrl.learners.contract import FeatureLearner, Learner, PhasedLearner
 from jaxcorrl.mdps.gymnasium import drawn_map, environment_ids
 from jaxcorrl.sweeps.experiment import key_spelling, parse_parameters, parse_value
 from jaxcorrl.sweeps.keys import digest, outline
@@ -36,6 +36,8 @@ MDPS: dict[str, Callable] = {
     "gridworld": mdps.gridworld,
     "deep-sea": mdps.deep_sea,
     "garnet": mdps.garnet,
+    "linear-bandit": mdps.linear_bandit,
+    "linear-mdp": mdps.linear_mdp,
 }
 LEARNERS: dict[str, Callable] = {
     "barbar-rl": learners.BarbarRL,
@@ -259,7 +261,9 @@ def _load_class(path: Path, name: str, kinds: tuple[type, ...]) -> type:
     found = {
         key: value
         for key, value in scope.items()
-        if isinstance(value, type) and issubclass(value, kinds) and value not in kinds
+        if isinstance(value, type)
+        and issubclass(value, kinds)
+        and value not in (*kinds, FeatureLearner)
     }
     own = [key for key, value in found.items() if value.__module__ == _PLUGIN_MODULE]
     if not name and len(own) == 1:

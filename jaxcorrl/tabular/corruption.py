@@ -44,7 +44,7 @@ def check_shape(
 
 def refuse_unplayable(name: str, means: ArrayLike, mdp: MDP, advice: str) -> None:
     """Refuse target means on the learners' scale that the model cannot pay, unless traced."""
-    if not checks.is_traced((means, mdp)):
+    if not checks.is_traced((means, mdp.linear)):
         with jax.ensure_compile_time_eval():
             low, high = map(float, playable_range(mdp))
         means = np.asarray(means)

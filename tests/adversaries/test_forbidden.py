@@ -110,7 +110,7 @@ def assert_alike(name, layout, folder):
     assert name == "none" or runs[0].corrupted_episodes[0, -1] > 0
 
 
-@pytest.mark.parametrize("name", quick_only(["demote"], ATTACKS))
+@pytest.mark.parametrize("name", quick_only(["demote"], [x for x in ATTACKS if x != "negate"]))
 def test_forbidden_actions_change_no_episode_cost_or_target(name, tmp_path):
     assert_alike(name, "dense", tmp_path)
 

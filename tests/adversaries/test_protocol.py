@@ -21,7 +21,7 @@ from jaxcorrl.numerics.wide import Wide
 KEY = jax.random.key(0)
 EPISODES = 24
 REWARDS_ONLY = ("observation-free", "flip", "teach", "teach-cheapest", "demote")
-SIGHTED = ("ambush", "push-down", "action-poisoning-step")  # see test_kinds.py
+SIGHTED = ("ambush", "contaminate", "push-down", "action-poisoning-step")  # see test_kinds.py
 TRANSITIONS_ONLY = ("swap-actions", "hide", "stall")
 
 
@@ -87,7 +87,8 @@ def mixed(clean, target, strengths):
 
 
 @pytest.mark.parametrize(
-    "name", quick_only(("scheduled", "stall"), [x for x in ATTACKS if x not in SIGHTED])
+    "name",
+    quick_only(("scheduled", "stall"), [x for x in ATTACKS if x not in (*SIGHTED, "negate")]),
 )
 @settings(derandomize=True, deadline=None, max_examples=25, database=None)
 @given(

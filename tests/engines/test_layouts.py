@@ -109,7 +109,7 @@ def first_model(mdp, attack):
     return now.replace(corruption=now.corruption.replace(transitions=moves))
 
 
-STEP_ATTACKS = ("push-down", "action-poisoning-step")
+STEP_ATTACKS = ("contaminate", "push-down", "action-poisoning-step")
 
 
 @pytest.mark.slow

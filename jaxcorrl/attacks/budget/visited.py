@@ -160,7 +160,9 @@ class _PaidInAdvance(StepBudget):
     prepaid: Array  # [N, 3]
 
     def ledger_rows(self, paid: Paid) -> Array:
-        return self.prepaid if self.samples_left is None else jnp.pad(self.prepaid, [(0, 0), (0, 1)])
+        return (
+            self.prepaid if self.samples_left is None else jnp.pad(self.prepaid, [(0, 0), (0, 1)])
+        )
 
     def cap_model(self, paid: Paid, visit: Visit) -> tuple[Change, Paid]:
         return _if_acting(self.acts, _change_at(visit, self.corruption)), paid
