@@ -64,9 +64,10 @@ class Run(Pytree):
     fingerprint: Array  # of the arrays of the model, learner, adversary and measures
     adversary_kind: str = static(default="blind")  # or "policy" or "step", by what it saw
     measure: str = static(default="worst")  # of C^r and C^p, or "visited"
-    horizon: int = static(default=1)
     sums: dict[str, Any] = dataclasses.field(default_factory=dict)  # each [R, ...], in floats
     snapshots: dict[str, Any] = dataclasses.field(default_factory=dict)  # each [R, ...]
+    _samples: Array | None = None  # [R], if the ledger counts them
+    _horizon: int = static(default=1)
 
     @property
     def corrupted_samples(self) -> Array:
@@ -74,9 +75,9 @@ class Run(Pytree):
 
         With the measure "worst" that is every step of a corrupted episode.
         """
-        if self.measure == "visited":
-            return self.diagnostics["corrupted_samples"]
-        return self.horizon * self.corrupted_episodes.astype(self.regret.dtype)
+        if self._samples is not None:
+            return self._samples
+        return self._horizon * self.corrupted_episodes.astype(self.regret.dtype)
 
 
 def simulate(
@@ -139,22 +140,25 @@ def simulate(
     if fits is not True:
         regret, summed = jax.tree.map(lambda x: jnp.where(fits, x, jnp.nan), (regret, summed))
     whole = jnp.int32 if episodes < 2**31 else mdp.rewards.dtype
+    diagnostics = dict(totals.diagnostics)
+    samples = diagnostics.pop("corrupted_samples") if adversary.measure == "visited" else None
     return Run(
         episodes=totals.episodes.to(whole),
         regret=regret,
         reward_corruption=totals.reward_corruption,
         transition_corruption=totals.transition_corruption,
         corrupted_episodes=totals.corrupted_episodes.to(whole),
-        diagnostics=totals.diagnostics,
+        diagnostics=diagnostics,
         state=state,
         engine=engine,
         origin=origin,
         fingerprint=numbers,
         adversary_kind=adversary.adversary_kind,
         measure=adversary.measure,
-        horizon=mdp.horizon,
         sums=summed,
         snapshots=totals.snapshots,
+        _samples=samples,
+        _horizon=mdp.horizon,
     )
 
 

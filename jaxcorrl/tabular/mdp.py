@@ -358,7 +358,8 @@ def unit_noise(mdp: MDP) -> Array | None:
 
 def with_arms(mdp: MDP, stream: Array) -> MDP:
     """One round of a bandit with fresh arms, drawn from a stream [2]."""
-    assert mdp.linear is not None and mdp.linear.theta is not None
+    assert mdp.linear is not None
+    assert mdp.linear.theta is not None
     assert mdp.features is not None
     arms = mdp.linear.arms(stream, mdp.features)
     return _with_fields(mdp, features=arms, rewards=product(arms, mdp.linear.theta))
