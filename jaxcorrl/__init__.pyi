@@ -1,5 +1,6 @@
 from . import adversaries, learners, mdps, testing
 from .attacks.contract import Adversary, PolicyAdversary, Step, StepAdversary
+from .audits.audit import audit
 from .base.errors import InputError
 from .base.pytree import Pytree, static
 from .engines.as_learner import as_learner
@@ -56,6 +57,7 @@ __all__ = [
     "Tuning",
     "adversaries",
     "as_learner",
+    "audit",
     "compare",
     "draw",
     "estall",

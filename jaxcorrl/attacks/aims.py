@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from jaxcorrl.attacks.stand_ins import allowed_actions, uniform_policy
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.evaluation import occupancy_in
-from jaxcorrl.tabular.mdp import MDP, unit_rewards
+from jaxcorrl.tabular.mdp import MDP, unit_range, unit_rewards
 from jaxcorrl.tabular.planning import plan
 from jaxcorrl.tabular.transitions import (
     Transitions,
@@ -48,7 +48,7 @@ class Aims(Pytree):
         best = plan(mdp.table, unit_rewards(mdp), mdp.horizon, finite=True)
         values, allowed = best.values[..., None], allowed_actions(mdp)
         gaps = values - best.action_values
-        is_tied = gaps <= _TIE * jnp.finfo(gaps.dtype).eps * values
+        is_tied = gaps <= _TIE * jnp.finfo(gaps.dtype).eps * jnp.abs(values)
         optimal = (allowed & is_tied).astype(gaps.dtype)
         policies = jnp.stack([optimal / optimal.sum(-1, keepdims=True), uniform_policy(mdp)])
         wise, aimless = jax.vmap(occupancy_in, (None, None, 0))(mdp.table, mdp.start, policies)
@@ -63,15 +63,16 @@ class Aims(Pytree):
         clean, values = unit_rewards(self.mdp), self.action_values
         values = values if self.mdp.by_step else values.sum(0, keepdims=True)
         worst = jnp.where(self.allowed, values, jnp.inf).argmin(-1)
-        lure = jax.nn.one_hot(worst, self.mdp.num_actions, dtype=clean.dtype)
-        sunk = jnp.maximum(clean - _SINKING * self.least_gap, 0)
+        low, high = (jnp.full_like(clean, end) for end in unit_range(self.mdp))
+        is_worst = jax.nn.one_hot(worst, self.mdp.num_actions, dtype=bool)
+        sunk = jnp.maximum(clean - _SINKING * self.least_gap, low)
         target = lax.select_n(
             jnp.asarray(word, jnp.int32),
             clean,
-            jnp.zeros_like(clean),
-            lure if self.mdp.by_step else lure[0],
-            1 - clean,
-            jnp.where(self.favoured, 0, clean),
+            low,
+            jnp.where(is_worst if self.mdp.by_step else is_worst[0], high, low),
+            low + high - clean,
+            jnp.where(self.favoured, low, clean),
             jnp.where(self.favoured, sunk, clean),
         )
         if self.mdp.horizon > _SHORT_HORIZON:

@@ -148,6 +148,10 @@ class Adversary(Pytree, abc.ABC):
         is_announced = type(self).next_change is not Adversary.next_change
         return is_announced and self.adversary_kind == "blind"
 
+    def fitted(self, state: AttackState, mdp: MDP) -> "Adversary":
+        """The attack that is played, if its timetable depends on what its targets cost."""
+        return self
+
     def corruption_for(self, state: AttackState, episode: Array, view: PolicyView) -> Corruption:
         """Call `corrupt`, with no more of the view than its kind may see."""
         return self.corrupt(state, episode)
@@ -300,6 +304,11 @@ class Composite(Adversary):
     @property
     def has_fixed_schedule(self) -> bool:
         return all(part.has_fixed_schedule for part in self.attacks)
+
+    def fitted(self, state: CompositeState, mdp: MDP) -> Adversary:
+        parts = [part.fitted(own, mdp) for part, own in self.with_states(state)]
+        is_same = all(new is old for new, old in zip(parts, self.attacks, strict=True))
+        return self if is_same else self.replace(attacks=parts)
 
     def after_step(self, state: CompositeState, step: Step) -> tuple[CompositeState, Step]:
         """As if no part had a budget or had to wait. The engines keep the real accounts."""

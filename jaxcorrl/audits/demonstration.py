@@ -47,7 +47,8 @@ def findings(results: xr.Dataset) -> Iterator[str]:
         else:
             most = budgets[wins - 1]
             where = f"at every budget up to {most:.3g}" if most else "only without an attack"
-            text = f"A wide bonus beats {_ROBUST}: {wide} does so {where} ({regrets_at(most)})"
+            until = " until its cliff" if most < cliff < np.inf else ""
+            text = f"{wide} beats {_ROBUST}{until}: it has less regret {where} ({regrets_at(most)})"
         if cliff < np.inf:
-            text += f". Its cliff comes at {cliff:.3g} ({regrets_at(cliff)})"
+            text += f", and breaks at {cliff:.3g} ({regrets_at(cliff)})"
         yield f"{text}."

@@ -61,6 +61,7 @@ def what_it_spends(mdp: MDP, adversary: Adversary) -> np.ndarray:
 
 def _bound(key: Array, mdp: MDP, adversary: Adversary, episodes: float) -> Array:
     state, parts = adversary.init(key, mdp), parts_of(adversary)
+    adversary = adversary.fitted(state, mdp)
     # At the visited pairs, a simple attack costs no more than at the worst.
     is_known = has_fixed_costs(adversary) if parts else adversary.has_fixed_schedule
     is_known &= not (parts and mdp.has_fresh_arms)
