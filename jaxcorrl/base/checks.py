@@ -58,9 +58,15 @@ def number(
     if not isinstance(value, numbers.Real | np.ndarray | jax.Array) or isinstance(value, bool):
         raise InputError(f"{name} must be a number, got {value!r}")
     if not (low < float(value) < high if strict else low <= float(value) <= high):
-        interval = f"({low:g}, {high:g})" if strict else f"[{low:g}, {high:g}]"
-        raise InputError(f"{name} must be in {interval}, got {float(value):g}")
+        ends = f"{_in_full(low)}, {_in_full(high)}"
+        interval = f"({ends})" if strict else f"[{ends}]"
+        raise InputError(f"{name} must be in {interval}, got {_in_full(float(value))}")
     return float(value)
+
+
+def _in_full(value: float) -> str:
+    """Rounded, a number that is just past a limit would read as the limit."""
+    return f"{value:g}" if float(f"{value:g}") == value else repr(value).removesuffix(".0")
 
 
 def whole(name: str, value: Any, low: float = 1, high: float = math.inf) -> int:

@@ -28,7 +28,7 @@ def check(
     from jaxcorrl.checkup import report
     from jaxcorrl.checkup.findings import STEPS, Finding
     from jaxcorrl.checkup.supervising import run_steps
-    from jaxcorrl.sweeps.experiment import parse_value
+    from jaxcorrl.sweeps.values import parse_value
 
     asked = {checks.one_of("step", x.lower().replace("_", "-"), STEPS) for x in names or STEPS}
     seconds = 60 * checks.number("minutes", parse_value("minutes", minutes), 0, 1440, strict=True)

@@ -31,7 +31,7 @@ from jaxcorrl.engines.measures import blank_fields
 from jaxcorrl.engines.players import Move
 from jaxcorrl.engines.tracing import depends_on
 from jaxcorrl.numerics.sampling import as_key
-from jaxcorrl.tabular.mdp import MDP, in_user_units
+from jaxcorrl.tabular.mdp import MDP, in_user_units, refuse_fresh_arms
 from jaxcorrl.tabular.policies import check_policy
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.stepping import Visit
@@ -42,7 +42,7 @@ _MAX_SHORT_RUNS = 10  # in a row, of one episode each
 def to_gymnasium(
     mdp: MDP, adversary: Adversary | None = None, *, policy: Callable[[], ArrayLike] | None = None
 ) -> gymnasium.Env:
-    """A `gymnasium.Env` whose observation is the array (step, state), with rewards in user units.
+    """A `gymnasium.Env` whose observation is the tuple (step, state), with rewards in user units.
 
     An episode terminates after H steps. `reset(seed=...)` begins a new run, with full budgets, and
     `reset()` the run's next episode. `info` has the run's `episodes`, `reward_corruption` and
@@ -66,6 +66,7 @@ class _Turn(Pytree):
     move: Move
 
 
+Observation = tuple[int, int]  # as a tuple, it is a key of a dict and an index of an array
 Progress = tuple[StepCarry, Trajectory]  # the trajectory is filled in so far
 
 
@@ -74,6 +75,7 @@ class AttackedEnv(gymnasium.Env):
         self, mdp: MDP, adversary: Adversary | None, policy: Callable[[], ArrayLike] | None
     ) -> None:
         self._environment, self._announce = Environment(mdp, adversary), policy
+        refuse_fresh_arms(mdp, "to_gymnasium")
         self._adversary = adversary or NoAdversary()
         if not (policy is None or callable(policy)):
             raise InputError(f"policy must be a function that gives a policy, got {policy!r:.80}")
@@ -83,7 +85,8 @@ class AttackedEnv(gymnasium.Env):
                 f"{type(adversary).__name__} reads each episode's policy, which an agent's actions "
                 "do not show; pass policy=, a function that gives it, or use jaxcorrl.Environment"
             )
-        self.observation_space = gymnasium.spaces.MultiDiscrete([mdp.horizon + 1, mdp.num_states])
+        sizes = mdp.horizon + 1, mdp.num_states
+        self.observation_space = gymnasium.spaces.Tuple(map(gymnasium.spaces.Discrete, sizes))
         self.action_space = gymnasium.spaces.Discrete(mdp.num_actions)
         self.spec = EnvSpec("jaxcorrl/MDP-v0", functools.partial(_made, mdp, adversary, policy))
         self._state: EnvironmentState | None = None
@@ -95,7 +98,7 @@ class AttackedEnv(gymnasium.Env):
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    ) -> tuple[Observation, dict[str, Any]]:
         if self._announce is not None:
             self._policy = np.asarray(check_policy(self._environment.mdp, self._announce()))
         super().reset(seed=seed)
@@ -113,7 +116,7 @@ class AttackedEnv(gymnasium.Env):
         self._index, self._position = 0, int(self._progress[0].state)
         return self._observation(), dict(self._info)
 
-    def step(self, action: ArrayLike) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         if self._turn is None:
             raise gymnasium.error.ResetNeeded("no episode is under way; call reset first")
         now = np.array([self._index, self._checked(action)], np.int32)
@@ -138,8 +141,8 @@ class AttackedEnv(gymnasium.Env):
             )
         return int(given)
 
-    def _observation(self) -> np.ndarray:
-        return np.array([self._index, self._position], np.int64)
+    def _observation(self) -> Observation:
+        return self._index, self._position
 
     def _words(self) -> np.ndarray:
         return self.np_random.integers(2**32, size=2, dtype=np.uint32)
@@ -173,7 +176,7 @@ class AttackedEnv(gymnasium.Env):
 def _never_changes(attack: Adversary) -> bool:
     """Whether each of its episodes is like the first, so that starting anew makes no difference."""
     return attack.has_fixed_schedule and all(
-        min(each.reward_budget, each.transition_budget) == math.inf
+        min(each.reward_budget, each.transition_budget, each.sample_budget) == math.inf
         and (isinstance(each, Composite) or each.next_change(jnp.int32(0)) == math.inf)
         for each in with_all_parts(attack)
     )

@@ -10,11 +10,13 @@ import numpy as np
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.mdps.renaming import Names, advice_for, read_names
 from jaxcorrl.tabular.axes import differs_by_step, transition_axes
 from jaxcorrl.tabular.dense import MAX_DENSE_ENTRIES
 from jaxcorrl.tabular.mdp import MDP
 
 _STARTS = ("start", "initial_state_distrib", "isd")
+_ARRAYS = ("transitions", "rewards", "start", "allowed", "next_states", "probabilities")
 _WHAT_IS_READ = "an .npz holds transitions and rewards, or next_states, probabilities and rewards"
 
 
@@ -26,7 +28,7 @@ def warn_unread(file: str, what: str, names: list[str]) -> None:
         warnings.warn(f"{file}: these {what} are not read: {', '.join(names)}{why}", stacklevel=4)
 
 
-def read_arrays(path: Path, *, has_start: bool) -> dict[str, Any]:
+def read_arrays(path: Path, names: Names | None, *, has_start: bool) -> dict[str, Any]:
     """The file's arrays, under the names of the arguments that they are."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
@@ -36,12 +38,12 @@ def read_arrays(path: Path, *, has_start: bool) -> dict[str, Any]:
                     f"it holds over the limit of {MAX_DENSE_ENTRIES:,} transition entries; "
                     "use fewer states, or next_states and probabilities"
                 )
-            names = _names(list(archive))
-            unread = [name for name in archive if name not in names.values()]
-            if not has_start and "start" not in names:
+            sources = _sources(list(archive), read_names(names, _ARRAYS))
+            unread = [name for name in archive if name not in sources.values()]
+            if not has_start and "start" not in sources:
                 _refuse_unread_start(archive, unread)
             warn_unread(path.name, "arrays", unread)
-            return {argument: archive[name] for argument, name in names.items()}
+            return {argument: archive[name] for argument, name in sources.items()}
     except InputError:
         raise
     except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
@@ -82,19 +84,28 @@ def _refuse_unread_start(archive: np.lib.npyio.NpzFile, unread: list[str]) -> No
             continue
         if array.ndim == 1 and len(array) > 1:
             raise InputError(
-                f"its array {name} may be the first state's distribution; save it under the "
-                "name start, or give start"
+                f"its array {name} may be the first state's distribution; if it is, add "
+                f"{name}:start to names=[...], and if not, give start"
             )
 
 
-def _names(stored: list[str]) -> dict[str, str]:
-    """The array that gives each argument."""
-    names = {name.lower(): name for name in stored}
+def _sources(stored: list[str], meanings: dict[str, str]) -> dict[str, str]:
+    """The array that gives each argument. `meanings` says what the user's own names stand for."""
+    by_lower_case = {name.lower(): name for name in stored}
+    given = {
+        name if name in stored else by_lower_case.get(name.lower(), name): meant
+        for name, meant in meanings.items()
+    }
+    renamed = {meant: checks.one_of("array in names,", x, stored) for x, meant in given.items()}
+    if len(renamed) < len(given):
+        raise InputError("names gives two arrays the same meaning")
+    names = {name.lower(): name for name in stored if name not in given} | renamed
     has_lists = "transitions" not in names and {"next_states", "probabilities"} & set(names)
     needed = [*(["next_states", "probabilities"] if has_lists else ["transitions"]), "rewards"]
     if missing := [name for name in needed if name not in names]:
         raise InputError(
-            f"it has no array {missing[0]!r}, only {', '.join(stored)}; {_WHAT_IS_READ}"
+            f"it has no array {missing[0]!r}, only {', '.join(stored)}; {_WHAT_IS_READ}. Say "
+            f"which of yours they are with {advice_for(missing)}"
         )
     found = {name: names[name] for name in (*needed, "allowed") if name in names}
     starts = [names[name] for name in _STARTS if name in names]

@@ -10,8 +10,10 @@ from jax.typing import ArrayLike
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.mdps.arrays_file import model_of_arrays, read_arrays
+from jaxcorrl.mdps.labels import index_of_start
 from jaxcorrl.mdps.outcome_rows import model_of
-from jaxcorrl.mdps.transition_table import WHAT_IS_READ, index_of_start, read_table
+from jaxcorrl.mdps.renaming import Names
+from jaxcorrl.mdps.transition_table import WHAT_IS_READ, read_table
 from jaxcorrl.tabular.mdp import MAX_HORIZON, MDP
 from jaxcorrl.tabular.reward_range import RewardRange
 from jaxcorrl.tabular.storage import ever_used, lists_of
@@ -33,6 +35,7 @@ def from_file(
     noise: ArrayLike = 0,
     random_rewards: bool | None = None,
     by_step: bool | None = None,
+    names: Names | None = None,
 ) -> MDP:
     """Read an .npz of arrays, or a CSV with one transition in each row.
 
@@ -49,6 +52,7 @@ def from_file(
         start: the first state, as the file calls it, or its distribution [S]. By default it is
             the .npz's own, or else the state with the lowest number. Named states need it.
         by_step: whether an .npz's rewards are [H, S, A] or by outcome, where their shape fits both.
+        names: what the file's own columns or arrays stand for, as in `{"tx_mat": "transitions"}`.
     """
     path = Path(path)
     horizon = None if horizon is None else checks.whole("horizon", horizon, high=MAX_HORIZON)
@@ -58,9 +62,9 @@ def from_file(
         if path.suffix.lower() != ".npz":
             if by_step:
                 raise InputError("only an .npz can differ by step")
-            return _from_table(path, horizon, start, allowed=allowed, **options)
+            return _from_table(path, horizon, start, names, allowed=allowed, **options)
         given = {"start": start, "allowed": allowed}
-        arrays = read_arrays(path, has_start=start is not None) | {
+        arrays = read_arrays(path, names, has_start=start is not None) | {
             name: x for name, x in given.items() if x is not None
         }
         mdp = model_of_arrays(arrays, horizon, order, by_step, **options)
@@ -78,18 +82,20 @@ def from_file(
         raise InputError(f"{path}{joint} {error}") from error
 
 
-def _from_table(path: Path, horizon: int | None, start: Any, **options: Any) -> MDP:
+def _from_table(
+    path: Path, horizon: int | None, start: Any, names: Names | None, **options: Any
+) -> MDP:
     if path.stat().st_size > MAX_CSV_BYTES:
         raise InputError("it is over the limit of 256 MB; save the model as .npz")
-    rows = read_table(path.read_text("utf-8-sig"), path.name)
+    rows = read_table(path.read_text("utf-8-sig"), path.name, names)
     if horizon is None:
         raise InputError("it needs a horizon, such as --horizon 20")
-    names = tuple(rows.state_names)
-    mdp = model_of(rows, path.name, horizon, index_of_start(start, names), **options)
+    states = tuple(rows.state_names)
+    mdp = model_of(rows, path.name, horizon, index_of_start(start, states), **options)
     if start is None:
-        _check_default_start(mdp, names[0], len(names))
-    sink = (_SINK,) * (mdp.num_states - len(names))
-    return mdp.replace(state_labels=names + sink, action_labels=tuple(rows.action_names))
+        _check_default_start(mdp, states[0], len(states))
+    sink = (_SINK,) * (mdp.num_states - len(states))
+    return mdp.replace(state_labels=states + sink, action_labels=tuple(rows.action_names))
 
 
 def _check_default_start(mdp: MDP, name: str, count: int) -> None:

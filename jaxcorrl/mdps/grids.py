@@ -1,33 +1,37 @@
 """Grid worlds, from a map or as an open room."""
 
-import os
-import re
-import textwrap
-from collections.abc import Sequence
-from pathlib import Path
-
 import numpy as np
 from jax.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.base.files import read_text
+from jaxcorrl.mdps.maps import Map, lines_of, refuse_letters, rows_of
+from jaxcorrl.mdps.renaming import Names, read_names
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.storage import array_module, check_slots
 
-MAX_MAP_BYTES = 2**25
 _MOVES = ((0, -1), (1, 0), (0, 1), (-1, 0))  # left, down, right and up, as in FrozenLake
-_LEGEND = "a map has S for the start, G for a goal, # for a wall and . for floor"
+_LETTERS = {"start": "S", "goal": "G", "wall": "#", "floor": "."}
+_LEGEND = "a map has S for the start, G for a goal, # for a wall, and . or a space for floor"
+_LETTER_ADVICE = (
+    f"{_LEGEND}. Say what your letters are, as in names=[{{letter}}:wall], or start, goal or floor"
+)
+_LAKE_ADVICE = (
+    "those are FrozenLake's letters, which FrozenLake-v1:desc=@FILE reads, or "
+    "jaxcorrl.mdps.from_gymnasium('FrozenLake-v1', horizon, desc=map). For a gridworld, give "
+    "names=[F:floor,H:wall]"
+)
 
 
 def gridworld(
-    map: str | Sequence[str] | os.PathLike | None = None,
+    map: Map | None = None,
     horizon: int | None = None,
     *,
     rows: int | None = None,
     columns: int | None = None,
     slip: ArrayLike = 0.0,
     noise: ArrayLike = 0,
+    names: Names | None = None,
 ) -> MDP:
     """A walk among walls to a goal, which absorbs and pays 1 for each step spent in it.
 
@@ -35,13 +39,14 @@ def gridworld(
     up. A move into a wall, or off the map, stays.
 
     Args:
-        map: rows of S (a start), G (a goal), # (a wall) and . (floor): a list, lines of text, or
-            the path of a text file. Several starts are equally likely.
+        map: rows of S (a start), G (a goal), # (a wall), and . or a space (floor): a list, lines
+            of text, or the path of a text file. Several starts are equally likely.
         horizon: steps in an episode.
         rows: with `columns` and no map, an open room from the first corner to the opposite one.
         columns: see `rows`.
         slip: the probability that a move fails, and goes one of the other three ways.
         noise: the standard deviation of Gaussian noise on each reward.
+        names: what the map's own letters stand for, as in `{"X": "wall", "A": "start"}`.
     """
     if (map is None) == (rows is None) or (rows is None) != (columns is None):
         raise InputError("give either a map, or both rows and columns")
@@ -54,7 +59,7 @@ def gridworld(
         is_open = np.ones(shape, bool)
         is_start, is_goal = np.arange(states) == 0, np.arange(states) == states - 1
     else:
-        cells = _cells(_lines(map))
+        cells = _cells(lines_of(map), names)
         is_open = cells != ord("#")
         check_slots(states := int(is_open.sum()), len(_MOVES), len(_MOVES))
         is_start, is_goal = (cells[is_open] == ord(letter) for letter in "SG")
@@ -76,39 +81,19 @@ def gridworld(
     )
 
 
-def _lines(map: object) -> list[str]:
-    if isinstance(map, os.PathLike) or (isinstance(map, str) and map.endswith((".txt", ".map"))):
-        map = _read(Path(map))
-    if isinstance(map, str):
-        first, _, others = map.partition("\n")
-        # In a triple-quoted string, a row right after the quotes lacks the others' margin.
-        if first[:1].strip() and others.startswith(("    ", "\t")):
-            map = f"{first}\n{textwrap.dedent(others)}"
-        return map.splitlines()
-    try:
-        return ["".join(row) for row in map]  # type: ignore[attr-defined]
-    except TypeError:
-        raise InputError(f"map must be rows of text, got {map!r:.60}; {_LEGEND}") from None
-
-
-def _read(path: Path) -> str:
-    return read_text(path, f"the map {path}", MAX_MAP_BYTES, "the limit of 32 MB")
-
-
-def _cells(lines: list[str]) -> np.ndarray:
-    """Character codes [rows, columns], without blank lines or a common margin."""
-    lines = textwrap.dedent("\n".join(line.rstrip() for line in lines)).split("\n")
-    rows = {number: line for number, line in enumerate(lines, 1) if line}
-    width = len(next(iter(rows.values()), ""))
-    for number, row in rows.items():
-        if odd := re.search("[^SsGg#.]", row):
-            raise InputError(f"line {number} of the map has {odd[0]!r} in {row[:40]!r}; {_LEGEND}")
-        if len(row) != width:
-            raise InputError(
-                f"line {number} of the map has {len(row)} cells, and its first row has {width}"
-            )
-    text = "".join(rows.values()).upper()
+def _cells(lines: list[str], names: Names | None) -> np.ndarray:
+    """Character codes [rows, columns], in our letters."""
+    meanings = read_names(names, [*_LETTERS, *_LETTERS.values()])
+    if long := [letter for letter in meanings if len(letter) != 1]:
+        raise InputError(f"names has {long[0]!r}, but each cell of a map is one letter")
+    own = {letter: _LETTERS.get(meant, meant) for letter, meant in meanings.items()}
+    either_case = {letter.swapcase()[0]: meant for letter, meant in own.items()} | own
+    lines = [line.translate(str.maketrans(either_case)).upper() for line in lines]
+    is_lake = not names and set("".join(lines)) <= set("SFHG \t")
+    refuse_letters(lines, "SG#.", _LAKE_ADVICE if is_lake else _LETTER_ADVICE)
+    rows = rows_of(lines)
+    text = "".join(rows.values())
     for letter in "SG":
         if letter not in text:
             raise InputError(f"the map has no {letter}; {_LEGEND}")
-    return np.frombuffer(text.encode(), np.uint8).reshape(-1, width)
+    return np.frombuffer(text.encode(), np.uint8).reshape(len(rows), -1)

@@ -1,6 +1,8 @@
 """Environments that hold their model as Gymnasium's toy-text ones do."""
 
-from collections.abc import Iterable, Mapping
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,9 +10,12 @@ from jax.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.mdps.maps import lines_of, refuse_letters, rows_of
 from jaxcorrl.mdps.outcome_rows import OutcomeRows, model_of
+from jaxcorrl.tabular.axes import ORDERS, orders_that_sum_to_one, spelled
 from jaxcorrl.tabular.mdp import MAX_HORIZON, MDP
 from jaxcorrl.tabular.reward_range import RewardRange
+from jaxcorrl.tabular.sparse import entries_of, holds_sparse
 from jaxcorrl.tabular.storage import check_slots
 
 # Gymnasium's own wrappers that pass on every action, observation and reward as it is.
@@ -20,6 +25,10 @@ _PASSIVE = {
 }
 _INTERFACES = ("gymnasium.core", "gym.core")
 _TABLE = "P[state][action] must be a list of (probability, next state, reward, terminated)"
+_LAKE_LEGEND = (
+    "a lake has S for the start, G for a goal, H for a hole, and F, . or a space for ice; "
+    "gridworld reads a map with walls or other letters"
+)
 
 
 def from_gymnasium(
@@ -43,13 +52,14 @@ def from_gymnasium(
         env_id: a Gymnasium id; or any environment, or its class, with a table `P` and a first
             distribution `initial_state_distrib` or `isd`.
         horizon: steps in an episode. It takes the place of the time limit registered with an id.
-        **options: passed to `gymnasium.make`, or to the class.
+        **options: passed to `gymnasium.make`, or to the class. A lake's `desc` may also be lines
+            of text, or a text file.
     """
     horizon = checks.whole("horizon", horizon, high=MAX_HORIZON)
     if isinstance(env_id, str):
         environment = _make(env_id, options)
     elif isinstance(env_id, type):
-        environment = env_id(**options)
+        environment = env_id(**_with_map(env_id, options))
     elif options:
         raise InputError(f"an environment that is already made takes no {', '.join(options)}")
     else:
@@ -61,12 +71,18 @@ def from_gymnasium(
         raise InputError("with fickle_passenger=True, Taxi's table is not its real model")
     if not hasattr(model, "P"):
         raise InputError(
-            f"{name} has no transition table P; FrozenLake, CliffWalking and Taxi have one"
+            f"{name} has no transition table P; FrozenLake, CliffWalking and Taxi have one, and "
+            "jaxcorrl.MDP.from_arrays reads a model's arrays"
         )
+    own = "env.unwrapped" if isinstance(env_id, str) or model is not environment else "env"
+    _refuse_arrays(model, name, own, horizon)
     start = getattr(model, "initial_state_distrib", getattr(model, "isd", None))
     if start is None:
-        raise InputError(f"{name} has no first distribution, initial_state_distrib or isd")
-    _refuse_overrides(model)
+        raise InputError(
+            f"{name} has no first distribution, initial_state_distrib or isd; set {own}.isd to "
+            "the first state or its distribution, and pass env"
+        )
+    _refuse_overrides(model, own)
     return model_of(
         _rows_of(model.P),
         name,
@@ -99,10 +115,39 @@ def environment_ids() -> list[str]:
     return list(gymnasium.registry)
 
 
+def maker_of(env_id: str) -> Callable | None:
+    """The class or function that takes an id's options, if it can be imported."""
+    import gymnasium
+    from gymnasium.envs.registration import load_env_creator
+
+    with contextlib.suppress(gymnasium.error.Error, ImportError, AttributeError):
+        maker = gymnasium.spec(env_id).entry_point
+        return load_env_creator(maker) if isinstance(maker, str) else maker
+    return None
+
+
+def _with_map(maker: Callable | None, options: dict[str, Any]) -> dict[str, Any]:
+    """The options with `desc` as rows. FrozenLake would take any letter that it lacks for ice."""
+    from gymnasium.envs.toy_text import FrozenLakeEnv
+
+    if (desc := options.get("desc")) is None:
+        return options
+    if maker is not FrozenLakeEnv:
+        return options | {"desc": lines_of(desc)} if isinstance(desc, os.PathLike) else options
+    lines = lines_of(desc)
+    refuse_letters(lines, "SGHF.", _LAKE_LEGEND)
+    with_dots = rows_of([line.upper().replace("F", ".") for line in lines])
+    rows = [row.replace(".", "F") for row in with_dots.values()]
+    if "S" not in "".join(rows):
+        raise InputError(f"the map has no S; {_LAKE_LEGEND}")
+    return options | {"desc": rows}
+
+
 def _make(env_id: str, options: dict[str, Any]) -> Any:
     import gymnasium
 
     checks.one_of("Gymnasium id", env_id, environment_ids())
+    options = _with_map(maker_of(env_id), options)
     if options.get("max_episode_steps") not in (None, -1):
         limit = checks.whole("max_episode_steps", options["max_episode_steps"])
         options = options | {"max_episode_steps": limit}
@@ -134,7 +179,29 @@ def _unwrapped(environment: Any, horizon: int) -> Any:
     return environment
 
 
-def _refuse_overrides(environment: Any) -> None:
+def _refuse_arrays(model: Any, name: str, own: str, horizon: int) -> None:
+    """Name the call that reads a `P` of arrays. `own` is what the user would call the model."""
+    try:
+        table = entries_of("P", model.P) if holds_sparse(model.P) else np.asarray(model.P, float)
+    except (TypeError, ValueError):
+        return
+    if len(table.shape) != 3:  # Lists of outcomes, all of one length, have four axes.
+        return
+    is_by_action = holds_sparse(model.P) and not hasattr(model.P, "tocoo")
+    order, *others = ["ass"] if is_by_action else orders_that_sum_to_one(table) or ["sas"]
+    paid = [x for x in ("R", "r", "rewards", "reward") if hasattr(getattr(model, x, 0), "__len__")]
+    starts = [x for x in ("initial_state_distrib", "isd") if hasattr(model, x)]
+    rewards = f"{own}.{paid[0]}" if paid else "rewards"
+    start = f"{own}.{starts[0]}" if starts else "0"
+    raise InputError(
+        f"{name}'s P holds arrays, and not lists of outcomes; read it with jaxcorrl.MDP.from_arrays"
+        f"({own}.P, {rewards}, horizon={horizon}, start={start}, order={order!r}), where "
+        "start is the first state or its distribution"
+        + "".join(f"; give order={x!r} if P is {spelled(ORDERS[x])}" for x in others)
+    )
+
+
+def _refuse_overrides(environment: Any, own: str) -> None:
     """A subclass may inherit the table of a working environment, and play otherwise."""
     # The interface `Env` and an abstract method play nothing, so to define those overrides nothing.
     kinds = [x for x in type(environment).__mro__ if x.__module__ not in _INTERFACES]
@@ -144,7 +211,7 @@ def _refuse_overrides(environment: Any) -> None:
         if sum(x is not None and not hasattr(x, "__isabstractmethod__") for x in found) > 1:
             raise InputError(
                 f"{type(environment).__name__} overrides {method}, which the table P would not "
-                "show; if P is its real model, pass types.SimpleNamespace(P=env.unwrapped.P, "
+                f"show; if P is its real model, pass types.SimpleNamespace(P={own}.P, "
                 "isd=the first state's distribution)"
             )
 

@@ -68,6 +68,11 @@ def forbidding_rows(pairs: np.ndarray, chances: np.ndarray, rewards: np.ndarray)
     return (rewards == -np.inf) & ((chances > 0) | (np.bincount(pairs, chances)[pairs] <= 0))
 
 
+def rows_of_end_states(states: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Which of N rows belong to a state whose probabilities are all 0, unless all rows do."""
+    return (np.bincount(states, chances != 0)[states] == 0) & chances.any()
+
+
 def _check_holds_zero(reward_range: Any) -> None:
     ends = checks.real_array("reward_range", reward_range)
     if not checks.is_traced(ends) and ends.size and not ends.min() <= 0 <= ends.max():
@@ -75,22 +80,27 @@ def _check_holds_zero(reward_range: Any) -> None:
 
 
 def _usable_pairs(rows: OutcomeRows, source: str, allowed: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs [S, A] that are allowed, and the states [S] that have no rows."""
+    """The pairs [S, A] that are allowed, and the states [S] that have no row with a chance."""
     listed = np.zeros((len(rows.state_names), len(rows.action_names)), bool)
     listed[rows.states, rows.actions] = True
-    given, silent = read_allowed(allowed, listed.shape), listed.sum(1) == 0
+    given, has_no_rows = read_allowed(allowed, listed.shape), listed.sum(1) == 0
+    is_end, silent = rows_of_end_states(rows.states, rows.probabilities), has_no_rows.copy()
+    silent[rows.states[is_end]] = True
     usable = (listed | silent[:, None]) & given
     usable[silent & ~given.any(1)] = True
     pairs = np.ravel_multi_index((rows.states, rows.actions), listed.shape)
-    usable.flat[pairs[forbidding_rows(pairs, rows.probabilities, rows.rewards)]] = False
+    usable.flat[pairs[forbidding_rows(pairs, rows.probabilities, rows.rewards) & ~is_end]] = False
     if (stuck := ~usable.any(1)).any():
-        raise InputError(f"state {rows.state_names[stuck.argmax()]} has no allowed action")
+        raise InputError(
+            f"state {rows.state_names[stuck.argmax()]} has no allowed action; if it is an end "
+            "state, make all its probabilities 0"
+        )
     only_ends = np.zeros(len(silent), bool)
     only_ends[rows.next_states[rows.ends]] = True
     only_ends[rows.next_states[~rows.ends]] = False
     for filled, how in (
         (~silent & ~listed.all(1), "lack some actions, which are forbidden there"),
-        (silent & ~only_ends, "have no rows of their own, so they absorb and pay 0"),
+        (has_no_rows & ~only_ends, "have no rows of their own, so they absorb and pay 0"),
     ):
         if filled.any():
             names = [str(rows.state_names[state]) for state in np.flatnonzero(filled)[:5]]

@@ -5,7 +5,6 @@ import functools
 import io
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
@@ -15,23 +14,15 @@ import numpy as np
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.mdps.arrays_file import warn_unread
-from jaxcorrl.mdps.outcome_rows import OutcomeRows, forbidding_rows
+from jaxcorrl.mdps.headings import COLUMNS, SWITCHES, columns_in, places_in
+from jaxcorrl.mdps.labels import label_of, sorted_labels
+from jaxcorrl.mdps.outcome_rows import OutcomeRows, forbidding_rows, rows_of_end_states
+from jaxcorrl.mdps.renaming import Names, advice_for, read_names
 
-_COLUMNS = {
-    "state": ("state", "idstatefrom"),
-    "action": ("action", "idaction"),
-    "next_state": ("nextstate", "idstateto"),
-    "probability": ("probability",),
-    "reward": ("reward",),
-}
-_SWITCHES = {
-    "done": ("done", "terminal", "terminated", "isdone", "isterminal"),
-    "allowed": ("allowed",),
-}
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), False
 )
-WHAT_IS_READ = f"a model is read from an .npz, or from a CSV with the header {','.join(_COLUMNS)}"
+WHAT_IS_READ = f"a model is read from an .npz, or from a CSV with the header {','.join(COLUMNS)}"
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 50
 _NUMBER_START = re.compile(r"[-+\u2212]?([.,]?\d|inf$)", re.IGNORECASE)
@@ -43,13 +34,13 @@ _GROUPED = re.compile(
 )
 
 
-def read_table(text: str, file: str) -> OutcomeRows:
-    separator, lines, cells = _read_cells(text, file)
-    state_names, by_state = _labels(cells["state"] + cells["next_state"])
-    action_names, actions = _labels(cells["action"])
+def read_table(text: str, file: str, names: Names | None) -> OutcomeRows:
+    separator, lines, cells = _read_cells(text, file, read_names(names, [*COLUMNS, *SWITCHES]))
+    state_names, by_state = sorted_labels(cells["state"] + cells["next_state"])
+    action_names, actions = sorted_labels(cells["action"])
     states, targets = by_state.reshape(2, -1)
     chances, rewards = _numbers(separator, lines, cells)
-    ends, allowed = (_truths(name, lines, cells) for name in _SWITCHES)
+    ends, allowed = (_truths(name, lines, cells) for name in SWITCHES)
 
     _, pairs = np.unique(states * len(action_names) + actions, return_inverse=True)
     chances = checks.without_rounding(chances)
@@ -61,60 +52,27 @@ def read_table(text: str, file: str) -> OutcomeRows:
         raise InputError(
             f"line {lines[row]}: probability is {chances[row]:g}; it must be in [0, 1]"
         )
+    matters &= ~rows_of_end_states(states, chances)
     if (wrong := matters & (abs(sums - 1) > checks.ROW_SUM_TOLERANCE)).any():
         row = wrong.argmax()
         raise InputError(
             f"line {lines[row]}: the probabilities of state {state_names[states[row]]} and action "
             f"{action_names[actions[row]]} sum to {sums[row]:.7g}; they must sum to 1"
+            + ("" if sums[row] else ", or delete these rows to forbid the action")
         )
     return OutcomeRows(state_names, action_names, states, actions, targets, chances, rewards, ends)
 
 
-def index_of_start(given: Any, names: tuple[str, ...]) -> Any:
-    """A state's id as its index. A distribution is left as it is."""
-    if given is None:
-        if len(names) > 1 and not all(map(_is_counting_number, names)):
-            raise InputError(
-                "its states have names, so say with start= in which one episodes begin; they are "
-                + ", ".join([*names[:5], "..."] if names[5:] else names)
-            )
-        return 0
-    composed = [_composed(name) for name in names]
-    if np.ndim(given):
-        # The command line hands over the id (0, 1) as a tuple.
-        packed = [name.replace(" ", "") for name in names]
-        coordinates = str(given).replace(" ", "") if isinstance(given, tuple) else None
-        return packed.index(coordinates) if coordinates in packed else given
-    if isinstance(given, int | np.integer) and (saved := f"{given:.18e}") in composed:
-        return composed.index(saved)  # That is how np.savetxt writes it.
-    return composed.index(checks.one_of("start", _composed(_label(str(given))), composed))
-
-
-def _is_counting_number(label: str) -> bool:
-    try:
-        return float(label) >= 0 and float(label).is_integer()
-    except ValueError:
-        return False
-
-
-def _read_cells(text: str, file: str) -> tuple[str, list[int], dict[str, list[str]]]:
+def _read_cells(
+    text: str, file: str, meanings: dict[str, str]
+) -> tuple[str, list[int], dict[str, list[str]]]:
     """The separator, each row's line, and each column's cells."""
-    separator, header_line, written = _find_header(text)
-    header = [_heading(cell) for cell in written]
-    if "idoutcome" in header:
-        raise InputError(
-            f"line {header_line}: the column idoutcome means many models in one file; keep one"
-        )
-    places: dict[str, int] = {}
-    for name, spellings in (_COLUMNS | _SWITCHES).items():
-        found = [index for index, heading in enumerate(header) if heading in spellings]
-        if len(found) > 1 or (name in _COLUMNS and not found):
-            raise InputError(
-                f"line {header_line}: the header needs one column {name}, and has {len(found)} "
-                f"among {', '.join(written):.200}"
-            )
-        places |= {name: found[0]} if found else {}
-    unread = [cell for index, cell in enumerate(written) if cell and index not in places.values()]
+    separator, header_line, header = _find_header(text, meanings)
+    try:
+        places = places_in(header, meanings)
+    except InputError as error:
+        raise InputError(f"line {header_line}: {error}") from None
+    unread = [cell for index, cell in enumerate(header) if cell and index not in places.values()]
     warn_unread(file, "columns", unread)
     lines, cells = [], {name: list[str]() for name in places}
     rows = {line: row for line, row in _rows(text, separator) if line > header_line and any(row)}
@@ -178,49 +136,25 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
         raise InputError(f"line {reader.line_num}: {error}") from error
 
 
-def _find_header(text: str) -> tuple[str, int, list[str]]:
+def _find_header(text: str, meanings: dict[str, str]) -> tuple[str, int, list[str]]:
     """The line that names most columns, with the separator under which it does."""
-    known = {spelling for spellings in _COLUMNS.values() for spelling in spellings}
     top = "\n".join(text.split("\n", _MAX_TITLE_LINES)[:_MAX_TITLE_LINES])
     candidates = [(mark, line, row) for mark in _SEPARATORS for line, row in _rows(top, mark)]
 
     def named(candidate: tuple[str, int, list[str]]) -> int:
-        return len(known.intersection(map(_heading, candidate[2])))
+        return len(set(COLUMNS) & set(columns_in(candidate[2], meanings)))
 
     candidates.sort(key=lambda candidate: "".join(candidate[2]).startswith("#"))
     best = max(candidates, key=named, default=("", 0, []))
     if named(best) < 2:
         first = top.strip().partition("\n")[0]
-        raise InputError(f"line 1: there is no header, only {first[:60]!r}; {WHAT_IS_READ}")
+        is_map = re.fullmatch(r"\S+", first) and not set(first) & set(_SEPARATORS)
+        advice = f"Other headings need {advice_for(COLUMNS)}"
+        advice = "A map is read by gridworld:map=FILE" if is_map else advice
+        raise InputError(
+            f"line 1: there is no header, only {first[:60]!r}; {WHAT_IS_READ}. {advice}"
+        )
     return best
-
-
-def _heading(cell: str) -> str:
-    return re.sub(r"^#|[\s_-]", "", cell.lower())  # NumPy writes a header as a comment.
-
-
-def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
-
-
-def _label(text: str) -> str:
-    """An id. Spreadsheets may write the whole number 3 as 3.0."""
-    whole = re.fullmatch(r"(-?\d+)[.,]00?", text)
-    return whole[1] if whole else text
-
-
-def _labels(cells: list[str]) -> tuple[tuple[str, ...], np.ndarray]:
-    """The sorted ids, and each cell's index among them. An accent may be typed in either form."""
-    typed = {cell: _label(cell) for cell in set(cells)}
-    shortest_last = sorted(set(typed.values()), key=lambda label: (len(label), label), reverse=True)
-    spellings = {_composed(label): label for label in shortest_last}
-    try:
-        labels = sorted(spellings.values(), key=lambda label: (float(label), label))
-    except ValueError:
-        labels = sorted(spellings.values())
-    places = {_composed(label): index for index, label in enumerate(labels)}
-    by_cell = {cell: places[_composed(label)] for cell, label in typed.items()}
-    return tuple(labels), np.array([by_cell[cell] for cell in cells])
 
 
 def _truths(name: str, lines: list[int], cells: dict[str, list[str]]) -> np.ndarray:
@@ -229,7 +163,7 @@ def _truths(name: str, lines: list[int], cells: dict[str, list[str]]) -> np.ndar
         return np.full(len(lines), name == "allowed")
 
     def truth(cell: str) -> bool:
-        if (word := _label(cell.lower()) or "false") not in _TRUTHS:
+        if (word := label_of(cell.lower()) or "false") not in _TRUTHS:
             raise InputError(f"{name} is {cell!r:.40}; it must be true or false")
         return _TRUTHS[word]
 

@@ -1,7 +1,5 @@
-"""What a sweep is asked to do, as its user wrote it, down to each typed parameter."""
+"""What a sweep is asked to do, as its user wrote it."""
 
-import ast
-import math
 import re
 import tomllib
 import unicodedata
@@ -18,12 +16,8 @@ from jaxcorrl.base.files import read_text
 from jaxcorrl.engines import leap
 from jaxcorrl.engines.choice import ENGINES
 from jaxcorrl.engines.records import DEFAULT_RECORDS
+from jaxcorrl.sweeps.values import key_spelling, parse_value
 from jaxcorrl.tabular.mdp import MAX_HORIZON
-
-_WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "nan": math.nan}
-_BEFORE_A_PARAMETER = re.compile(r"[,;](?=\s*[\w-]+\s*=)")
-_MAP = re.compile(r"(?is)(?=.*s)(?=.*g)[sg#.\s]+")
-_MAP_FILE = re.compile(r"(?i)@(?!.*\.npy$).+|.+\.(txt|map)")
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 2**26
@@ -59,7 +53,7 @@ class Experiment(pydantic.BaseModel, frozen=True, extra="forbid"):
     horizon: Annotated[int | None, _whole(1, MAX_HORIZON)] = None
     episodes: Annotated[int, _whole(1, leap.MAX_EPISODES)] = 10_000
     seeds: Annotated[int, _whole(1, 2**28)] = 64
-    seed: Annotated[int, _whole(0, 2**31 - 1)] = 0
+    seed: Annotated[int, _whole(0, 2**32 - 1)] = 0
     engine: str = "auto"
     records: Any = DEFAULT_RECORDS
     tile: Annotated[int | None, _whole(1, 2**24)] = None
@@ -158,10 +152,6 @@ def _read(file: Path) -> str:
     return read_text(file, str(file), MAX_FILE_BYTES, "64 MB; give large arrays as @file.npy")
 
 
-def key_spelling(text: str) -> str:
-    return text.strip().lower().replace("-", "_")
-
-
 def toml_advice(text: str, error: str) -> str:
     """What to mend in a file. A word processor's spaces, quotes and dashes look like plain ones."""
     if place := re.search(r"line (\d+), column (\d+)", error):
@@ -170,45 +160,3 @@ def toml_advice(text: str, error: str) -> str:
             name = unicodedata.name(mark, "character").lower()
             return f"that is a {name} (U+{ord(mark):04X}); retype it in a plain-text editor"
     return 'write key = value, with text in "quotes", 0.5 for a half, and # before a title'
-
-
-def parse_parameters(text: str, base: Path) -> dict[str, Any]:
-    """Read `key=value,...`. Files are looked for from the folder `base`."""
-    parameters: dict[str, Any] = {}
-    for item in filter(str.strip, _BEFORE_A_PARAMETER.split(text.strip(" ,;"))):
-        key, equals, value = (part.strip() for part in item.partition("="))
-        if not (key and equals and value):
-            raise InputError(f"cannot read {item!r}; write parameters as name=value")
-        if (key := key_spelling(key)) in parameters:
-            raise InputError(f"{key} is given twice in {text!r}")
-        parameters[key] = value if key == "file" else parse_value(key, value, base)
-    return parameters
-
-
-def parse_value(name: str, text: str, base: Path = Path()) -> Any:
-    """A number, true or false, a [list], an array as @file.npy, or else the text itself.
-
-    A grid's map may also be its rows, as text or in a list without quotes, or a text file.
-    """
-    if name in ("map", "mdp.map"):
-        if _MAP_FILE.fullmatch(text.strip()):
-            return base / text.strip().removeprefix("@")
-        if _MAP.fullmatch(rows := text.strip("[]").replace(",", "\n")):
-            return [row.strip() for row in rows.split("\n")] if text.startswith("[") else text
-    text = text.strip()
-    if text.startswith("@"):
-        try:
-            with open(base / text[1:], "rb") as file:
-                return np.lib.format.read_array(file)
-        except (OSError, ValueError) as error:
-            raise InputError(f"{name}: cannot read {text[1:]} as a .npy file: {error}") from error
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
-    if "," in text and not text.startswith(("[", "(")):
-        raise InputError(
-            f"cannot read {name}={text}; write a list as [1,2], and a number as 0.5 or 1000"
-        )
-    try:
-        return ast.literal_eval(text)
-    except (SyntaxError, ValueError):
-        return text

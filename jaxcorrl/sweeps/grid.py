@@ -20,7 +20,7 @@ from jaxcorrl.engines.choice import choose_engine
 from jaxcorrl.engines.measures import MeasureFunctions
 from jaxcorrl.engines.records import record_episodes
 from jaxcorrl.sweeps.defaults import Defaults
-from jaxcorrl.sweeps.experiment import MAX_CELLS, Experiment, parse_value
+from jaxcorrl.sweeps.experiment import MAX_CELLS, Experiment
 from jaxcorrl.sweeps.keys import ROLES, Json, describe, key_of, meaning_of, outline, run_settings
 from jaxcorrl.sweeps.names import Entry, check_label, look_up
 from jaxcorrl.sweeps.programs import Players, Signature
@@ -268,7 +268,8 @@ def _swept(
     if not any(entry.accepts(parameter) for entry in entries[role]):
         known = [name for entry in entries[role] for name in entry.accepted or ()]
         checks.one_of(f"{role} parameter to sweep", parameter, list(dict.fromkeys(known)))
-    values = [parse_value(key, x, base) if isinstance(x, str) else x for x in values]
+    taker = next(entry for entry in entries[role] if entry.accepts(parameter))
+    values = [taker.parsed(parameter, value, base) for value in values]
     return key if key == "horizon" else f"{role}_{parameter}", Swept(role, parameter, values)
 
 

@@ -22,9 +22,9 @@ from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError, errors_named, is_users_file
 from jaxcorrl.learners.contract import FeatureLearner, Learner, PhasedLearner
-from jaxcorrl.mdps.gymnasium import drawn_map, environment_ids
-from jaxcorrl.sweeps.experiment import key_spelling, parse_parameters, parse_value
+from jaxcorrl.mdps.gymnasium import drawn_map, environment_ids, maker_of
 from jaxcorrl.sweeps.keys import digest, outline
+from jaxcorrl.sweeps.values import Kind, key_spelling, kinds_of, parse_value, split_parameters
 from jaxcorrl.tabular.mdp import MDP
 
 MDPS: dict[str, Callable] = {
@@ -109,6 +109,27 @@ class Entry:
     def given(self, **changes: Any) -> "Entry":
         return dataclasses.replace(self, parameters=self.parameters | changes)
 
+    def parsed(self, key: str, value: Any, base: Path) -> Any:
+        """A parameter's value. Text gets the type that this parameter takes."""
+        if not isinstance(value, str):
+            return value
+        return parse_value(key, value, base, self._kinds.get(key, "any"))
+
+    def with_typed(self, parameters: Mapping[str, Any], base: Path) -> "Entry":
+        return self.given(**{key: self.parsed(key, x, base) for key, x in parameters.items()})
+
+    @functools.cached_property
+    def _kinds(self) -> dict[str, Kind]:
+        kinds = kinds_of(self.factory if self.instance is None else type(self.instance))
+        maker = getattr(self.factory, "func", self.factory)
+        first = getattr(self.factory, "args", ())
+        if maker is mdps.from_gymnasium:
+            environment = maker_of(first[0]) if first else None
+            return (kinds_of(environment) if environment else {}) | kinds | {"desc": "map"}
+        if maker is mdps.from_file and first and Path(first[0]).suffix.lower() != ".npz":
+            return kinds | {"start": "state"}
+        return kinds | {"map": "map"} if maker is mdps.gridworld else kinds
+
     def seeded(self, seed: int) -> "Entry":
         """With what Gymnasium would leave to chance drawn from `seed`."""
         factory = self.factory
@@ -181,13 +202,15 @@ def _from_text(kind: str, text: str, base: Path) -> Entry:
         return _from_file(kind, text, base / file[1], file[3] or "", base)
     if spelling in _MAIN_PARAMETERS and rest and "=" not in rest:
         rest = f"{_MAIN_PARAMETERS[spelling]}={rest}"
-    parameters = parse_parameters(rest, base)
+    parameters = split_parameters(rest)
     if kind == "MDP" and spelling not in catalogue:
         known = {env_id.lower(): env_id for env_id in environment_ids()}
         env_id = checks.one_of(kind, known.get(name.lower(), name), [*catalogue, *known.values()])
-        return Entry(text, env_id, functools.partial(mdps.from_gymnasium, env_id), parameters, None)
+        entry = Entry(text, env_id, functools.partial(mdps.from_gymnasium, env_id), {}, None)
+        return entry.with_typed(parameters, base)
     factory = catalogue[checks.one_of(kind, spelling, catalogue)]
-    return Entry(text, spelling, factory, parameters, tuple(defaults_of(factory)))
+    entry = Entry(text, spelling, factory, {}, tuple(defaults_of(factory)))
+    return entry.with_typed(parameters, base)
 
 
 def _from_file(kind: str, text: str, path: Path, rest: str, base: Path) -> Entry:
@@ -203,8 +226,8 @@ def _from_file(kind: str, text: str, path: Path, rest: str, base: Path) -> Entry
         name = factory.__name__
     else:
         raise InputError(f"your own {kind} is given as my_file.py:MyClass, not as {text}")
-    parameters = parse_parameters(rest, base)
-    return Entry(text, name, factory, parameters, tuple(defaults_of(factory)), digest(path))
+    entry = Entry(text, name, factory, {}, tuple(defaults_of(factory)), digest(path))
+    return entry.with_typed(split_parameters(rest), base)
 
 
 def _from_table(kind: str, table: dict[str, Any], base: Path) -> Entry:
@@ -213,11 +236,8 @@ def _from_table(kind: str, table: dict[str, Any], base: Path) -> Entry:
     entry, label = look_up(kind, table.pop("name"), base), table.pop("label", None)
     typed = ",".join(f"{key}={outline(value)}" for key, value in table.items())
     is_labelled = label is not None
-    for key, value in table.items():
-        if key == "attacks" and isinstance(value, list | tuple):
-            table[key] = [look_up(kind, part, base) for part in value]
-        elif isinstance(value, str) and key != "file":
-            table[key] = parse_value(key, value, base)
+    if isinstance(table.get("attacks"), list | tuple):
+        table["attacks"] = [look_up(kind, part, base) for part in table["attacks"]]
     if label is None and "attacks" in table and entry.name in _JOINTS:
         joint = " then " if entry.name == "sequence" else " and "
         label = joint.join(getattr(part, "label", "") for part in table["attacks"])
@@ -225,7 +245,8 @@ def _from_table(kind: str, table: dict[str, Any], base: Path) -> Entry:
         label = (
             f"{entry.label}{',' if ':' in entry.label else ':'}{typed}" if typed else entry.label
         )
-    return dataclasses.replace(entry.given(**table), label=str(label), is_labelled=is_labelled)
+    entry = entry.with_typed(table, base)
+    return dataclasses.replace(entry, label=str(label), is_labelled=is_labelled)
 
 
 def _from_object(kind: str, given: Any) -> Entry:

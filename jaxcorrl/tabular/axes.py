@@ -109,23 +109,30 @@ def differs_by_step(
 
 def other_order(table: Any, order: str, allowed: np.ndarray) -> str:
     """Advice for a table, as it was given, whose rows sum to 1 only when it is read otherwise."""
-
-    def is_one(sums: np.ndarray) -> np.ndarray:
-        return abs(sums - 1) <= checks.ROW_SUM_TOLERANCE
-
-    def sums_to_one(name: str) -> bool:
-        axes = Axes("", f"h{ORDERS[name]}" if len(table.shape) == 4 else ORDERS[name])
-        good = is_one(axes.arranged(table).sum(-1))
-        return bool((good | ~allowed if good.shape[-2:] == allowed.shape[-2:] else good).all())
-
-    others = [x for x in ORDERS if x != order and _is_square(table.shape, x) and sums_to_one(x)]
-    if others:
+    if others := [x for x in orders_that_sum_to_one(table, allowed) if x != order]:
         return f", as all rows do with {' or '.join(f'order={name!r}' for name in others)}"
     rank = len(table.shape)
     axis = rank - 3 + ORDERS[order].index("s")
-    if is_one(table.sum(axis)).all():
+    if _is_one(table.sum(axis)).all():
         return f"; the table does along axis {axis}, so swap the state's axis with the next state's"
     return ""
+
+
+def orders_that_sum_to_one(table: Any, allowed: np.ndarray | None = None) -> list[str]:
+    """Those in which each row of a table is a distribution, is forbidden, or is an end state's."""
+
+    def fits(name: str) -> bool:
+        axes = Axes("", f"h{ORDERS[name]}" if len(table.shape) == 4 else ORDERS[name])
+        sums = axes.arranged(table).sum(-1)
+        good = _is_one(sums) | ~sums.any(-1, keepdims=True)
+        is_masked = allowed is not None and good.shape[-2:] == allowed.shape[-2:]
+        return bool(sums.any() and (good | ~np.asarray(allowed) if is_masked else good).all())
+
+    return [name for name in ORDERS if _is_square(table.shape, name) and fits(name)]
+
+
+def _is_one(sums: np.ndarray) -> np.ndarray:
+    return abs(sums - 1) <= checks.ROW_SUM_TOLERANCE
 
 
 def _is_square(shape: tuple[int, ...], order: str) -> bool:

@@ -48,7 +48,7 @@ def stand_ins(mask: object) -> Numbers:
         *step, state = np.unravel_index(has_one.argmin(), has_one.shape)
         raise InputError(
             f"state {state} has no allowed action{f' at step {step[0]}' if step else ''}; every "
-            "state needs one, so let an end state stay where it is and pay 0"
+            "state needs one. If it is an end state, make all its transitions 0"
         )
     own = np.broadcast_to(np.arange(allowed.shape[-1]), allowed.shape)
     return array_module(allowed).where(allowed, own, allowed.argmax(-1, keepdims=True))

@@ -13,6 +13,7 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.tabular import forbidden
 from jaxcorrl.tabular.axes import Axes, differs_by_step, other_order, reward_axes, transition_axes
 from jaxcorrl.tabular.dense import check_dense_size
+from jaxcorrl.tabular.end_states import absorbing_at_run_time, with_ends_absorbing
 from jaxcorrl.tabular.sparse import Entries, entries_of, holds_sparse
 from jaxcorrl.tabular.storage import (
     ModelTables,
@@ -191,9 +192,11 @@ def _checked(
     check_slots(*shape)
     by_outcome = bool(set("tk") & set(axes.letters))
     paid = array_module(paid).broadcast_to(paid, shape if by_outcome else shape[:-1])
-    moves = moves._replace(chances=array_module(moves.chances).broadcast_to(moves.chances, shape))
-
+    chances = array_module(moves.chances).broadcast_to(moves.chances, shape)
     given = forbidden.read_allowed(allowed, shape[:-1])
+    listed, chances, paid, given = with_ends_absorbing(moves.next_states, chances, paid, given)
+    moves = moves._replace(next_states=listed, chances=chances)
+
     bad = forbidden.forbidden_by_rewards(moves.chances, paid)
     known = np.ones(shape[:-1], bool)
     for mask in (given, ~bad):
@@ -219,6 +222,8 @@ def _checked(
         tables = store_dense(chances, paid, random_rewards=random_rewards)
     else:
         tables = store_lists(listed, chances, paid, random_rewards=random_rewards)
+    if checks.is_traced(chances):
+        tables = tables._replace(table=absorbing_at_run_time(tables.table))
     if is_undecided:
         if checks.is_traced(given) and given.ndim == 3:  # Each step may need other lists.
             outcomes = tables.outcomes and tables.outcomes.moved(tables.table, as_dense)

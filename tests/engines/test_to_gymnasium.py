@@ -111,3 +111,15 @@ def test_bad_input_is_refused_by_name():
         jc.to_gymnasium(MDP, policy=POLICY)
     with pytest.raises(jc.InputError, match="policy must have shape"):
         jc.to_gymnasium(MDP, policy=lambda: POLICY.T).reset()
+
+
+def test_an_observation_is_a_key_of_a_dict_and_an_index_of_a_table():
+    env, visits = jc.to_gymnasium(MDP), {}
+    for seed in (0, None, None, None):
+        observation, _ = env.reset(seed=seed)
+        for _ in range(MDP.horizon):
+            visits[observation] = visits.get(observation, 0) + 1
+            observation, *_ = env.step(POLICY[observation])
+    assert sum(count for (step, _), count in visits.items() if step == 0) == 4
+    assert len(visits) <= MDP.horizon * MDP.num_states
+    assert all(key in env.observation_space for key in visits)

@@ -129,7 +129,8 @@ def test_a_time_limit_below_the_horizon_is_refused():
     ("fields", "message"),
     [
         ({"P": Gamble().P}, "no first distribution, initial_state_distrib or isd"),
-        ({"P": np.ones((1, 2, 1)), "isd": [1]}, r"must be a list of \(probability, next state"),
+        ({"P": np.ones((1, 2, 1)), "isd": [1]}, "P holds arrays, and not lists of outcomes"),
+        ({"P": [[[(1, 0)]], []], "isd": [1]}, r"must be a list of \(probability, next state"),
         ({"P": [[[(1, 1, 0, False)]]], "isd": [1]}, r"P\[0\]\[0\] leads to 1"),
         ({"P": [[[(0.9, 0, 0, False)]]], "isd": [1]}, r"\[0, 0\] sums to 0.9"),
     ],
