@@ -22,7 +22,7 @@ def record_episodes(records: Any, episodes: int) -> np.ndarray:
             return np.arange(1.0, episodes + 1)
         # Rounded to float32, in which very long runs report them.
         spaced = np.geomspace(1, float(episodes), count)[:-1].round().astype(np.float32)
-        return np.append(np.unique(spaced[spaced < float(episodes)]), float(episodes))
+        return np.append(np.unique(spaced[spaced < float(episodes)]), np.float64(episodes))
     if checks.is_traced(records):
         raise InputError("records cannot be traced by jit or vmap; pass a list or a NumPy array")
     chosen = checks.real_array("records", records)

@@ -39,7 +39,7 @@ from jaxcorrl.engines.measures import (
 )
 from jaxcorrl.engines.records import DEFAULT_RECORDS, record_episodes
 from jaxcorrl.engines.resuming import Origin, compare_fingerprints, fingerprint
-from jaxcorrl.engines.task import Task, Totals, adversary_key, learner_key, slots_of
+from jaxcorrl.engines.task import Gaps, Task, Totals, adversary_key, learner_key, slots_of
 from jaxcorrl.learners.contract import Learner, PhasedLearner
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.tabular.mdp import MDP
@@ -176,7 +176,7 @@ def start(
     stream, mdp = stream_from(key), in_working_precision(mdp)
     corruption = functools.partial(most_corruption, adversary_key(stream), mdp, adversary, episodes)
     told = learner.fill_known(mdp.table, mdp.horizon, corruption)
-    task = Task.of(stream, mdp, learner, adversary)
+    task = Task.of(stream, mdp, learner, adversary, gaps=Gaps.blank(mdp))
     spec = Spec.of(mdp, episodes).replace(_slots=slots_of(task.mdp))
     first = told.init(learner_key(stream), spec)
     state = lend(engine_named(engine).start(task, stream, mdp, spec, first), WITHHELD)
@@ -194,16 +194,17 @@ def advance(
     state: State,
     records: Wide,
     measures: Measures | None = None,
+    gaps: Gaps | None = None,
 ) -> tuple[State, Totals]:
     """Play on to each of the records [R] in turn."""
-    task = Task.of(state.stream, in_working_precision(mdp), learner, adversary, measures)
+    task = Task.of(state.stream, in_working_precision(mdp), learner, adversary, measures, gaps)
     return engine_of(state).advance(task, state, records)
 
 
 @jax.jit
 def with_lists(mdp: MDP, learner: AnyLearner, adversary: Adversary, state: State) -> State:
     """A state whose lists of counts have their own next states, so that a caller can read them."""
-    return Task.of(state.stream, mdp, learner, adversary).readable(state)
+    return Task.of(state.stream, mdp, learner, adversary, gaps=Gaps.blank(mdp)).readable(state)
 
 
 def trace_measures(

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -61,6 +61,24 @@ class Totals(Pytree):
     snapshots: dict[str, Any]
 
 
+class Gaps(NamedTuple):
+    """A task's `gaps` [H, S, A] and `gap_unit` []."""
+
+    table: Array
+    unit: Array
+
+    @classmethod
+    def blank(cls, mdp: MDP) -> "Gaps":
+        """For a task in which nothing is played."""
+        shape, real = (mdp.horizon, mdp.num_states, mdp.num_actions), jnp.result_type(float)
+        return cls(jnp.full(shape, jnp.nan, real), jnp.ones((), real))
+
+
+def gap_unit(mdp: MDP) -> Array:
+    near_overflow = jnp.abs(mdp.rewards).max() > jnp.finfo(mdp.rewards.dtype).max / _HEADROOM
+    return jnp.where(near_overflow, _HEADROOM, 1).astype(mdp.rewards.dtype)
+
+
 class Task(Pytree):
     """The parts of a run that never change. Seeds share each array unless it is mapped."""
 
@@ -82,14 +100,17 @@ class Task(Pytree):
         learner: AnyLearner | None,
         adversary: Adversary,
         measures: Measures | None = None,
+        gaps: Gaps | None = None,
     ) -> "Task":
+        """It solves the model, unless its `gaps` are given."""
         first = first_attack_state(stream, mdp, adversary)
+        adversary = adversary.fitted(first, mdp)
         shared = shared_part(mdp, adversary, first)
-        near_overflow = jnp.abs(mdp.rewards).max() > jnp.finfo(mdp.rewards.dtype).max / _HEADROOM
-        unit = jnp.where(near_overflow, _HEADROOM, 1).astype(mdp.rewards.dtype)
-        gaps = true_gaps(in_reward_units(mdp, unit))
+        if gaps is None:
+            unit = gap_unit(mdp)
+            gaps = Gaps(true_gaps(in_reward_units(mdp, unit)), unit)
         roomy, target = with_room(mdp, adversary, first), target_weights(mdp, adversary)
-        return cls(roomy, mdp.table, gaps, unit, learner, adversary, shared, target, measures)
+        return cls(roomy, mdp.table, *gaps, learner, adversary, shared, target, measures)
 
     def in_episode(self, stream: Array, episode: Array) -> "Task":
         """The task itself or, if arms are fresh, the one that this episode's arms make.
