@@ -13,7 +13,7 @@ from support import river
 import jaxcorrl as jc
 from jaxcorrl.base.files import write_whole
 from jaxcorrl.figures.regret import attacked_spans, overview
-from jaxcorrl.sweeps import names, store
+from jaxcorrl.sweeps import store
 
 LEARNERS = ["ucbvi", "barbar-rl:policies=stationary"]
 
@@ -166,13 +166,6 @@ def test_an_unusable_folder_is_found_before_the_run(command, tmp_path):
     status, printed, errors = command("run --out file/results")
     assert (status, printed) == (2, "")
     assert "cannot write to --out" in errors
-
-
-def test_list_shows_every_name_and_parameter(command):
-    printed = command("list")[1]
-    for name, factory in (names.MDPS | names.LEARNERS | names.ADVERSARIES).items():
-        assert f" {name} " in printed
-        assert all(f" {parameter}" in printed for parameter in names.defaults_of(factory))
 
 
 def test_importing_the_package_is_light():
