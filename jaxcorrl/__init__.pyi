@@ -13,6 +13,7 @@ from .figures.models import draw
 from .figures.plot import plot
 from .learners.contract import FeatureLearner, Learner, Phase, PhasedLearner
 from .results.reading import compare, table
+from .results.runs import as_results
 from .results.storage import load
 from .sweeps.replay import replay
 from .sweeps.sweep import sweep
@@ -57,6 +58,7 @@ __all__ = [
     "Tuning",
     "adversaries",
     "as_learner",
+    "as_results",
     "audit",
     "compare",
     "draw",

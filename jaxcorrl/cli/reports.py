@@ -21,12 +21,17 @@ Format = Annotated[str | None, option("NAME", "By default --out's suffix, or png
 
 def plot(
     folder: Folder = Path("results"),
-    x: Annotated[str, option("AXIS", "episode, or a swept parameter.", "--x")] = "episode",
-    y: Annotated[str, option("NAME", "Any variable of the results.", "--y")] = "regret",
+    x: Annotated[
+        str | None, option("AXIS", "episode, a swept parameter, or the corruption spent.", "--x")
+    ] = None,
+    y: Annotated[str, option("NAME", "Any variable, or excess_regret.", "--y")] = "regret",
+    over: Annotated[str | None, option("AXIS", "Average over it too, such as mdp.")] = None,
     quantiles: Annotated[
         bool, typer.Option("--quantiles", help="The median and the middle 90% of the seeds.")
     ] = False,
-    log: Annotated[bool, typer.Option("--log", help="Logarithmic axes.")] = False,
+    log: Annotated[
+        bool | None, typer.Option("--log/--linear", help="The scale of the axes.")
+    ] = None,
     where: Where = None,
     title: Annotated[str | None, option("TEXT", "There is none by default.")] = None,
     width: Annotated[float | None, option("INCHES", "By default 3.25, or 6.75 for panels.")] = None,
@@ -36,21 +41,28 @@ def plot(
     """Draw a variable from saved results: means with 95% bands, or quantiles."""
     from jaxcorrl.base import checks
     from jaxcorrl.figures import style
-    from jaxcorrl.figures.plot import plot
+    from jaxcorrl.figures.plot import horizontal, plot
     from jaxcorrl.results import selection
+    from jaxcorrl.results.storage import load
 
     suffix = out.suffix[1:] if out else "png"
     kind = checks.one_of("format", (kind or suffix).lower(), style.FORMATS)
-    results = _selected(folder, where)
-    values = selection.variable_of(results, y)
-    axis = selection.axis_named(values, x)
+    results = load(folder)
+    axis = horizontal(results, selection.variable_of(results, y), x)
     if out is None:
-        name = y if axis == "episode" else f"{y}-by-{axis}"
+        name = (y if axis == "episode" else f"{y}-by-{axis}") + (f"-over-{over}" if over else "")
         out = (folder if folder.is_dir() else folder.parent) / f"{name}.{kind}"
-    if width is None:
-        has_panels = set(selection.other_axes(values, [axis])) - {"learner", "episode"}
-        width = style.PAGE if has_panels else style.COLUMN
-    figure = plot(results, axis, y, quantiles=quantiles, log=log, title=title, width=width)
+    figure = plot(
+        results,
+        axis,
+        y,
+        where=_conditions(results, where),
+        over=over,
+        quantiles=quantiles,
+        log=log,
+        title=title,
+        width=width,
+    )
     style.save(figure, out, kind)
     say(f"Wrote {out}")
 
@@ -102,14 +114,28 @@ def print_summary(results: "xr.Dataset", most_rows: int | None = None) -> None:
 
 
 def _selected(folder: Path, conditions: list[str] | None) -> "xr.Dataset":
-    """What conditions such as `adversary.blank=100` keep."""
-    from jaxcorrl.results.selection import axis_named, narrowed
+    """What the conditions keep. An episode ends the results there."""
+    from jaxcorrl.results.selection import narrowed
     from jaxcorrl.results.storage import load
 
-    dataset, kept = load(folder), dict[str, list[str]]()
+    dataset = load(folder)
+    kept = _conditions(dataset, conditions)
+    if ends := kept.pop("episode", None):
+        if len(ends) > 1:
+            raise InputError("a table is of one episode, so give --where episode once")
+        last = narrowed(dataset, {"episode": ends}).episode.item()
+        dataset = dataset.sel(episode=slice(None, last))
+    return narrowed(dataset, kept)
+
+
+def _conditions(dataset: "xr.Dataset", conditions: list[str] | None) -> dict[str, list[str]]:
+    """The values that conditions such as `adversary.blank=100` name, by axis."""
+    from jaxcorrl.results.selection import axis_named
+
+    kept: dict[str, list[str]] = {}
     for condition in conditions or ():
         typed, _, value = (part.strip() for part in condition.partition("="))
-        if not value or (axis := axis_named(dataset, typed)) == "episode":
+        if not value:
             raise InputError(f"cannot read --where {condition}; write it as in learner=ucbvi")
-        kept.setdefault(axis, []).append(value)
-    return narrowed(dataset, kept)
+        kept.setdefault(axis_named(dataset, typed), []).append(value)
+    return kept

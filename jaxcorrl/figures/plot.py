@@ -1,7 +1,5 @@
 """`jc.plot`: any variable of a sweep, against any of its axes."""
 
-import dataclasses
-import itertools
 import math
 import os
 from collections.abc import Sequence
@@ -13,66 +11,64 @@ from matplotlib.figure import Figure
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.figures import style
-from jaxcorrl.figures.style import COLUMN, plain, power_of_ten
+from jaxcorrl.figures import lettering, style
+from jaxcorrl.figures.chart import Averaging, Chart, Shares, places_of
+from jaxcorrl.figures.panels import View, figure_of_panels
+from jaxcorrl.figures.style import plain
 from jaxcorrl.results import selection
-from jaxcorrl.results.intervals import Limits, limits_of, mean_and_band
+from jaxcorrl.results.derived import attack_axes, derived_from, is_audit
+from jaxcorrl.results.intervals import limits_of
 from jaxcorrl.results.selection import Names, Results, Where
-from jaxcorrl.results.summary import reward_unit, unit_in_words
-from jaxcorrl.results.text import label_of
+from jaxcorrl.results.summary import reward_unit
 
 MAX_PANELS = 24
 MAX_LINES = 40
 BAND = (0.05, 0.95)  # of the seeds, about a median
-_TITLES = {
-    "episode": "Episodes",
-    "learner": "Learner",
-    "adversary": "Adversary",
-    "mdp": "MDP",
-    "horizon": "Horizon",
-    "regret": "Regret",
-    "reward_corruption": "Reward corruption $C^r$",
-    "transition_corruption": "Transition corruption $C^p$",
-    "corrupted_episodes": "Corrupted episodes",
-}
-_ROLES = ("learner", "adversary", "mdp")
-_IN_UNITS_OF_CORRUPTION = ("reward_corruption", "adversary_reward_budget")
-Place = dict[str, str | float]  # a value of each of some axes
-Shares = tuple[float, float] | None  # the quantiles that bound a band, or None for an interval
 
 
 def plot(
     results: Results,
-    x: str = "episode",
+    x: str | None = None,
     y: str = "regret",
     *,
     lines: Names = None,
     where: Where = None,
+    over: str | None = None,
+    along: str | None = None,
     quantiles: bool | tuple[float, float] = False,
-    log: bool | str = False,
+    log: bool | str | None = None,
+    share: bool = True,
     title: str | None = None,
     legend: bool = True,
-    width: float = COLUMN,
+    width: float | None = None,
     ax: Axes | None = None,
     out: str | os.PathLike | None = None,
 ) -> Figure:
     """Draw means over seeds with their 95% intervals, or quantiles.
 
-    Only seeds are averaged. An axis that is not named makes panels, or more lines if `ax` is given.
+    An axis that is not named is never averaged. It makes panels, or more lines if `ax` is given.
     The exception is `episode`, of which the last is taken. Matplotlib's settings are left alone.
 
     Args:
-        results: what `sweep` gives, its folder, or an array computed from it.
-        x: an axis, such as "episode", "mdp" or "adversary.reward_budget".
-        y: any variable of the results.
+        results: what `sweep` gives, its folder, an array computed from it, or your own `Run`s.
+        x: an axis, such as "mdp" or "adversary.reward_budget". By default the episodes, or for an
+            audit the budget. Or a variable, such as "corruption": the C^r + C^p that was spent.
+        y: any variable of the results, or "excess_regret": that above the same seed's clean run.
         lines: the axis, or axes, whose values are the lines. By default the learners, or if there
             is only one, the next axis that varies.
-        where: the value, or the list of values, to keep of some axes.
+        where: the value, or the list of values, to keep of some axes. Of `episode`, it takes the
+            nearest record, with a warning that names it.
+        over: an axis to average as well, such as "mdp" or "mdp.seed". The intervals then treat its
+            values as a random sample of a larger family, like the seeds.
+        along: if `x` is a variable, the axis whose values are a line's points. By default the
+            attack's budget, or else another swept number of the attack's, or else the episodes.
         quantiles: draw the median, in a band from 5% to 95% of the seeds, or between two shares.
-        log: True, "x" or "y". An axis that must show 0 is linear near it, and says so.
+        log: True, False, "x" or "y". By default an axis is logarithmic if swept values span a
+            factor of 100, or if a panel would look flat. One that must show 0 is linear near it.
+        share: whether all panels have the same axes.
         title: text for above the figure, or above `ax`.
         legend: whether to draw one.
-        width: of a new figure, in inches.
+        width: of a new figure, in inches. By default 3.25 for one panel, and 6.75 for several.
         ax: axes to draw into.
         out: a .pdf, .png or .svg to write the whole figure to, with TrueType fonts.
 
@@ -81,18 +77,21 @@ def plot(
         use `out`, or `plt.style.use("jaxcorrl.paper")`.
     """
     shares, scales = _shares(quantiles), _scales(log)
-    width, legend = checks.number("width", width, 1.5, 100), checks.switch("legend", legend)
+    width = None if width is None else checks.number("width", width, 1.5, 100)
+    legend, share = checks.switch("legend", legend), checks.switch("share", share)
     style.check_file(out)
     style.check_axes(ax)
     results = selection.opened(results)
     whole = selection.variable_of(results, y)
-    x, named = selection.axis_named(whole, x), selection.axes_named(whole, lines)
-    values = selection.at_the_end(whole, [x, *named], where)
-    others = selection.other_axes(values, [x, *named])
+    x, named = horizontal(results, whole, x), selection.axes_named(whole, lines)
+    over = selection.averaged_axis(whole, over)
+    along = _along(whole, x, along, [*named, over])
+    values = selection.at_the_end(whole, [along, *named], where)
+    averaging = Averaging(shares, selection.averaged_axis(values, over))
+    others = selection.other_axes(values, [along, *named, over])
     if lines is None:
-        varying = sorted(others, key=lambda axis: axis != "learner")
-        named = varying[:1]
-        if not named and "learner" in values.dims and x != "learner":
+        named = sorted(others, key=lambda axis: axis != "learner")[:1]
+        if not named and "learner" in values.dims and along != "learner":
             named = ["learner"]
     others = [axis for axis in others if axis not in named]
     if ax is not None:
@@ -100,146 +99,94 @@ def plot(
     _check_count(values, named, MAX_LINES, "lines")
     _check_count(values, others, MAX_PANELS, "panels")
     selection.warn_of_gaps(values)
-    note = note_on(values.sizes["seed"], shares)
-    # From all the results, so that a line looks the same whatever `where` keeps.
-    styles = styles_of(whole if "episode" not in named else values, named)
-    chart = Chart(x, named, styles, shares, limits_of(whole, results), reward_unit(results))
 
+    across = None if x == along else _bands_of(results, x, values, averaging)
+    bands = averaging.bands(values, limits_of(whole, results))
+    chart = Chart(bands, along, named, whole, reward_unit(results), across)
+    places, note = places_of(values, others), averaging.note(values)
     if ax is not None:
-        chart.draw(ax, values, scales)
-        style.mark_symlog(ax)
-        if title:
-            ax.set_title(plain(title))
-        if legend:
-            ax.legend(
-                *ax.get_legend_handles_labels(),
-                title=plain(note),
-                loc="best",
-                frameon=False,
-                fontsize="small",
-                title_fontsize="x-small",
-                handlelength=3.2,
-            )
-        figure = style.figure_of([ax])
+        # The scales of a user's axes are theirs to choose.
+        figure = _draw_into(ax, chart, scales or "", title, note if legend else None)
     else:
-        places = places_of(values, others)
-        columns = min(len(places), max(int(width / (2.1 if len(places) < 4 else 1.6)), 1))
-        columns = -(-len(places) // -(-len(places) // columns))
-        size = (width / columns, max(min(0.68 * width / columns, 3.5), 1.6))
-        with style.canvas(
-            plain(title or ""), len(places), columns, size, note=plain(note), legend=legend
-        ) as panels:
-            for axes, place in zip(panels, places, strict=True):
-                chart.draw(axes, values.sel(place), scales)
-                axes.set_title(caption(place, "\n", int(14 * size[0])))
-        figure = style.figure_of(panels)
+        if scales is None:
+            scales = chart.suitable_scales(places if share else [])
+        views = [View(place, scales) for place in places]
+        figure = figure_of_panels(
+            chart, views, note, title=title, width=width, legend=legend, share=share
+        )
     if out is not None:
         style.save(figure, out)
     return figure
 
 
-@dataclasses.dataclass(frozen=True)
-class Chart:
-    """What all the panels of a figure share."""
-
-    x: str
-    lines: Sequence[str]
-    styles: dict[tuple, style.Style]
-    shares: Shares
-    limits: Limits
-    reward_unit: xr.DataArray
-
-    def draw(self, axes: Axes, values: xr.DataArray, scales: str) -> None:
-        """One panel. Besides `x`, `lines` and `seed`, each axis of `values` has one value."""
-        x = self.x
-        if numeric := values[x].dtype.kind in "iuf" and bool(np.isfinite(values[x]).all()):
-            values = values.sortby(x)
-        else:
-            names = [plain(name, 24) for name in values[x].values]
-            ticks = range(len(names))
-            axes.set_xticks(ticks, names, rotation=30, ha="right", rotation_mode="anchor")
-        bands, places = self._bands(values), places_of(values, self.lines)
-        for index, place in enumerate(places):
-            centre, low, high = band = [each.sel(place).values.ravel() for each in bands]
-            label, look = caption(place, ", ", 44), self.styles[tuple(place.values())]
-            if np.isnan(centre).all():
-                continue
-            if numeric and len(centre) > 1:
-                style.curve(axes, values[x].values, band, label, **look)
-                continue
-            # Names have no order, so no line joins them.
-            apart = np.arange(len(centre)) + 0.6 * ((index + 0.5) / len(places) - 0.5)
-            at, label = values[x].values if numeric else apart, style.shown_in_legend(label)
-            axes.plot(at, centre, look["marker"], color=look["color"], label=label)
-            axes.vlines(at, low, high, look["color"])
-        self._name_axes(axes, values)
-        if numeric and "x" in scales:
-            style.log_scale(axes, "x", values[x])
-        if "y" in scales:
-            style.log_scale(axes, "y", bands[0])
-
-    def _bands(self, values: xr.DataArray) -> Sequence[xr.DataArray]:
-        values = values.astype(float).where(np.isfinite(values))
-        if self.shares is None:
-            return mean_and_band(values, self.limits)
-        return list(values.quantile([0.5, *self.shares], "seed", skipna=False))
-
-    def _name_axes(self, axes: Axes, values: xr.DataArray) -> None:
-        def with_unit(title: str, name: str) -> str:
-            if name not in _IN_UNITS_OF_CORRUPTION:
-                return title
-            return f"{title}\n({unit_in_words(selection.in_cells(self.reward_unit, values))})"
-
-        y = str(values.name or "Value")
-        title = _TITLES.get(y, plain(y, 30))
-        if values.sizes.get("episode") == 1 and self.x != "episode":
-            title += f" at T = {power_of_ten(values.episode.item())}"
-        axes.set(xlabel=with_unit(_axis_title(self.x), self.x), ylabel=with_unit(title, y))
+def horizontal(results: xr.Dataset | xr.DataArray, whole: xr.DataArray, x: str | None) -> str:
+    """The axis or the variable that `x` names."""
+    variables = [*results, *derived_from(results)] if isinstance(results, xr.Dataset) else []
+    if x is None:
+        is_final = is_audit(results) or whole.sizes.get("episode", 1) == 1
+        x = _attacks_number(whole, []) if is_final else "episode"
+    if x in variables:
+        return x
+    try:
+        return selection.axis_named(whole, x)
+    except InputError:
+        axes = [axis for axis in whole.dims if axis != "seed"]
+        return checks.one_of("x", str(x).replace(".", "_"), list(map(str, [*axes, *variables])))
 
 
-def places_of(values: xr.DataArray | xr.Dataset, axes: Sequence[str]) -> list[Place]:
-    cells = itertools.product(*(values[axis].values.tolist() for axis in axes))
-    return [dict(zip(axes, cell, strict=True)) for cell in cells]
+def _along(whole: xr.DataArray, x: str, typed: str | None, taken: list[str | None]) -> str:
+    """The axis whose values are the points of a line."""
+    if x not in whole.dims:
+        return selection.axis_named(whole, typed or _attacks_number(whole, taken))
+    if typed is not None:
+        raise InputError(f'along is for an x such as "corruption"; the lines already run along {x}')
+    return x
 
 
-def styles_of(values: xr.DataArray, lines: Sequence[str]) -> dict[tuple, style.Style]:
-    """With several axes, the first gives the colour and the marker, and the rest the dashes."""
-    firsts, rests = (
-        [tuple(x.values()) for x in places_of(values, part)] for part in (lines[:1], lines[1:])
-    )
-    own = style.line_styles(first[0] if first else "" for first in firsts).values()
-    dashes = style.line_styles(range(len(rests))).values()
-    return {
-        first + rest: look | ({"linestyle": other["linestyle"]} if rest else {})
-        for first, look in zip(firsts, own, strict=True)
-        for rest, other in zip(rests, dashes, strict=True)
-    }
+def _attacks_number(whole: xr.DataArray, taken: list[str | None]) -> str:
+    """The swept budget, or else the attack's most finely swept number, or else the episodes."""
+    swept = [x for x in attack_axes(whole) if whole[x].dtype.kind in "iuf" and whole.sizes[x] > 1]
+    free = [axis for axis in swept if axis not in taken]
+    return max(free, key=lambda x: (x.endswith("budget"), whole.sizes[x]), default="episode")
 
 
-def caption(place: Place, between: str, width: int) -> str:
-    """Labels speak for themselves, and a parameter's value needs its name."""
-    words = (
-        label_of(value) if axis in _ROLES else f"{_words(axis)} = {label_of(value)}"
-        for axis, value in place.items()
-    )
-    return between.join(plain(each, width) for each in words)
+def _bands_of(
+    results: Results, name: str, cells: xr.DataArray, averaging: Averaging
+) -> xr.DataArray:
+    """Those of a second variable, in the same cells."""
+    results = selection.opened(results)
+    whole = selection.variable_of(results, name)
+    if lacking := set(whole.dims) ^ set(cells.dims):
+        raise InputError(f"{name} and {cells.name} cannot be paired: only one has {lacking.pop()}")
+    selection.warn_of_gaps(values := selection.in_cells(whole, cells))
+    return averaging.bands(values, limits_of(whole, results))
 
 
-def note_on(seeds: int, shares: Shares) -> str:
-    if shares is None or seeds == 1:
-        return style.bands_note(seeds)
-    return f"Medians of {seeds:,} seeds, with {100 * shares[0]:g}% to {100 * shares[1]:g}%"
-
-
-def _words(axis: str) -> str:
-    """adversary_reward_budget is the reward budget."""
-    role, _, parameter = axis.partition("_")
-    return parameter.replace("_", " ") if role in _ROLES and parameter else axis
-
-
-def _axis_title(axis: str) -> str:
-    words = _words(axis)
-    return _TITLES.get(axis) or plain(words if words == axis else words.capitalize())
+def _draw_into(
+    axes: Axes, chart: Chart, scales: str, title: str | None, note: str | None
+) -> Figure:
+    figure = style.figure_of([axes])
+    across = axes.bbox.width / figure.dpi
+    chart.draw(axes, {})
+    chart.scale(axes, {}, scales)
+    if chart.names:
+        lettering.name_ticks(axes, chart.names, across)
+    axes.set(xlabel=chart.x_label([{}]), ylabel=chart.y_label([{}]))
+    style.mark_symlog(axes)
+    if title:
+        axes.set_title(plain(title))
+    if note is not None:
+        legend = axes.legend(
+            *axes.get_legend_handles_labels(),
+            title=plain(note),
+            loc="best",
+            frameon=False,
+            fontsize="small",
+            title_fontsize="x-small",
+            handlelength=3.2,
+        )
+        style.wrap_legend(legend, across)
+    return figure
 
 
 def _shares(quantiles: bool | tuple[float, float]) -> Shares:
@@ -251,7 +198,9 @@ def _shares(quantiles: bool | tuple[float, float]) -> Shares:
     return checks.number("quantiles[0]", low, 0, 0.5), checks.number("quantiles[1]", high, 0.5, 1)
 
 
-def _scales(log: bool | str) -> str:
+def _scales(log: bool | str | None) -> str | None:
+    if log is None:
+        return None
     if isinstance(log, bool | np.bool_):
         return "xy" if log else ""
     return checks.one_of("log", log, ("x", "y", "xy"))

@@ -1,42 +1,40 @@
 """The figure that a sweep writes by itself, whatever its grid."""
 
-import math
-
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxcorrl.figures import plot, style
+from jaxcorrl.figures import style
+from jaxcorrl.figures.chart import Averaging, Chart, Place, places_of
+from jaxcorrl.figures.panels import View, figure_of_panels
+from jaxcorrl.figures.plot import MAX_PANELS
 from jaxcorrl.results import selection
 from jaxcorrl.results.intervals import limits_of
 from jaxcorrl.results.summary import reward_unit
 
 
-def overview(dataset: xr.Dataset, quantiles: bool = False) -> Figure:
+def overview(dataset: xr.Dataset) -> Figure:
     """A line for each learner. One panel is drawn twice, on linear and on logarithmic axes."""
-    regret, shares = selection.variable_of(dataset, "regret"), plot.BAND if quantiles else None
-    varied = selection.other_axes(regret, ["learner", "episode"])
+    whole = selection.variable_of(dataset, "regret")
+    varied = selection.other_axes(whole, ["learner", "episode"])
     swept = [axis for axis in varied if axis not in ("mdp", "adversary")]
     x = max(swept, key=dataset.sizes.__getitem__, default="episode")
-    regret = selection.at_the_end(regret, [x], None)
-    places = plot.places_of(regret, [axis for axis in varied if axis != x])
-    views = [(place, "") for place in places[: plot.MAX_PANELS]]
-    if not varied:
-        views.append(({}, "xy"))
-    note = plot.note_on(regret.sizes["seed"], shares)
-    if len(places) > plot.MAX_PANELS:
-        note += f". The first {plot.MAX_PANELS} of {len(places):,} panels"
-    columns = len(views) if len(views) < 4 else min(math.ceil(math.sqrt(len(views))), 4)
-    styles = plot.styles_of(regret, ["learner"])
-    limits = limits_of(regret, dataset)
-    chart = plot.Chart(x, ["learner"], styles, shares, limits, reward_unit(dataset))
-    with style.canvas("", len(views), columns, note=style.plain(note)) as panels:
-        for axes, (place, scales) in zip(panels, views, strict=True):
-            chart.draw(axes, regret.sel(place), scales)
-            axes.set_title(plot.caption(place, "\n", 44))
-            if x == "episode":
-                style.shade_attack(axes, attacked_spans(dataset.sel(place)))
-    return style.figure_of(panels)
+    regret = selection.at_the_end(whole, [x], None)
+    bands, note = Averaging().bands(regret, limits_of(regret, dataset)), Averaging().note(regret)
+    chart = Chart(bands, x, ["learner"], whole, reward_unit(dataset))
+    places = places_of(regret, [axis for axis in varied if axis != x])
+    if len(places) > MAX_PANELS:
+        note += f". The first {MAX_PANELS} of {len(places):,} panels"
+        places = places[:MAX_PANELS]
+    scales = chart.suitable_scales(places)
+    views = [View(place, scales) for place in places] if varied else [View({}, ""), View({}, "xy")]
+
+    def shade(axes: Axes, place: Place) -> None:
+        if x == "episode":
+            style.shade_attack(axes, attacked_spans(dataset.sel(place)))
+
+    return figure_of_panels(chart, views, note, share=bool(varied), decorate=shade)
 
 
 def attacked_spans(dataset: xr.Dataset) -> list[tuple[float, float]]:

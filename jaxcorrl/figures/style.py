@@ -17,12 +17,15 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from numpy.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.files import write_whole
+from jaxcorrl.figures import lettering
 from jaxcorrl.results.text import label_of, latex_text
 
 Style = dict[str, Any]  # keywords of Matplotlib's `plot`
@@ -38,19 +41,24 @@ _REGULARS = ("barbar-rl", "ucbvi", "cobe", "barbar", "crane", "ucbvi-phased", "s
 _STYLE_SHEET = "jaxcorrl.paper"
 _TRUE_TYPE: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42}
 _MOST_MARKERS = 12
+_PADDING, _HANDLE = 0.25, 0.45  # inches about a legend, and for the sample of a line in it
 
 
 class PaperFigure(Figure):
     """Matplotlib reads some settings, such as the kind of font, only when it saves."""
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        with matplotlib.style.context(_STYLE_SHEET):
+        with for_paper():
             super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
         """For a notebook that has not imported pyplot."""
         self.savefig(image := io.BytesIO(), format="png")
         return image.getvalue()
+
+
+def for_paper() -> contextlib.AbstractContextManager:
+    return matplotlib.style.context(_STYLE_SHEET)
 
 
 def plain(text: object, width: int = 1000) -> str:
@@ -105,8 +113,9 @@ def canvas(
     heading is `note`, which says what the lines and bands are.
     """
     rows, width = -(-panels // columns), size[0] * columns
-    with matplotlib.style.context(_STYLE_SHEET):
+    with for_paper():
         figure = PaperFigure(figsize=(width, size[1] * rows), layout="constrained")
+        FigureCanvasAgg(figure)  # Without it, each measuring of text would make a renderer.
         grid = list(figure.subplots(rows, columns, squeeze=False, **layout).flat)
         for unused in grid[panels:]:
             unused.remove()
@@ -171,6 +180,14 @@ def shown_in_legend(label: str) -> str:
     return f" {label}" if label.startswith("_") else label
 
 
+def wrap_legend(legend: Legend, room: float) -> None:
+    """So that one column of it would fit in `room` inches."""
+    legend.get_title().set_multialignment("center")
+    lettering.wrap(legend.get_title(), room - _PADDING)
+    for label in legend.get_texts():
+        lettering.wrap(label, room - _PADDING - _HANDLE)
+
+
 def shade_attack(axes: Axes, spans: Iterable[tuple[float, float]]) -> None:
     for index, (first, last) in enumerate(spans):
         label = "" if index else "under attack"
@@ -195,7 +212,8 @@ def log_scale(axes: Axes, which: str, values: ArrayLike) -> None:
         return
     sizes = np.abs(values[values != 0])
     least = sizes.min() if which == "x" else max(sizes.min(), sizes.max() / 1e6)
-    set_scale("symlog", linthresh=10.0 ** math.floor(math.log10(least)))
+    # A budget of 10 may be spent as 9.99999.
+    set_scale("symlog", linthresh=10.0 ** math.floor(round(math.log10(least), 4)))
 
 
 def mark_symlog(axes: Axes) -> None:
@@ -251,13 +269,15 @@ def _add_legend(figure: Figure, note: str) -> None:
         entries |= {} if axes.get_legend() else dict(zip(labels, handles, strict=True))
     if not entries:
         if note:
-            figure.supxlabel(note, fontsize=matplotlib.rcParams["legend.title_fontsize"])
+            below = figure.supxlabel(note, fontsize=matplotlib.rcParams["legend.title_fontsize"])
+            lettering.wrap(below, figure.get_figwidth() - _PADDING)
         return
     counts = dict.fromkeys(-(-len(entries) // rows) for rows in range(1, len(entries) + 1))
     for columns in counts:
         legend = figure.legend(
             entries.values(), entries, loc="outside lower center", ncols=columns, title=note
         )
+        wrap_legend(legend, figure.get_figwidth())
         box = legend.get_window_extent()
         if box.width <= 0.98 * figure.bbox.width or columns == 1:
             figure.set_figheight(figure.get_figheight() + box.height / figure.dpi)

@@ -8,9 +8,10 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.results import selection
 from jaxcorrl.results.cautions import could_miss, unsettled
 from jaxcorrl.results.frames import Frame
-from jaxcorrl.results.intervals import limits_of, mean_and_band, paired_difference
+from jaxcorrl.results.intervals import limits_of, mean_and_band, paired_difference, scarcest
 from jaxcorrl.results.selection import Names, Results, Where
-from jaxcorrl.results.text import label_of
+from jaxcorrl.results.text import label_of, whole_number
+from jaxcorrl.results.words import title_for, what_is_averaged, words_for
 
 
 def table(
@@ -20,18 +21,23 @@ def table(
     *,
     variable: str = "regret",
     where: Where = None,
+    over: str | None = None,
 ) -> Frame:
     """Means over seeds, with their 95% intervals.
 
-    Only seeds are averaged. An axis that is not named becomes a further level of the rows, apart
-    from `episode`, of which the last is taken.
+    An axis that is not named is never averaged. It becomes a further level of the rows, apart from
+    `episode`, of which the last is taken.
 
     Args:
-        results: what `sweep` gives, its folder, or an array computed from it.
+        results: what `sweep` gives, its folder, an array computed from it, or your own `Run`s.
         rows: an axis or several, such as "learner", "episode" or "adversary.reward_budget".
         columns: the same, for the columns.
-        variable: any variable of the results.
-        where: the value, or the list of values, to keep of some axes.
+        variable: any variable of the results; or "corruption", which is C^r + C^p; or
+            "excess_regret", which is the regret above that of the same seed's clean run.
+        where: the value, or the list of values, to keep of some axes. Of `episode`, it takes the
+            nearest record, with a warning that names it.
+        over: an axis to average as well, such as "mdp" or "mdp.seed". The interval then treats its
+            values as a random sample of a larger family, like the seeds.
 
     Returns:
         A DataFrame with `mean`, `low` and `high`, each over `columns`. The three share a cell when
@@ -43,14 +49,20 @@ def table(
     whole = selection.variable_of(results, variable)
     down, across = selection.axes_named(whole, rows), selection.axes_named(whole, columns)
     values = selection.at_the_end(whole, down + across, where)
-    down += selection.other_axes(values, down + across)
-    selection.warn_of_gaps(values)
-    mean, low, high = mean_and_band(values, limits_of(whole, results))
+    over = selection.averaged_axis(values, over)
+    down += selection.other_axes(values, [*down, *across, over])
+    mean, low, high = mean_and_band(values, limits_of(whole, results), over)
     parts = {"mean": mean, "low": low, "high": high}
-    if (counts := _unsettled(results, values)) is not None:
-        parts["unsettled"] = counts
-    parts["could_miss"] = xr.DataArray(could_miss(values.sizes["seed"]))
-    return _frame(parts, down, across, str(values.name or "value"))
+    name, note = str(values.name or "value"), ""
+    if not _is_of_cells(results, variable):
+        selection.warn_of_gaps(values)
+        if (counts := _unsettled(results, values, over)) is not None:
+            parts["unsettled"] = counts
+        parts["could_miss"] = xr.DataArray(could_miss(values.sizes[scarcest(values, over)]))
+        note = _note(results, values, over)
+    frame = _frame(parts, down, across, name)
+    frame.attrs = {"quantity": _quantity(results, values), "note": note}
+    return frame
 
 
 def compare(
@@ -61,6 +73,7 @@ def compare(
     along: str = "learner",
     variable: str = "regret",
     where: Where = None,
+    over: str | None = None,
 ) -> Frame:
     """The mean of `first` less `second`, paired by seed, in each other cell of the results.
 
@@ -68,17 +81,21 @@ def compare(
     names others. Nothing is corrected for the number of rows.
 
     Args:
-        results: what `sweep` gives, its folder, or an array computed from it.
+        results: what `sweep` gives, its folder, an array computed from it, or your own `Run`s.
         first: a learner's label, or a value of the axis `along`.
         second: another.
         along: the axis on which the two lie, such as "adversary.reward_budget".
-        variable: any variable of the results.
-        where: the value, or the list of values, to keep of some axes.
+        variable: any variable of the results; or "corruption", which is C^r + C^p; or
+            "excess_regret", which is the regret above that of the same seed's clean run.
+        where: the value, or the list of values, to keep of some axes. Of `episode`, it takes the
+            nearest record, with a warning that names it.
+        over: an axis to average as well, such as "mdp" or "mdp.seed". The interval then treats its
+            values as a random sample of a larger family, like the seeds.
 
     Returns:
         A DataFrame like `table`'s, with `difference`; `low` and `high`, its 95% interval; the
-        two-sided `p_value`, which is under 0.05 just when that interval leaves out 0; `seeds`;
-        `unsettled_first` and `unsettled_second`; and `could_miss`.
+        two-sided `p_value`, which is under 0.05 just when that interval leaves out 0; `seeds`,
+        and with `over` also `models`; `unsettled_first` and `unsettled_second`; and `could_miss`.
     """
     results = selection.opened(results)
     whole = selection.variable_of(results, variable)
@@ -90,19 +107,50 @@ def compare(
     if (seeds := values.sizes["seed"]) < 2:
         raise InputError("one seed says nothing of a difference's error; run more seeds")
     pair = values.isel({axis: places}).astype(float)
+    over = selection.averaged_axis(values, over)
+    down = selection.other_axes(pair, [axis, over])
     selection.warn_of_gaps(pair, may_lack=False)
-    found = paired_difference(pair.where(np.isfinite(pair)), axis, limits_of(whole, results))
+    found = paired_difference(pair.where(np.isfinite(pair)), axis, limits_of(whole, results), over)
     parts = dict(zip(("difference", "low", "high", "p_value"), found, strict=True))
     parts["seeds"] = xr.DataArray(seeds)
-    if (counts := _unsettled(results, pair)) is not None:
+    if over:
+        parts["models"] = xr.DataArray(pair.sizes[over])
+    if (counts := _unsettled(results, pair, over)) is not None:
         parts["unsettled_first"] = counts.isel({axis: 0}, drop=True)
         parts["unsettled_second"] = counts.isel({axis: 1}, drop=True)
-    parts["could_miss"] = xr.DataArray(could_miss(seeds))
-    name = " - ".join(map(label_of, pair[axis].values))
-    return _frame(parts, selection.other_axes(pair, [axis]), [], name)
+    parts["could_miss"] = xr.DataArray(could_miss(pair.sizes[scarcest(pair, over)]))
+    labels = list(map(label_of, pair[axis].values))
+    frame = _frame(parts, down, [], " - ".join(labels))
+    frame.attrs = {"note": _note(results, pair, over, f": {' less '.join(labels)}, seed by seed")}
+    return frame
 
 
-def _unsettled(results: xr.Dataset | xr.DataArray, values: xr.DataArray) -> xr.DataArray | None:
+def _is_of_cells(results: xr.Dataset | xr.DataArray, variable: str) -> bool:
+    """Whether a variable, such as V*, has one value for all the seeds of a cell."""
+    if not (isinstance(results, xr.Dataset) and variable in results and "seed" in results.dims):
+        return False
+    return "seed" not in results[variable].dims
+
+
+def _quantity(results: xr.Dataset | xr.DataArray, values: xr.DataArray) -> str:
+    """An array keeps its name through arithmetic, so only a dataset's names can be trusted."""
+    return words_for(str(values.name)) if isinstance(results, xr.Dataset) else "mean"
+
+
+def _note(
+    results: xr.Dataset | xr.DataArray, values: xr.DataArray, over: str | None, how: str = ""
+) -> str:
+    """What the numbers are, for under a printed table."""
+    what = title_for(str(values.name)) if isinstance(results, xr.Dataset) else "Values"
+    if values.sizes.get("episode") == 1:
+        what += f" at episode {whole_number(values.episode.item())}"
+    averaged = what_is_averaged(values.sizes["seed"], over, values.sizes.get(over, 1))
+    return f"{what}{how}. {averaged}."
+
+
+def _unsettled(
+    results: xr.Dataset | xr.DataArray, values: xr.DataArray, over: str | None
+) -> xr.DataArray | None:
     """The unsettled seeds in the cells of `values`, if the results hold the regret over time."""
     regret = results.get("regret") if isinstance(results, xr.Dataset) else results
     if regret is None or regret.name != "regret" or "episode" not in values.dims:
@@ -116,7 +164,10 @@ def _unsettled(results: xr.Dataset | xr.DataArray, values: xr.DataArray) -> xr.D
     if isinstance(results, xr.Dataset) and "uniform_value" in results:
         own = own.assign(results[["optimal_value", "uniform_value"]].reset_coords(drop=True))
     cells = {axis: values[axis] for axis in regret.dims if axis != "episode"}
-    return unsettled(own.sel(cells), values.episode).broadcast_like(values.isel(seed=0, drop=True))
+    counts = unsettled(own.sel(cells), values.episode).broadcast_like(
+        values.isel(seed=0, drop=True)
+    )
+    return counts.sum(over, skipna=False) if over else counts
 
 
 def _frame(parts: dict[str, xr.DataArray], down: list[str], across: list[str], name: str) -> Frame:

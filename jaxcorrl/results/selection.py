@@ -1,9 +1,10 @@
 """One variable of a sweep's results, picked out by the names that its user types."""
 
+import functools
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar, Union
 
 import numpy as np
 import xarray as xr
@@ -11,31 +12,46 @@ from numpy.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.results.derived import derived_from
 from jaxcorrl.results.storage import load
-from jaxcorrl.results.text import label_of
+from jaxcorrl.results.text import label_of, whole_number
 
-Results = xr.Dataset | xr.DataArray | str | os.PathLike
+if TYPE_CHECKING:
+    from jaxcorrl.results.runs import Runs
+
+Results = Union[xr.Dataset, xr.DataArray, str, os.PathLike, "Runs"]
 Names = str | Sequence[str] | None
 Where = Mapping[str, ArrayLike] | None
 Labelled = TypeVar("Labelled", xr.Dataset, xr.DataArray)
 _MOST_LISTED = 12
+_ROUNDING = 1e-7  # of a float32, in which very long runs report their records
+_SYNONYMS = {
+    "episodes": "episode",
+    "learners": "learner",
+    "mdps": "mdp",
+    "model": "mdp",
+    "models": "mdp",
+    "mdp_horizon": "horizon",
+}
 
 
 def opened(results: Results) -> xr.Dataset | xr.DataArray:
     if isinstance(results, str | os.PathLike):
         return load(results)
-    if not isinstance(results, xr.Dataset | xr.DataArray):
-        raise InputError(
-            f"results must be what jc.sweep gives, or its folder; got a {type(results).__name__}"
-        )
-    return results
+    if isinstance(results, xr.Dataset | xr.DataArray):
+        return results
+    from jaxcorrl.results.runs import as_results  # Stored results are read without the engines.
+
+    return as_results(results)
 
 
 def variable_of(results: Results, name: str) -> xr.DataArray:
     """Numbers over `seed` and any other dimensions. An array stands for itself."""
     values = opened(results)
     if isinstance(values, xr.Dataset):
-        values = values[checks.one_of("variable", name, list(map(str, values.data_vars)))]
+        derived = derived_from(values)
+        checks.one_of("variable", name, [*map(str, values.data_vars), *derived])
+        values = values[name] if name in values else derived[name](values).rename(name)
     if values.dtype.kind not in "biuf":
         raise InputError(f"the variable {values.name} does not hold numbers")
     if empty := [axis for axis, size in values.sizes.items() if size == 0]:
@@ -60,8 +76,8 @@ def axis_named(values: xr.Dataset | xr.DataArray, typed: str) -> str:
     if typed in axes:
         return typed
     name = str(typed).strip().lower().replace("-", "_").replace(".", "_")
-    name = {"episodes": "episode", "learners": "learner"}.get(name, name)
-    return checks.one_of("axis", "horizon" if name == "mdp_horizon" else name, axes)
+    name = _SYNONYMS.get(name, name)
+    return checks.one_of("axis", name, axes)
 
 
 def axes_named(values: xr.DataArray, typed: Names) -> list[str]:
@@ -71,9 +87,24 @@ def axes_named(values: xr.DataArray, typed: Names) -> list[str]:
     return [axis_named(values, name) for name in names]
 
 
-def other_axes(values: xr.DataArray, named: Sequence[str]) -> list[str]:
+def averaged_axis(values: xr.DataArray, typed: str | None) -> str | None:
+    """The axis that `over` names."""
+    if typed is None:
+        return None
+    if not isinstance(typed, str):
+        raise InputError(f'over must name one axis, such as "mdp" or "mdp.seed"; got {typed!r}')
+    if typed.strip().lower() in ("seed", "seeds"):
+        raise InputError('seeds are always averaged; for models drawn from a seed, over="mdp.seed"')
+    if (axis := axis_named(values, typed)) in ("episode", "learner"):
+        raise InputError(f'over must name a sample, such as "mdp"; the {axis}s are none')
+    if values.sizes[axis] < 2:
+        raise InputError(f"over needs at least two values of {axis}, and there is one")
+    return axis
+
+
+def other_axes(values: xr.DataArray, named: Sequence[str | None]) -> list[str]:
     """The dimensions that were not named, and that still tell cells apart."""
-    if twice := [axis for axis in named if named.count(axis) > 1]:
+    if twice := [axis for axis in named if axis and named.count(axis) > 1]:
         raise InputError(f"the axis {twice[0]} is named twice")
     return [str(x) for x, size in values.sizes.items() if size > 1 and x not in (*named, "seed")]
 
@@ -92,7 +123,8 @@ def narrowed(values: Labelled, where: Where) -> Labelled:
         listed = np.array(wanted, object).ravel().tolist()
         if not listed:
             raise InputError(f"where keeps no value of {axis}")
-        places = [place_of(values[axis], each) for each in listed]
+        find = _nearest_record if axis == "episode" else place_of
+        places = list(map(functools.partial(find, values[axis]), listed))
         values = values.isel({axis: list(dict.fromkeys(places))})
     return values
 
@@ -103,11 +135,7 @@ def place_of(axis: xr.DataArray, wanted: str | float) -> int:
     if axis.dtype.kind not in "iuf":
         names = list(map(str, labels))
         return names.index(checks.one_of(str(axis.name), str(wanted), names))
-    try:
-        number = float(wanted)
-    except (TypeError, ValueError):
-        number = np.nan
-    if number in labels:
+    if (number := _as_number(wanted)) in labels:
         return labels.index(number)
     if len(near := np.flatnonzero(np.isclose(labels, number, rtol=1e-9, atol=0))) == 1:
         return int(near[0])
@@ -148,6 +176,28 @@ def warn_of_gaps(values: xr.DataArray, *, may_lack: bool = True) -> None:
             f"estimate; the first is {place}",
             stacklevel=3,
         )
+
+
+def _nearest_record(records: xr.DataArray, wanted: str | float) -> int:
+    """Records are log-spaced by default, so a round number is seldom one of them."""
+    episode, last = _as_number(wanted), float(records.max())
+    if not 0 < episode <= last * (1 + _ROUNDING):
+        raise InputError(f"episode has no {wanted}; the records go up to {whole_number(last)}")
+    place = int(abs(records.values - episode).argmin())
+    if abs((found := float(records[place])) - episode) > _ROUNDING * episode:
+        warnings.warn(
+            f"episode {whole_number(episode)} was not recorded, so the nearest record is taken, "
+            f"{whole_number(found)}",
+            stacklevel=5,
+        )
+    return place
+
+
+def _as_number(wanted: str | float) -> float:
+    try:
+        return float(wanted)
+    except (TypeError, ValueError):
+        return np.nan
 
 
 def _listed(labels: Iterable[str]) -> str:

@@ -46,6 +46,7 @@ def summarise(dataset: xr.Dataset) -> pd.DataFrame:
         "unsettled": unsettled(dataset, last.episode),
         "could_miss": could_miss(seeds),
         "reward_corruption_unit": unit,
+        **means("corrupted_samples"),
     }
     cells = xr.Dataset(columns).isel(episode=0, drop=True)
     table = cells.to_dataframe(cell_axes(dataset)).reset_index()
@@ -69,7 +70,7 @@ def legend(summary: pd.DataFrame) -> str:
     """What the columns of a printed summary mean."""
     seeds = summary.seeds.iloc[0]
     return (
-        "Regret is a mean with its 95% interval. A seed has not settled if its regret still grew "
+        "Regret is a mean with its 95% interval. A seed is unsettled if its regret still grew "
         f"about linearly at the end. With seeds = {seeds:,}, a failure in "
         f"{percent(could_miss(seeds))} of runs could be missed. "
         f"C^r is on the learners' scale ({unit_in_words(summary.reward_corruption_unit)})."

@@ -9,6 +9,7 @@ import pandas as pd
 from tabulate import tabulate
 
 from jaxcorrl.results.text import estimate, label_of, markdown_text, number, percent
+from jaxcorrl.results.words import words_for
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,11 +74,11 @@ def readable(summary: pd.DataFrame) -> Table:
     names = [*summary.columns[: summary.columns.get_loc("episodes")], "engine"]
     regrets = map(estimate, summary.regret_mean, summary.regret_low, summary.regret_high)
     overflowed = summary.get("overflowed", [False] * len(summary))
-    columns = {name: map(label_of, summary[name]) for name in names} | {
+    columns = {words_for(name): map(label_of, summary[name]) for name in names} | {
         "regret": ("overflow" if over else x for x, over in zip(regrets, overflowed, strict=True)),
         "worst": map(number, summary.regret_max),
         "its seed": map(str, summary.worst_seed),
-        "not settled": map(number, summary.unsettled),
+        "unsettled": map(number, summary.unsettled),
         "could miss": map(percent, summary.could_miss),
         "C^r": map(number, summary.reward_corruption),
         "C^p": map(number, summary.transition_corruption),

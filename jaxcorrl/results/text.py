@@ -9,11 +9,13 @@ import numpy as np
 NumberFormat = Callable[[float], str]
 ALL_DIGITS = 7  # that a float32 holds
 _SHORT_DIGITS = 5
+_LEAST_P_VALUE = 1e-4
 _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "$_%&#{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"|": r"\textbar{}", "<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$"}
 )
+_SIGNS = {"±": r"\pm", "≤": r"\le", " [": r"\ [", "inf": r"\infty", "%": r"\%"}
 
 
 def label_of(value: object) -> str:
@@ -35,6 +37,20 @@ def number(value: float, digits: int = 3) -> str:
     if 10 ** (digits - 1) <= abs(float(rounded.replace(",", ""))) < 1e8:
         return f"{value:,.0f}"
     return rounded
+
+
+def whole_number(value: float) -> str:
+    """An episode's number, with all its digits."""
+    return f"{value:,.10g}"
+
+
+def p_value(value: float, floor: float = 0) -> str:
+    """A bound if it is the least that its test can give, or too small for a tail to be trusted."""
+    if value < _LEAST_P_VALUE:
+        return f"< {_LEAST_P_VALUE:g}"
+    if value == floor:
+        return f"≤ {math.ceil(value / _LEAST_P_VALUE) * _LEAST_P_VALUE:.4g}"
+    return "-" if math.isnan(value) else f"{value:.3g}"
 
 
 def estimate(mean: float, low: float, high: float, *, show: NumberFormat | None = None) -> str:
@@ -77,11 +93,11 @@ def latex_text(text: str) -> str:
 
 
 def latex_formula(text: str) -> str:
-    """What `number`, `estimate` or `percent` wrote, as mathematics."""
+    """What `number`, `estimate`, `p_value` or `percent` wrote, as mathematics."""
     if text == "-":
         return "--"
     text = re.sub(r"e([-+]\d+)", lambda found: rf" \times 10^{{{int(found[1])}}}", text)
     text = re.sub(r",(?=\d)", "{,}", text)
-    for plain, formula in (("±", r"\pm"), (" [", r"\ ["), ("inf", r"\infty"), ("%", r"\%")):
+    for plain, formula in _SIGNS.items():
         text = text.replace(plain, formula)
     return f"${text}$"

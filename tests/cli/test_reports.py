@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,11 @@ def results(tmp_path):
             "results/corrupted_episodes-by-learner.png",
             b"\x89",
         ),
+        (
+            "--x corruption --over adversary.stop --linear",
+            "results/regret-by-corruption-over-adversary.stop.png",
+            b"\x89",
+        ),
         ("--quantiles --log --where adversary_stop=1e1 --out a/b.svg", "a/b.svg", b"<?xml"),
     ],
 )
@@ -44,6 +51,24 @@ def test_table_prints_a_row_for_each_cell(results, command):
     rows = [line.split("|") for line in command("table results")[1].splitlines()[2:]]
     means = [float(row[4].split()[0].replace(",", "")) for row in rows]
     np.testing.assert_allclose(means, results.regret[..., -1].mean("seed").values.ravel(), 0.06)
+
+
+def test_table_takes_the_nearest_record_and_says_which(results, command):
+    record = results.episode.values[-2]
+    status, printed, errors = command(f"table results --where episode={record + 0.25}")
+    assert status == 0
+    assert f"the nearest record is taken, {record:,.0f}" in errors
+    mean = float(printed.splitlines()[2].split("|")[4].split()[0])
+    assert mean == pytest.approx(results.regret.values[0, 0, :, -2].mean(), rel=0.06)
+
+
+def test_a_table_is_printed_without_the_heavy_imports():
+    code = (
+        "import sys; from jaxcorrl.cli import reports; import jaxcorrl as jc; "
+        f"reports.print_summary(results := jc.load({str(STORED)!r})); print(jc.table(results)); "
+        "print({'matplotlib', 'scipy.stats', 'jaxcorrl.engines'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("set()\n")
 
 
 @pytest.mark.parametrize("kind", ["markdown", "latex", "text"])

@@ -39,7 +39,7 @@ def test_every_table_counts_the_seeds_that_still_grow_linearly(episodes):
     grid = jc.table(results, ["learner", "mdp"], BUDGET).formatted()
     assert grid[0].str.endswith(", 3 unsettled").tolist() == [True, True, False, False]
     shown = readable(summarise(results))
-    assert shown.rows[0][shown.headings.index("not settled")] == "3"
+    assert shown.rows[0][shown.headings.index("unsettled")] == "3"
 
 
 @pytest.mark.parametrize(("second_half", "count"), [(0.89, 0), (0.91, 2)])

@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 from matplotlib.figure import Figure
 from scipy import stats
-from sweep_results import BUDGET, ODD, made_up
+from sweep_results import BUDGET, MODELS, ODD, made_up, shaped
 
 import jaxcorrl as jc
 from jaxcorrl.figures.style import line_styles
@@ -28,6 +28,44 @@ def test_lines_and_bands_are_over_seeds_alone(quantiles):
     np.testing.assert_allclose(figure.axes[1].lines[1].get_xydata(), np.c_[[0, 100, 1000], centre])
     outline = figure.axes[1].collections[1].get_paths()[0].vertices[:, 1]
     np.testing.assert_allclose(np.unique(outline), np.sort(np.ravel(edges)))
+
+
+def test_points_can_stand_at_the_corruption_that_was_spent():
+    results = shaped(["river"], ["a", "b"], [10_000, 0, 100])
+    axes = jc.plot(results, "corruption", "excess_regret").axes[0]
+    spent, regret = (
+        results[x].values[0, 1, [1, 2, 0], :, -1] for x in ("reward_corruption", "regret")
+    )
+    assert spent[-1].max() < 6000
+    expected = np.c_[spent.mean(1), (regret - regret[0]).mean(1)]
+    np.testing.assert_allclose(axes.lines[1].get_xydata(), expected)
+    bar = axes.collections[-1].get_segments()[-1][:, 0]
+    np.testing.assert_allclose(bar, stats.ttest_1samp(spent[-1], 0).confidence_interval())
+    over_time = jc.plot(results, "corruption", along="episode", where={BUDGET: 100}).axes[0]
+    expected = results.reward_corruption.values[0, 1, 2].mean(0)
+    np.testing.assert_allclose(over_time.lines[1].get_xdata(), expected)
+
+
+def test_a_plot_over_models_has_the_tables_intervals():
+    results = shaped(MODELS, ["a"], [0, 100])
+    figure, table = jc.plot(results, BUDGET, over="mdp"), jc.table(results, over="mdp")
+    [axes] = figure.axes
+    assert set(axes.collections[0].get_paths()[0].vertices[:, 1]) == {*table.low, *table.high}
+    assert "7 models and 8 seeds" in figure.legends[0].get_title().get_text()
+
+
+def test_axes_turn_logarithmic_where_linear_ones_would_hide_something():
+    def scales(results, *arguments, **options):
+        axes = jc.plot(results, *arguments, **options).axes[0]
+        return axes.get_xscale(), axes.get_yscale()
+
+    wide = shaped(["river"], ["a"], [0, 1e2, 1e5, 1e9], 1e10)
+    assert scales(wide, BUDGET) == ("symlog", "log")
+    assert -100 < jc.plot(wide, BUDGET).axes[0].get_xlim()[0] < 0
+    assert scales(wide, BUDGET, log=False) == ("linear", "linear")
+    unlike = made_up().regret * xr.DataArray([1, 1000], dims="mdp")
+    assert scales(unlike, BUDGET) == ("linear", "log")
+    assert scales(unlike, BUDGET, share=False) == ("linear", "linear")
 
 
 def test_in_the_users_axes_other_axes_are_lines_and_the_file_has_true_type(tmp_path):
@@ -94,6 +132,8 @@ def test_an_axis_of_corruption_says_its_unit():
     river, lake = jc.plot(scaled, BUDGET, "reward_corruption").axes
     assert river.get_xlabel() == "Reward budget\n(unit: 1 reward)"
     assert lake.get_xlabel() == "Reward budget\n(unit: 0.002 reward)"
+    assert river.get_ylabel().endswith("\n(unit: reward range)")
+    lake = jc.plot(scaled, BUDGET, "reward_corruption", share=False).axes[1]
     assert lake.get_ylabel().endswith("\n(unit: 0.002 reward)")
     for unknown, lines in ((results, None), (scaled, ["learner", "mdp"])):
         axes = jc.plot(unknown, BUDGET, lines=lines).axes[0]
@@ -116,6 +156,9 @@ def test_lines_differ_in_colour_and_in_grey():
         ({"out": "figure.jpeg"}, "choose from png, pdf, svg"),
         ({"ax": [1, 2]}, "ax must be"),
         ({"quantiles": (5, 95)}, r"quantiles\[0\] must be in"),
+        ({"x": "coruption"}, "did you mean 'corruption'"),
+        ({"x": "policy_set_gap"}, "only one has episode"),
+        ({"along": BUDGET}, "already run along episode"),
         ({"log": "z"}, "unknown log"),
         ({"lines": "episode"}, "named twice"),
         ({"lines": "mdp"}, "30 panels, over the limit"),

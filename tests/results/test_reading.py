@@ -40,6 +40,51 @@ def test_episodes_can_be_named_and_an_array_stands_for_a_variable():
     assert jc.table(results.sel(learner="ucb"), "learner").index[0][0] == "ucb"
 
 
+def test_where_takes_the_nearest_record_and_says_which():
+    results = made_up()
+    for read in (jc.table, lambda x, where: jc.compare(x, "ucb", "uniform", where=where)):
+        with pytest.warns(UserWarning, match="episode 700 was not recorded.* 1,000") as said:
+            near = read(results, where={"episode": 700})
+        assert said[0].filename == __file__
+        assert near.equals(read(results, where={"episode": 1000}))
+        assert "at episode 1,000" in repr(near)
+
+
+def test_excess_regret_is_above_the_same_seeds_clean_run():
+    results = made_up()
+    table = jc.table(results, ["mdp", "learner", BUDGET], variable="excess_regret")
+    for (mdp, learner, budget), row in table.iterrows():
+        excess = last(results, learner, budget, mdp) - last(results, learner, 0, mdp)
+        reach = stats.t.ppf(0.975, 7) * stats.sem(excess)
+        assert row.tolist()[:3] == pytest.approx(excess.mean() + np.array([0, -reach, reach]))
+
+
+def test_the_clean_run_is_found_wherever_the_grid_has_it():
+    """Here it takes two axes to name it, and the learner's own axis is no part of that."""
+    axes = {"learner_scale": [1, 2], "adversary_blank": [5, 0], "adversary_lure": [7, 0, 9]}
+    zeros = xr.DataArray(np.zeros((2, 2, 3, 2)), axes | {"seed": [0, 1]})
+    blank, lure = zeros + zeros.adversary_blank, zeros + zeros.adversary_lure
+    regret = zeros.learner_scale * (100 + zeros.seed + blank + lure)
+    results = xr.Dataset(
+        {"regret": regret, "reward_corruption": blank, "transition_corruption": lure}
+    )
+    spent = [12, 5, 14, 7, 0, 9]
+    assert jc.table(results, variable="corruption")["mean"].tolist() == spent * 2
+    excess = jc.table(results, variable="excess_regret")["mean"]
+    assert excess.tolist() == [*spent, *(2 * each for each in spent)]
+
+
+def test_an_audits_clean_run_and_its_variables_without_seeds_are_read():
+    sweep = made_up().isel(episode=-1, mdp=0).rename(adversary_reward_budget="budget")
+    clean = sweep.regret.sel(budget=0, drop=True)
+    audit = sweep.sel(budget=[100, 1000]).assign(clean=clean, breakdown=("learner", [100, np.inf]))
+    audit.attrs["audit"] = "a lower bound"
+    expected = jc.table(sweep, variable="excess_regret", where={"budget": [100, 1000]})
+    assert jc.table(audit, variable="excess_regret").equals(expected)
+    assert jc.table(audit, variable="breakdown").formatted()["mean"].tolist() == ["100", "inf"]
+    assert jc.plot(audit).axes[0].lines[0].get_xdata().tolist() == [100, 1000]
+
+
 def test_a_comparison_pairs_the_seeds():
     results = made_up(seeds=400)
     found = jc.compare(results, "ucb", "uniform", where={"mdp": "river", BUDGET: [0, 100]})
@@ -89,6 +134,17 @@ def test_a_seed_without_a_number_is_named_and_never_skipped(hole):
         (lambda x: jc.table(x, where={BUDGET: 5}), "has no 5, only 100, 0, 1000"),
         (lambda x: jc.table(xr.concat([x.regret] * 2, "seed")), "the seed 0 twice"),
         (lambda x: jc.table(pd.DataFrame()), "got a DataFrame"),
+        (lambda x: jc.table(x, where={"episode": 2e4}), "the records go up to 10,000"),
+        (lambda x: jc.table(x, where={"episode": "last"}), "episode has no last"),
+        (lambda x: jc.table(x, "mdp", over="mdp"), "named twice"),
+        (lambda x: jc.table(x, over="mdp", where={"mdp": "lake"}), "at least two values of mdp"),
+        (lambda x: jc.table(x, over=["mdp", BUDGET]), "one axis"),
+        (lambda x: jc.table(x, over="seed"), "always averaged"),
+        (lambda x: jc.table(x, over="episode"), "must name a sample"),
+        (
+            lambda x: jc.table(x.isel(adversary_reward_budget=[0, 2]), variable="excess_regret"),
+            "needs a clean run",
+        ),
         (lambda x: jc.compare(x, "ucb", "ucb"), "both ucb"),
         (lambda x: jc.compare(x, "ucb", "unifrom"), "mean 'uniform'"),
     ],
@@ -96,6 +152,13 @@ def test_a_seed_without_a_number_is_named_and_never_skipped(hole):
 def test_a_bad_request_is_refused_by_name(read, message):
     with pytest.raises(jc.InputError, match=message):
         read(made_up())
+
+
+def test_the_summary_ends_with_the_corrupted_samples_if_they_were_counted():
+    results = made_up()
+    summary = summarise(results.assign(corrupted_samples=results.corrupted_episodes * 2))
+    assert summary.columns.tolist() == [*summarise(results), "corrupted_samples"]
+    assert summary.corrupted_samples.tolist() == [50, 0, 500] * 4
 
 
 def test_the_summary_gives_the_worst_seeds_number():

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from markdown_it import MarkdownIt
-from sweep_results import BUDGET, LIKE_NUMBERS, ODD, made_up
+from sweep_results import BUDGET, LIKE_NUMBERS, ODD, made_up, two_learners
 
 import jaxcorrl as jc
 from jaxcorrl.results.frames import Frame
@@ -106,13 +106,79 @@ def test_labels_stay_text_in_latex_also_after_pandas_has_worked_on_the_table():
     escaped = [r"\$5 \& \$6", r"\_top\_1\%", r"{}[a]\textbackslash{}b\textless{}\#-{}-c"]
     table = jc.table(results, "learner", BUDGET)
     for each in (table, table.iloc[::-1], table["mean"].T, jc.table(results, BUDGET, "learner")):
-        assert all(text in each.to_latex() for text in (*escaped, r"adversary\_reward\_budget"))
+        assert all(text in each.to_latex() for text in (*escaped, "reward budget"))
     assert escaped[0] in table["mean"][0].to_latex()
     assert "$C$ &" in table.rename(index={ODD[0]: "$C$"}).to_latex(escape=False)
     assert escaped[0] in jc.compare(results.sel(adversary_reward_budget=0), *ODD[:2]).to_latex()
     mean = table["mean"].loc[ODD[0], 0]
     assert f"${mean:.3f} " in table.to_latex(float_format="%.3f")
     assert f" {mean:.3f} " in table.to_markdown(floatfmt=".3f")
+
+
+def test_headings_are_words_and_nothing_is_hidden():
+    results = made_up(["learner_a", "b"]).rename(mdp="mdp_seed")
+    flat, paired = jc.table(results), jc.compare(results, "learner_a", "b")
+    with pd.option_context("display.width", 30, "display.max_columns", 2, "display.max_rows", 4):
+        for table, headings in (
+            (flat, ["regret", "unsettled", "learner_a"]),
+            (flat.reset_index(), ["regret", "unsettled", "learner_a"]),
+            (jc.table(results, BUDGET, "learner"), ["learner_a"]),
+            (jc.table(results, "learner", BUDGET), ["1000"]),
+            (paired, ["difference", "p-value", "seeds", "unsettled first", "unsettled second"]),
+        ):
+            for text in (repr(table), table._repr_html_(), table.to_markdown(), table.to_latex()):
+                text = text.replace("\\_", "_")
+                assert all(
+                    x in text for x in (*headings, "reward budget", "model seed", "could miss")
+                )
+                assert "..." not in text
+                assert "_" not in re.sub("learner_a|<.*?>|text-align", "", text)
+    assert "reward budget" in readable(summarise(results)).headings
+
+
+def test_a_printed_table_says_what_it_holds():
+    def note(table):
+        return " ".join(repr(table).split())
+
+    results = made_up()
+    assert "Regret at episode 10,000. Means of 8 seeds, with 95%" in note(jc.table(results))
+    paired = jc.compare(results, "ucb", "uniform", over="mdp")
+    assert "ucb less uniform, seed by seed. Means of 2 models and 8 seeds" in note(paired)
+    assert "treat both as random" in note(paired)
+    assert "egret" not in jc.table(results.regret / results.episode).to_markdown()
+
+
+@pytest.mark.parametrize("best", ["min", "max"])
+def test_the_best_learner_of_each_setting_can_be_bold(best):
+    results = made_up("abc")
+    means = results.regret.isel(episode=-1).mean("seed")
+    expected = sorted(f"{x:.4f}" for x in getattr(means, best)("learner").values.ravel())
+    grid = jc.table(results, "learner", BUDGET)
+    flat, across = jc.table(results), jc.table(results, BUDGET, "learner")
+    for table in (grid, grid["mean"], grid.reset_index(), flat, flat.reset_index(), across):
+        latex = table.to_latex(bold=best, float_format="%.4f")
+        assert sorted(re.findall(r"\\textbf\{\\boldmath \$([\d.]+)", latex)) == expected
+        markdown = table.to_markdown(bold=best, floatfmt=".4f")
+        assert sorted(re.findall(r" \*\*([\d.]+)", markdown)) == expected
+    assert "textbf" not in grid.to_latex()
+    with pytest.raises(jc.InputError, match="choose from min, max"):
+        grid.to_latex(bold="best")
+
+
+@pytest.mark.parametrize(
+    ("first", "text", "latex"),
+    [
+        ([2.5] * 8, "≤ 0.0079", r"$\le 0.0079$"),  # Eight signs agree once in 128 times.
+        ([2.5] * 4000, "< 0.0001", "$< 0.0001$"),
+        (100 + np.arange(8) / 7, "< 0.0001", "$< 0.0001$"),
+        ([1.5, 4.5], "0.295", "$0.295$"),  # t = 2 with one degree of freedom.
+    ],
+)
+def test_a_p_value_at_its_floor_is_shown_as_a_bound(first, text, latex):
+    paired = jc.compare(two_learners(first, 0), "a", "b")
+    assert paired.formatted("%.1f").p_value.item() == text
+    assert text in repr(paired)
+    assert latex in paired.to_latex()
 
 
 def test_only_what_a_spreadsheet_would_run_gets_an_apostrophe():
