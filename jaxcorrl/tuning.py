@@ -1,30 +1,38 @@
 """Choosing each learner's constants with the same effort, on seeds that no sweep reports."""
 
+import contextlib
 import dataclasses
 import math
+import os
 import random
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.files import write_whole
 from jaxcorrl.learners.contract import Learner, PhasedLearner
-from jaxcorrl.sweeps.experiment import MAX_CELLS, key_spelling, parse_value
+from jaxcorrl.results.frames import Frame
+from jaxcorrl.results.summary import FORMAT_VERSION, as_csv
+from jaxcorrl.sweeps.experiment import MAX_CELLS
 from jaxcorrl.sweeps.grid import Grid
-from jaxcorrl.sweeps.keys import meaning_of, outline
+from jaxcorrl.sweeps.keys import key_of, meaning_of, outline
 from jaxcorrl.sweeps.names import Entry, look_up
 from jaxcorrl.sweeps.pools import pool_for
 from jaxcorrl.sweeps.progress import Progress, display_for
-from jaxcorrl.sweeps.sweep import complete, prepare
+from jaxcorrl.sweeps.store import Store, refuse_existing
+from jaxcorrl.sweeps.sweep import gather, prepare
+from jaxcorrl.sweeps.values import key_spelling
 
 Values = Mapping[str, Any]  # for each parameter, a list of the values to try
 Veto = Callable[[Any], bool]
 MAX_VALUES_TRIED = 10**6  # of one parameter
-_TOP_BIT = -(2**31)  # of an int32; no sweep's seed has it
+TRIALS = "trials.csv"
+_TOP_BIT = 2**31
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,7 +47,10 @@ class Tuning:
     """
 
     best: dict[str, Learner | PhasedLearner]
-    trials: pd.DataFrame
+    trials: Frame
+
+    def __repr__(self) -> str:
+        return repr(self.trials)
 
     @property
     def learners(self) -> list[dict[str, Any]]:
@@ -53,9 +64,12 @@ class _Trial(NamedTuple):
     learner: Learner | PhasedLearner
 
     @property
+    def settings(self) -> str:
+        return ", ".join(f"{name}={outline(value)}" for name, value in self.parameters.items())
+
+    @property
     def title(self) -> str:
-        values = ", ".join(f"{name}={outline(value)}" for name, value in self.parameters.items())
-        return f"{self.label} with {values}"
+        return f"{self.label} with {self.settings}"
 
 
 def tune(
@@ -65,6 +79,8 @@ def tune(
     trials: int | None = None,
     tasks: Sequence[Mapping[str, Any]] | None = None,
     veto: Veto | None = None,
+    out: str | os.PathLike | None = None,
+    overwrite: bool = False,
     client: Any = None,
     progress: bool = True,
     **fields: Any,
@@ -75,8 +91,8 @@ def tune(
     value and record. The least wins, and one that is not finite never does. It warns of those,
     and of a winner at the edge of its grid.
 
-    All trials play the same seeds. Their root is `jax.random.key(2**31 + seed)`, which is beyond
-    the seeds that `sweep` accepts.
+    All trials play the same seeds. Their root is `jax.random.key(seed ^ 2**31)`, so a sweep with
+    the same `seed`, or any other small one, plays other seeds.
 
     Args:
         grids: for each learner the values to try, such as `{"ucbvi": {"scale": [0.5, 1, 2]}}`, or
@@ -87,6 +103,9 @@ def tune(
         tasks: several experiments to tune on, each a dict of keys that replace those in `fields`.
         veto: a function of a learner, true if it must not win. It is asked from the best trial
             down, until one passes.
+        out: a folder for trials.csv and each task's results. A later call plays only the trials
+            and seeds that it lacks, so a tuning that was stopped goes on, and a grid can grow.
+        overwrite: play everything anew, and then replace what the folder holds of these tasks.
         client: a `distributed.Client`, to play on its workers.
         progress: show a bar for each trial, if there is a terminal or a notebook to show it in.
         **fields: the keys of `sweep` apart from `learners`, such as `mdp`, `adversary`, `episodes`
@@ -95,17 +114,19 @@ def tune(
     if veto is not None and not callable(veto):
         raise InputError(f"veto must be a function of a learner, got {veto!r:.80}")
     given_seed = 0 if fields.get("seed") is None else fields["seed"]
-    seed = checks.whole("seed", given_seed, 0, 2**31 - 1)
+    seed = checks.whole("seed", given_seed, 0, 2**32 - 1)
     display, searches = display_for(progress), _searches(grids)
     count = _equal_effort({entry.label: _size(values) for entry, values in searches}, trials)
     by_learner = [_trials(entry, values, count, seed) for entry, values in searches]
     every = [trial for own in by_learner for trial in own]
     experiments = [_grid(every, fields | task) for task in _listed_tasks(tasks)]
+    stores = _stores(out, len(experiments), checks.switch("overwrite", overwrite))
 
-    regrets = np.concatenate([_mean_regrets(grid, client, display) for grid in experiments], axis=1)
+    tasks_and_stores = zip(experiments, stores, strict=True)
+    regrets = np.hstack([_mean_regrets(*each, client, display) for each in tasks_and_stores])
     scores = np.exp(np.log1p(regrets).mean(1)).reshape(len(by_learner), count)
     outcomes = [_outcomes(own, found, veto) for own, found in zip(by_learner, scores, strict=True)]
-    table = pd.DataFrame(
+    table = Frame(
         {
             "learner": [trial.label for trial in every],
             "parameters": [trial.parameters for trial in every],
@@ -114,6 +135,10 @@ def tune(
             "edge": [", ".join(_edges(trial, own)) for own in by_learner for trial in own],
         }
     )
+    if out is not None:
+        typed = [trial.settings for trial in every]
+        text = as_csv(table.assign(parameters=typed, format_version=FORMAT_VERSION))
+        write_whole(Path(out, TRIALS), lambda path: path.write_text(text, "utf-8"))
     best = {}
     for trial, row in zip(every, table.itertuples(), strict=True):
         if row.outcome == "failed":
@@ -165,14 +190,12 @@ def _checked(entry: Entry, values: Any) -> dict[str, list[Any]]:
                 f"{MAX_VALUES_TRIED:,}"
             )
         plain = np.asarray(listed).tolist() if hasattr(listed, "ndim") else listed
-        checked[name] = [_plain(name, value) for value in plain]
+        checked[name] = [_plain(entry.parsed(name, value, Path())) for value in plain]
     return checked
 
 
-def _plain(name: str, value: Any) -> Any:
-    """A value as a sweep would read it, with an array's scalar as a Python number."""
-    if isinstance(value, str):
-        return parse_value(name, value)
+def _plain(value: Any) -> Any:
+    """An array's scalar as a Python number."""
     return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
@@ -234,13 +257,30 @@ def _grid(trials: list[_Trial], fields: dict[str, Any]) -> Grid:
     grid = prepare(None, {"records": 1} | given | {"learners": learners})
     if swept := [axis for axis in grid.axes if axis.startswith("learner_")]:
         raise InputError(f"sweep: {swept[0]} would override the trials; put it in their grids")
-    apart = grid.experiment.model_copy(update={"seed": grid.experiment.seed | _TOP_BIT})
-    return dataclasses.replace(grid, experiment=apart)
+    apart = grid.experiment.model_copy(update={"seed": grid.experiment.seed ^ _TOP_BIT})
+    # The keys were made with the sweep's root. With those, a folder would mix the two.
+    cells = {}
+    for key, cell in grid.cells.items():
+        own, request = key_of([key, apart.seed]), key_of([cell.request, apart.seed])
+        cells[own] = dataclasses.replace(cell, key=own, request=request, name=own)
+    points = [key_of([key, apart.seed]) for key in grid.points]
+    return dataclasses.replace(grid, experiment=apart, cells=cells, points=points)
 
 
-def _mean_regrets(grid: Grid, client: Any, display: Progress) -> np.ndarray:
+def _stores(out: str | os.PathLike | None, tasks: int, overwrite: bool) -> list[Store | None]:
+    """One for each task. They keep no old defaults, so the winners are the learners that played."""
+    if out is None:
+        return [None] * tasks
+    folders = [Path(out, f"task-{number}") for number in range(1, tasks + 1)]
+    if not (overwrite or folders[0].exists()):
+        refuse_existing(Path(out), (TRIALS,))
+    return [Store(folder, overwrite) for folder in folders]
+
+
+def _mean_regrets(grid: Grid, store: Store | None, client: Any, display: Progress) -> np.ndarray:
     """[trials, all else that is scored]. One seed's NaN makes its mean NaN."""
-    regret = complete(grid, None, lambda: pool_for(client), display).regret
+    with contextlib.nullcontext() if store is None else store.locked():
+        regret = gather(grid, store, lambda: pool_for(client), display).regret
     means = regret.astype(float).mean("seed", skipna=False).transpose("learner", ...)
     return means.values.reshape(regret.sizes["learner"], -1)
 

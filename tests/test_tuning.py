@@ -3,12 +3,14 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 import tune as script
 
 import jaxcorrl as jc
 from jaxcorrl import tuning
 from jaxcorrl.sweeps.programs import Program
+from jaxcorrl.sweeps.store import Store
 
 MEANS = np.array([0.1, 0.5, 0.9, 0.8])
 TASK = {"mdp": jc.mdps.bandit(MEANS), "episodes": 10, "seeds": 8}
@@ -39,9 +41,9 @@ def pullers(**grids):
 @pytest.fixture
 def played(monkeypatch):
     """The datasets that tuning scores."""
-    datasets, play = [], tuning.complete
+    datasets, play = [], tuning.gather
     monkeypatch.setattr(
-        tuning, "complete", lambda *args: datasets.append(play(*args)) or datasets[-1]
+        tuning, "gather", lambda *args: datasets.append(play(*args)) or datasets[-1]
     )
     return datasets
 
@@ -67,7 +69,7 @@ def test_all_trials_share_a_program_and_the_winners_go_into_a_sweep(monkeypatch)
     assert regret.to_series().to_dict() == pytest.approx({"a": 0, "b": 1}, abs=1e-5)
 
 
-def test_trials_share_seeds_whose_root_no_sweep_can_have(played):
+def test_trials_share_seeds_that_a_sweep_with_the_same_seed_does_not_play(played):
     jc.tune({Puller: ARMS}, seed=5, **TASK)
     draws = played[0].draw.isel(episode=-1).values
     assert (draws == draws[0]).all()
@@ -83,7 +85,7 @@ def test_trials_share_seeds_whose_root_no_sweep_can_have(played):
     reported = jc.sweep(learners=[Puller()], seed=5, **TASK).draw.isel(episode=-1, learner=0)
     np.testing.assert_array_equal(reported, draws_from(5))
     assert not np.isin(draws, reported).any()
-    for root in (2**31 + 5, 5 - 2**31):
+    for root in (2**32, -1):
         with pytest.raises(jc.InputError, match="seed must be in"):
             jc.sweep(learners=[Puller()], seed=root, **TASK)
 
@@ -98,6 +100,63 @@ def test_a_nan_in_some_seeds_never_wins(played):
     assert list(tuned.trials.outcome) == ["failed", "beaten", "chosen"]
     with pytest.raises(jc.InputError, match="no trial of Puller can win: 0 were vetoed, and 3"):
         jc.tune({Puller(broken=1.0): ARMS}, **TASK)
+
+
+@pytest.mark.filterwarnings("ignore:.*at the edge")
+def test_a_folder_lets_a_tuning_go_on_and_grow(tmp_path, monkeypatch):
+    saved, save = [], Store.save
+
+    def save_or_stop(store, tile):
+        if store.folder.name == "task-2" and None not in saved:
+            saved.append(None)
+            raise KeyboardInterrupt
+        saved.append((store.folder.name, tile.cell))
+        save(store, tile)
+
+    def cells_played(grid, **more):
+        before = len(saved)
+        tuned = jc.tune({Puller: grid}, tasks=[{}, {"records": [4, 10]}], **TASK, **more)
+        return tuned, sorted(task for task, _ in set(saved[before:]))
+
+    monkeypatch.setattr(Store, "save", save_or_stop)
+    with pytest.raises(KeyboardInterrupt):
+        cells_played(ARMS, out=tmp_path)
+    resumed, tasks = cells_played(ARMS, out=tmp_path)
+    assert set(tasks) == {"task-2"}
+    assert resumed.trials.equals(cells_played(ARMS)[0].trials)
+    grown, tasks = cells_played({"arm": np.arange(4.0)}, out=tmp_path)
+    assert tasks == ["task-1", "task-2"]
+    assert grown.trials.score[1:].tolist() == resumed.trials.score.tolist()
+    written = pd.read_csv(tmp_path / "trials.csv")
+    assert written.parameters.tolist() == ["arm=0", "arm=1", "arm=2", "arm=3"]
+    np.testing.assert_allclose(written.score, grown.trials.score)
+    assert len(cells_played(ARMS, out=tmp_path, overwrite=True)[1]) == 6
+
+
+def test_a_sweep_never_takes_a_tunings_seeds_from_its_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxcorrl.sweeps.sweep.write_reports", lambda *_: None)
+    jc.tune({Puller: {"arm": [2.0]}}, out=tmp_path, **TASK)
+    tuned_on = jc.load(tmp_path / "task-1").draw
+    reported = jc.sweep(learners=[Puller(2.0)], records=1, out=tmp_path / "task-1", **TASK).draw
+    assert not np.isin(reported, tuned_on).any()
+
+
+def test_a_file_of_trials_that_is_not_tunings_own_is_kept(tmp_path, played):
+    (tmp_path / "trials.csv").write_text("mine")
+    with pytest.raises(jc.InputError, match=r"trials\.csv exists"):
+        jc.tune({Puller: ARMS}, out=tmp_path, **TASK)
+    assert not played
+
+
+def test_printed_trials_hide_nothing():
+    label, broken = "a long label " * 6, -123456.789
+    tuned = jc.tune(pullers(**{label: ARMS | {"broken": [broken]}}), **TASK)
+    with pd.option_context(
+        "display.width", 40, "display.max_columns", 2, "display.max_colwidth", 9
+    ):
+        for printed in (str(tuned.trials), str(tuned), tuned.trials._repr_html_()):
+            assert all(x in printed for x in (*tuned.trials, label.strip(), str(broken), "chosen"))
+        assert str(broken) in str(tuned.trials.parameters)
 
 
 def test_a_veto_is_asked_from_the_best_trial_down():
