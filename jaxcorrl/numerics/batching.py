@@ -17,6 +17,7 @@ from jax.custom_batching import custom_vmap
 
 from jaxcorrl.base.devices import device_profile, materialize
 from jaxcorrl.base.pytree import Tree
+from jaxcorrl.numerics.cells import take_rows
 
 _plain_vmap = jax.make_user_context(os.environ.get("JAXCORRL_PLAIN_VMAP", "0") != "0")
 
@@ -53,6 +54,14 @@ def materialize_words(words: Tree) -> Tree:
         return materialize(words)
     some = jax.tree.leaves(words)[0].ravel()[0]
     return rarely(some * some == 2, lambda same: jax.tree.map(jnp.invert, same), words)
+
+
+def computed_once(table: Array) -> Array:
+    """The same array, as the result of one kernel on a CPU, however many others read it.
+
+    XLA would repeat the last steps of its arithmetic in each reader, but it never repeats a gather.
+    """
+    return table if device_profile().keeps_barriers else take_rows(table, jnp.arange(len(table)))
 
 
 def seeds_last(plain: Callable, unrolled: Callable) -> Callable:

@@ -4,7 +4,7 @@ The functions `by_seed` take arrays with one more, last, axis: the seeds, or 1 w
 """
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxcorrl.base.errors import InputError
 
@@ -23,6 +23,12 @@ def check_cells(table: Array) -> None:
 def take_rows(rows: Array, index: Array | int) -> Array:
     """Entries along the first axis, which must all exist."""
     return rows.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def take_unsigned(rows: Array, index: Array) -> Array:
+    """`take_rows` of [N, M] by an unsigned index, which XLA need check against one bound only."""
+    axes = lax.GatherDimensionNumbers((index.ndim,), (0,), (0,))
+    return lax.gather(rows, index[..., None], axes, (1, rows.shape[1]), mode="promise_in_bounds")
 
 
 def take_lanes(table: Array, rows: Array) -> Array:

@@ -9,12 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.numerics.cells import take_rows
 
 MAX_DENSE_ENTRIES = 2**27
 
 Take = Callable[[Array, Array], Array]  # looks up row-major cells, as `Layout.take` does
-Term = Callable[[Array, Array, int, int], Array]  # of a step, values, an action and a slot
 
 
 def check_dense_size(shape: tuple[int, ...], what: str, advice: str) -> None:
@@ -81,14 +79,10 @@ class Dense:
         flat = self.weights.reshape(-1, self.weights.shape[-1])
         return jnp.matmul(flat, values, precision="highest").reshape(self.weights.shape[:-1])
 
-    def unrolled_term(self) -> Term:
-        """One slot's part [S, seeds] of P V, for a table and values [S, seeds] with seeds last."""
-
-        def term(step: Array, values: Array, action: int, slot: int) -> Array:
-            rows = self.weights if self.weights.ndim == 4 else take_rows(self.weights, step)
-            return rows[:, action, slot] * values[slot][None]
-
-        return term
+    def in_slot(self, values: Array, actions: int | slice, slot: int) -> Array:
+        """Values [S, seeds] at the states of slots [:, actions, slot]. The table has seeds last."""
+        pairs = self.weights[:, actions, slot].shape[:-1]
+        return jnp.broadcast_to(values[slot], (*pairs, values.shape[-1]))
 
     def arrivals(self, pairs: Array) -> Array:
         """The mass [S] that a mass on pairs [S, A] sends to each state."""

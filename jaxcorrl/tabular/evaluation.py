@@ -10,14 +10,12 @@ from jaxcorrl.numerics.short_axes import contract
 from jaxcorrl.tabular.gaps import true_gaps
 from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.mdp import MDP
-from jaxcorrl.tabular.planning import by_action
 from jaxcorrl.tabular.policies import check_policies, check_policy, nan_unless_playable
 from jaxcorrl.tabular.transitions import (
     Transitions,
     at_step,
     table_of,
-    unrolled_expectation,
-    weights_of,
+    unrolled_moments,
 )
 
 _POLICIES_AT_ONCE = 1024
@@ -124,13 +122,15 @@ def _sum_unrolled(transitions: Transitions, start: Array, table: Array, policy: 
     """`_sum_plain` for a deterministic policy, with seeds last."""
     horizon, states, _ = policy.shape
     seeds = max(array.shape[-1] for array in jax.tree.leaves((transitions, table, policy)))
-    columns = by_action(table, weights_of(transitions).shape[-3])
-    expect = unrolled_expectation(transitions)
+    flat = table.reshape(*table.shape[:-3], -1)  # A loop would copy a table whose last axis is 1.
 
     def step(next_values: Array, now: tuple[Array, Array]) -> tuple[Array, None]:
         h, choice = now
-        means = zip(columns, expect(h, next_values), strict=True)
-        action_values = [at_step(column, h, 2) + mean for column, mean in means]
+        rows, terms = at_step(transitions, h, 4), at_step(flat, h, 1).reshape(table.shape[-3:])
+        action_values = [
+            terms[:, action] + unrolled_moments(rows, next_values, action)[0]
+            for action in range(terms.shape[1])
+        ]
         return materialize(_chosen(choice, action_values)), None
 
     last, steps = jnp.zeros((states, seeds), start.dtype), jnp.arange(horizon, dtype=jnp.int32)

@@ -27,7 +27,7 @@ Number = TypeVar("Number", Single, Double)
 @jax.jit
 def optimal_value(mdp: MDP) -> Array:
     """V*, averaged over the start, in the user's reward units."""
-    return jnp.sum(mdp.start * _solve(mdp)[0])
+    return jnp.sum(mdp.start * solve(mdp)[0])
 
 
 @jax.jit
@@ -37,11 +37,11 @@ def true_gaps(mdp: MDP) -> Array:
     A policy's regret is its expected sum of these. Unlike V* - V(policy), that sum is exactly 0
     for an optimal policy, and leaves no rounding error for a long run to multiply.
     """
-    return _solve(mdp)[1]
+    return solve(mdp)[1]
 
 
 @jax.custom_jvp
-def _solve(mdp: MDP) -> tuple[Array, Array]:
+def solve(mdp: MDP) -> tuple[Array, Array]:
     """V* [S] at the first step, and the gaps [H, S, A]."""
     if mdp.rewards.dtype == jnp.float32 and device_profile().has_float64:
         return in_float64(_induction_in_float64, (mdp,), seeds_last=False)
@@ -49,7 +49,7 @@ def _solve(mdp: MDP) -> tuple[Array, Array]:
 
 
 # JAX would drop to float32 while it differentiates a program in float64.
-_solve.defjvp(lambda primals, tangents: jax.jvp(_induction_in_pairs, primals, tangents))
+solve.defjvp(lambda primals, tangents: jax.jvp(_induction_in_pairs, primals, tangents))
 
 
 def _induction_in_float64(mdp: MDP) -> tuple[Array, Array]:

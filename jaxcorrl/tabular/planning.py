@@ -1,7 +1,6 @@
 """Backward induction."""
 
 import functools
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -11,15 +10,15 @@ from jax.custom_batching import custom_vmap
 from jaxcorrl.base.devices import materialize, steps_to_unroll
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
+from jaxcorrl.numerics.batching import computed_once
 from jaxcorrl.numerics.sampling import priority, random_argmax, salt_of, ties_with
 from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.successors import Successors
-from jaxcorrl.tabular.transitions import Transitions, at_step, table_of, unrolled_expectation
+from jaxcorrl.tabular.transitions import Transitions, at_step, table_of, unrolled_moments
 
 _LONG_HORIZON = 128  # beyond it, the rounding of a value would hide the gaps between actions
 
 _Relative = tuple[Array, Array | None]  # values less an offset, and the offset if there is one
-_Columns = tuple[list[Array], Array | None]  # the same, with an array for each action
 
 
 class Plan(Pytree):
@@ -112,11 +111,6 @@ def action_gaps(solution: Plan) -> Array:
     return jnp.where(ties_with(best, solution.action_values), 0, best - solution.action_values)
 
 
-def by_action(table: Array, actions: int) -> list[Array]:
-    """A table [..., A or 1, seeds] as A arrays. XLA stops vectorising if a loop slices it twice."""
-    return [table[..., action % table.shape[-2], :] for action in range(actions)]
-
-
 def _backup(
     terms: _Terms,
     steps_left: Array,
@@ -135,7 +129,8 @@ def _backup(
         action_values, mean = action_values - lost, mean - lost
         mean_square += lost * offset
     if terms.deviation_weight is not None:
-        deviation = jnp.sqrt(jnp.maximum(mean_square - mean**2, 0))
+        variance = mean_square - mean**2
+        deviation = jnp.sqrt(_larger(variance, jnp.zeros_like(variance)))
         if finite:
             action_values += terms.deviation_weight * deviation
         else:  # Beside an infinite mean the deviation is NaN, and does not matter.
@@ -238,49 +233,40 @@ def _plan_plain(problem: _Problem, *, finite: bool = True) -> Plan:
 
 
 def _plan_unrolled(problem: _Problem) -> Plan:
-    """`_plan_plain` with seeds last.
+    """`_plan_plain` with seeds last. A step is three kernels: Q, V and the policy."""
+    horizon, (states, actions) = problem.horizon, problem.terms.rewards.shape[-3:-1]
+    seeds = max(table.shape[-1] for table in jax.tree.leaves((problem.transitions, problem.terms)))
+    terms = materialize(problem.terms)
 
-    The loop carries Q and not V. Each action's backup then has one reader, and XLA fuses it whole.
-    """
-    terms, horizon = problem.terms, problem.horizon
-    states, actions = terms.rewards.shape[-3:-1]
-    seeds = max(table.shape[-1] for table in jax.tree.leaves((problem.transitions, terms)))
-    zeros = jnp.zeros((states, seeds), terms.rewards.dtype)
-    tables, structure = jax.tree.flatten(terms)
-    columns = list(zip(*(materialize(by_action(table, actions)) for table in tables), strict=True))
-    expect = unrolled_expectation(problem.transitions)
-
-    def backup(h: Array, values: Array, offset: Array | None, expect: Callable) -> list[Array]:
-        means = expect(h, values)
-        squares = means if terms.deviation_weight is None else expect(h, values**2)
-        now = [
-            jax.tree.unflatten(structure, [at_step(table, h, 2) for table in own])
-            for own in columns
-        ]
-        return [
-            _backup(own, horizon - h, offset, (mean, square))
-            for own, mean, square in zip(now, means, squares, strict=True)
-        ]
-
-    def step(carry: _Columns, h: Array) -> tuple[_Columns, Plan]:
-        action_values, offset = carry
-        values = functools.reduce(_larger, action_values)
+    def step(carry: _Relative, h: Array) -> tuple[_Relative, Plan]:
+        next_values, offset = carry
+        now = jax.tree.map(lambda table: at_step(table, h, 3), terms)
+        rows = at_step(problem.transitions, h, 4)
+        moments = unrolled_moments(rows, next_values.reshape(states, seeds))
+        by_pair = None if offset is None else offset[None]
+        by_action = computed_once(_backup(now, horizon - h, by_pair, moments).swapaxes(0, 1))
+        # Over a short row of seeds, LLVM would unroll so little arithmetic, and not vectorise it.
+        flat = functools.reduce(_larger, list(by_action.reshape(actions, -1)))
+        values = flat.reshape(states, seeds)
         first = ((h * states + jnp.arange(states, dtype=jnp.int32)) * actions)[:, None]
         policy, best = jnp.int32(0), jnp.int32(-1)
-        for action, column in enumerate(action_values):
+        for action, column in enumerate(by_action):
             rank = priority(problem.salt[None], first + action)
             rank = jnp.where(ties_with(values, column), rank, -1)
             policy, best = jnp.where(rank > best, action, policy), jnp.maximum(rank, best)
-        has_nan = functools.reduce(jnp.logical_or, map(jnp.isnan, action_values))
+        has_nan = functools.reduce(jnp.logical_or, map(jnp.isnan, by_action))
         values, policy = materialize((values, jnp.where(has_nan, -1, policy)))
-        stacked = jnp.stack([_plus(column, offset) for column in action_values], axis=1)
-        solved = Plan(policy, jnp.where(has_nan, jnp.nan, _plus(values, offset)), stacked)
+        solved = Plan(
+            policy,
+            jnp.where(has_nan, jnp.nan, _plus(values, offset)),
+            _plus(by_action, by_pair).swapaxes(0, 1),
+        )
         if offset is not None:
             values, offset = values - values[:1], offset + values[:1]
-        return (backup(jnp.maximum(h - 1, 0), values, offset, expect), offset), solved
+        return (values.ravel(), offset), solved
 
-    offset = None if terms.missing is None else zeros[:1]
-    last = backup(jnp.int32(horizon - 1), zeros, offset, lambda *_: [zeros] * actions)
+    zeros = jnp.zeros(states * seeds, terms.rewards.dtype)
+    last = zeros, None if terms.missing is None else zeros[None, :seeds]
     steps = jnp.arange(horizon, dtype=jnp.int32)
-    _, solved = lax.scan(step, (last, offset), steps, reverse=True, unroll=steps_to_unroll(horizon))
+    _, solved = lax.scan(step, last, steps, reverse=True, unroll=steps_to_unroll(horizon))
     return solved.replace(policy=materialize(solved.policy))

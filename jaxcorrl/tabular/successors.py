@@ -12,8 +12,8 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
-from jaxcorrl.numerics.cells import take_lanes, take_rows
-from jaxcorrl.tabular.dense import Take, Term, check_dense_size
+from jaxcorrl.numerics.cells import take_lanes, take_rows, take_unsigned
+from jaxcorrl.tabular.dense import Take, check_dense_size
 
 State = TypeVar("State")
 
@@ -184,19 +184,11 @@ class Successors(Pytree):
         ahead = jnp.broadcast_to(values[self.next_states], self.weights.shape)
         return jnp.sum(self.weights * ahead, -1)
 
-    def unrolled_term(self) -> Term:
-        # The slices are taken outside the loop over steps, since XLA vectorises whole arrays only.
-        slots = list(np.ndindex(self.weights.shape[-3:-1]))
-        chances = {(a, k): self.weights[..., a, k, :] for a, k in slots}
-        states = {(a, k): self.next_states[:, a, k].astype(jnp.uint32) for a, k in slots}
-
-        def term(step: Array, values: Array, action: int, slot: int) -> Array:
-            listed, chance = states[action, slot], chances[action, slot]
-            shared = listed.shape[-1] == 1
-            ahead = take_rows(values, listed[:, 0]) if shared else take_lanes(values, listed)
-            return (chance if chance.ndim == 2 else take_rows(chance, step)) * ahead
-
-        return term
+    def in_slot(self, values: Array, actions: int | slice, slot: int) -> Array:
+        listed = self.next_states[:, actions, slot]
+        if listed.shape[-1] > 1:
+            return take_lanes(values, listed)
+        return take_unsigned(values, listed[..., 0].astype(jnp.uint32))
 
     def arrivals(self, pairs: Array) -> Array:
         moving = pairs[..., None] * self.weights

@@ -5,7 +5,6 @@ Either way a table has weights [..., S, A, W] over W slots: every state, or the 
 """
 
 import functools
-from collections.abc import Callable
 from typing import TypeVar, cast
 
 import jax.numpy as jnp
@@ -73,17 +72,23 @@ def add_moves(
     return counts.at[(*(index[..., None] for index in pairs), reached)].add(moves)
 
 
-def unrolled_expectation(table: Transitions) -> Callable[[Array, Array], list[Array]]:
-    """`expectation` with seeds last, one action at a time, and a term for each slot.
+def unrolled_moments(
+    rows: Transitions, values: Array, actions: int | slice = slice(None)
+) -> tuple[Array, Array]:
+    """P V and P V^2 of one step's table and values [S, seeds], with a term for each slot.
 
-    The table's arrays have one more, last, axis: the seeds, or 1 where they share it. The result
-    maps a step and values [S, seeds] to A arrays [S, seeds].
+    The table's arrays have one more, last, axis: the seeds, or 1 where they share it. The results
+    are [S, A, seeds], or [S, seeds] for one action.
     """
-    term, (actions, width) = table_of(table).unrolled_term(), weights_of(table).shape[-3:-1]
-    return lambda step, values: [
-        functools.reduce(jnp.add, (term(step, values, action, slot) for slot in range(width)))
-        for action in range(actions)
+    table = table_of(rows)
+    moves = [
+        (table.weights[:, actions, slot], table.in_slot(values, actions, slot))
+        for slot in range(table.weights.shape[2])
     ]
+    return (
+        functools.reduce(jnp.add, (chance * value for chance, value in moves)),
+        functools.reduce(jnp.add, (chance * value**2 for chance, value in moves)),
+    )
 
 
 def first_slots(next_states: Array, wanted: Array) -> Array:
