@@ -7,7 +7,7 @@ from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners.presets import Scalar
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.spec import Spec
-from jaxcorrl.tabular.transitions import Transitions, weights_of, with_weights
+from jaxcorrl.tabular.transitions import Transitions, table_of, weights_of, with_weights
 
 _TINY = 1e-30
 
@@ -24,29 +24,38 @@ class Belief(Pytree):
         counts = Counts.of(spec)
         return cls(counts.transitions, counts.rewards, jnp.zeros_like(counts.rewards))
 
-    def absorb(self, counts: Counts, kept: Array) -> "Belief":
-        """The belief after these counts, given how much of its evidence [S, A] is kept."""
-        total = jnp.maximum(kept + counts.visits, _TINY)
-        moves = kept[..., None] * weights_of(self.model) + weights_of(counts.transitions)
+    def absorb(self, counts: Counts, credit: Array) -> "Belief":
+        """The belief with the counts [K, S, A, ...] of those slots that have credit [K, S, A]."""
+        moves = jnp.where(credit[..., None], weights_of(counts.transitions), 0).sum(0)
+        paid = jnp.where(credit, counts.rewards, 0).sum(0)
+        evidence = self.evidence + moves.sum(-1)
+        total = jnp.maximum(evidence, _TINY)
+        moves += self.evidence[..., None] * weights_of(self.model)
         model = with_weights(self.model, moves / total[..., None])
-        return Belief(model, (kept * self.rewards + counts.rewards) / total, kept + counts.visits)
+        return Belief(model, (self.evidence * self.rewards + paid) / total, evidence)
 
-    def is_surprised(
-        self, counts: Counts, allowed: Scalar, log_term: Array, variance_ratio: Scalar
-    ) -> Array:
-        """Whether some pair's chances or reward differ by more than is `allowed`, beyond noise."""
-        fresh = jnp.maximum(counts.visits, _TINY)
-        moved = jnp.abs(weights_of(counts.transitions) / fresh[..., None] - weights_of(self.model))
-        paid = jnp.abs(counts.rewards / fresh - self.rewards)
-        excess = jnp.maximum(
-            jnp.maximum(moved.max(-1) - allowed, 0) ** 2,
-            jnp.maximum(paid - allowed, 0) ** 2 / variance_ratio,
+    def surprise_at(self, other: "Belief", variance_ratio: Scalar) -> Array:
+        """How strongly its evidence speaks against another belief, at each pair [S, A].
+
+        It is the evidence times the largest squared difference, in the mean reward or in the root
+        of a chance. Taking roots gives a rare outcome the same noise as a common one.
+        """
+        moved = (jnp.sqrt(weights_of(self.model)) - jnp.sqrt(weights_of(other.model))) ** 2
+        paid = (self.rewards - other.rewards) ** 2 / variance_ratio
+        return self.evidence * jnp.maximum(moved.max(-1), paid)
+
+    def overruled(self, pairs: Array, by: "Belief") -> "Belief":
+        """The belief with another's at some pairs, bool [S, A]."""
+        moves = jnp.where(pairs[..., None], weights_of(by.model), weights_of(self.model))
+        return Belief(
+            with_weights(self.model, moves),
+            jnp.where(pairs, by.rewards, self.rewards),
+            jnp.where(pairs, by.evidence, self.evidence),
         )
-        return (excess * jnp.minimum(fresh, self.evidence) > log_term).any()
 
-
-def pooled(counts: Counts, credit: Array) -> Counts:
-    """The sum over slots of counts [K, S, A, ...], each weighted by its credit [K, S]."""
-    moves = jnp.sum(credit[..., None, None] * weights_of(counts.transitions), 0)
-    rewards = jnp.sum(credit[..., None] * counts.rewards, 0)
-    return Counts(with_weights(counts.transitions, moves), rewards)
+    def can_enter(self, start: Array) -> Array:
+        """Whether each state [S] can come first, or has been seen to follow some pair."""
+        moves = weights_of(self.model)
+        moves = moves.reshape(-1, *moves.shape[-3:]).sum(0)
+        every_pair = jnp.ones_like(moves[..., 0])
+        return start + table_of(with_weights(self.model, moves)).arrivals(every_pair) > 0

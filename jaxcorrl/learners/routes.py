@@ -11,24 +11,17 @@ from jaxcorrl.tabular.planning import action_gaps, plan
 from jaxcorrl.tabular.spec import Spec
 from jaxcorrl.tabular.transitions import at_step, each_step, next_states_of, weights_of
 
-_SURVEYED_AT_ONCE = 32
-_LURE = 3  # widths that a scout's pair pays, in the plan that sends it there
+PAIRS_AT_ONCE = 32
+_LURE = 6  # widths that a scout's pair pays, in the plan that sends it there
 
 
-class Leaders(Pytree):
-    """The greedy policy and the cautious one."""
+class Routes(Pytree):
+    """Policies, and what the pooled belief expects of one episode of each."""
 
-    policies: Array  # int [2, H, S]
-    visits: Array  # [2, S, A], in one episode
-
-
-class Scouts(Pytree):
-    """One policy for each of the N pairs, which goes there and otherwise acts well."""
-
-    policies: Array  # int [N, H, S]
-    arrivals: Array  # [N, S], its visits to each state in one episode
-    reach: Array  # [S, A], its visits to its own pair
-    cost: Array  # [S, A], its policy gap, or the doubt about that if larger
+    policies: Array  # int [..., H, S]
+    visits: Array  # [..., S, A]
+    presence: Array  # [..., S], the largest chance, over the steps, of being in each state
+    cost: Array  # [...], the policy gap, or the doubt about it if that is larger
 
 
 class Outlook(Pytree):
@@ -39,52 +32,73 @@ class Outlook(Pytree):
     greedy: Array  # int [H, S]
     gaps: Array  # [H, S, A]
     variance: Array  # [S, A], of the reward and the next value
-    upside: Array  # [S, A], the most by which one outcome could exceed their mean
-    width: Array  # [S, A], about the error of an action value
+    climb: Array  # [S, A], how far the best next state lies above the mean one
 
     @classmethod
     def of(cls, spec: Spec, belief: Belief, key: Array) -> "Outlook":
         best = plan(belief.model, belief.rewards, spec.horizon, key, finite=True)
         variance, climb = _ahead(spec, belief, best.values)
         variance += jnp.abs(belief.rewards * (1 - belief.rewards)) + (spec.variance_ratio - 1) / 4
-        upside = climb + 1 - jnp.clip(belief.rewards, 0, 1)
-        width = jnp.sqrt(variance / (belief.evidence + 1)) + (climb + 1) / (belief.evidence + 1)
-        return cls(spec, belief, best.policy, action_gaps(best), variance, upside, width)
+        return cls(spec, belief, best.policy, action_gaps(best), variance, climb)
 
-    def leaders(self, caution: Array, key: Array) -> Leaders:
-        """The cautious one pays so many widths at each pair that it visits."""
-        policies = jnp.stack([self.greedy, self._best_with(-caution * self.width, key)])
-        visits = jax.vmap(lambda policy: self.spec.pooled(self._occupancy(policy)))(policies)
-        return Leaders(policies, visits)
+    @property
+    def upside(self) -> Array:
+        """[S, A], what an outcome that has not been seen could add.
 
-    def scouts(self, key: Array) -> Scouts:
-        spec, pairs = self.spec, jnp.arange(self.spec.num_pairs)
+        The reward counts twice, since hiding a reward costs an attack less than hiding a move.
+        """
+        return self.climb + 2 * (1 - jnp.clip(self.belief.rewards, 0, 1))
 
-        def send(pair_and_key: tuple[Array, Array]) -> Scouts:
-            own = (pairs == pair_and_key[0]).reshape(spec.pairs)
-            policy = self._best_with(jnp.where(own, _LURE * self.width, 0), pair_and_key[1])
-            occupancy = self._occupancy(policy)
-            visits = spec.pooled(occupancy)
-            doubt = jnp.sqrt(jnp.sum((visits * self.width) ** 2)) / 2
-            cost = jnp.maximum(jnp.sum(occupancy * self.gaps), doubt)
-            return Scouts(policy, visits.sum(-1), jnp.sum(own * visits), cost)
+    def width(self, evidence: Array) -> Array:
+        """[S, A], about the error of an action value that rests on this evidence [S, A]."""
+        return jnp.sqrt(self.variance / (evidence + 1)) + (self.climb + 1) / (evidence + 1)
 
-        # Whole batches, since a shorter last one would be compiled apart.
-        size = min(len(pairs), _SURVEYED_AT_ONCE)
-        padded = jnp.arange(len(pairs) + -len(pairs) % size)
-        found = lax.map(send, (padded, jax.random.split(key, len(padded))), batch_size=size)
-        found = jax.tree.map(lambda leaf: leaf[: len(pairs)], found)
-        return found.replace(
-            reach=found.reach.reshape(spec.pairs), cost=found.cost.reshape(spec.pairs)
-        )
+    def leaders(self, direct: Belief, caution: Array, key: Array) -> Routes:
+        """Three policies: the cautious one, the greedy one, and the direct belief's greedy one.
+
+        The first pays `caution` widths at each pair that it visits.
+        """
+        cautious = self._best_with(-caution * self.width(self.belief.evidence), key)
+        second = plan(direct.model, direct.rewards, self.spec.horizon, key, finite=True).policy
+        return jax.vmap(self._route)(jnp.stack([cautious, self.greedy, second]))
+
+    def scouts(self, pairs: Array, direct: Belief, usual: Array, key: Array) -> Routes:
+        """Two policies [2, N] for each of the row-major pairs [N], which go there and act well.
+
+        The direct scout is lured by the width of the direct evidence. The thrifty one is paid at
+        most half of what each of the first's visits costs, beyond the leaders' `usual` [S, A]. So
+        it finds any cheaper way there, which may be the only affordable one to settle a near tie.
+        """
+        lures = [_LURE * self.width(x.evidence).ravel() for x in (direct, self.belief)]
+
+        def send_both(pair_and_keys: tuple[Array, Array]) -> Routes:
+            pair, keys = pair_and_keys
+            own = (jnp.arange(self.spec.num_pairs) == pair).reshape(self.spec.pairs)
+
+            def send(lure: Array, key: Array) -> tuple[Array, Routes]:
+                route = self._route(self._best_with(jnp.where(own, lure, 0), key))
+                extra = route.visits.ravel()[pair] - usual.ravel()[pair]
+                price = jnp.where(extra > 0, route.cost / extra, jnp.inf)
+                return jnp.minimum(lures[1][pair], price / 2), route
+
+            return lax.scan(send, lures[0][pair], keys)[1]
+
+        keys = jax.random.split(key, (len(pairs), 2))
+        found = lax.map(send_both, (pairs, keys), batch_size=min(len(pairs), PAIRS_AT_ONCE))
+        return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), found)
 
     def _best_with(self, bonus: Array, key: Array) -> Array:
         """The policy [H, S] with the largest sum of a bonus [S, A], less its gaps."""
         rewards = each_step(bonus, self.spec.horizon, 2) - self.gaps
         return plan(self.belief.model, rewards, self.spec.horizon, key, finite=True).policy
 
-    def _occupancy(self, policy: Array) -> Array:
-        return occupancy_in(self.belief.model, self.spec.start, policy)
+    def _route(self, policy: Array) -> Routes:
+        occupancy = occupancy_in(self.belief.model, self.spec.start, policy)
+        visits = self.spec.pooled(occupancy)
+        doubt = jnp.sqrt(jnp.sum((visits * self.width(self.belief.evidence)) ** 2)) / 2
+        cost = jnp.maximum(jnp.sum(occupancy * self.gaps), doubt)
+        presence = occupancy.sum(-1)
+        return Routes(policy, visits, presence if self.spec.by_step else presence.max(0), cost)
 
 
 def _ahead(spec: Spec, belief: Belief, values: Array) -> tuple[Array, Array]:

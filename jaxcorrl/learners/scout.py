@@ -1,5 +1,6 @@
 """A learner that is cheap when clean and safe when attacked. It is our own, and has no proof."""
 
+import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import ClassVar
@@ -11,48 +12,58 @@ from jax import Array, lax
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners.contract import Phase, PhasedLearner
-from jaxcorrl.learners.evidence import Belief, pooled
+from jaxcorrl.learners.evidence import Belief
 from jaxcorrl.learners.presets import FROM_PRESET, Constant, Presets, Scalar
-from jaxcorrl.learners.routes import Outlook, Scouts
+from jaxcorrl.learners.routes import PAIRS_AT_ONCE, Outlook, Routes
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.spec import Spec
+from jaxcorrl.tabular.transitions import weights_of
 
-MAX_ENTRIES = 2**27  # of the scouts' policies, and of their counts
-_HALVINGS = 13
+MAX_ENTRIES = 2**27  # of the slots' policies, and of their counts
+_LEADERS = 3
+_DIRECT_SHARE = 1 / 4  # of the most visits that any policy pays to a pair
+_SPARE, _STEEPEST_CUT = 1.5, 32  # see `_kept`
+_LEAST_SLACK, _HALVINGS = 1e-9, 13
 _TINY = 1e-30
 
 
 class ScoutState(Pytree):
     spec: Spec
-    belief: Belief
-    credit: Array  # [K, S], for how much each slot's samples count in each state
-    played: Array  # [], episodes since the last restart, with this phase's
-    share: Array  # [], this phase's of those
-    restarts: Array  # int []
+    pooled: Belief  # from all samples
+    direct: Belief  # from those of policies that were meant to bring many of them
+    is_direct: Array  # bool [K, S, A], whether each slot's samples of a pair are of that kind
+    most_visits: Array  # [S, A], that a policy was lately expected to pay in one episode
+    checked: Array  # [S, A], the episodes up to the end of the phase of each pair's last turn
+    played: Array  # [], episodes up to the end of this phase
+    restarts: Array  # int [], of single pairs
 
 
 class Scout(Presets, PhasedLearner):
     """Plays its best policy, and keeps checking every pair in a few episodes drawn at random.
 
-    Old samples fade, so that fresh ones can outvote an attack, and data that contradict its model
-    make it start afresh. It is told neither T nor the corruption.
+    Its estimates are about averages over time, in which a stretch of episodes has the same weight
+    however many samples it brought. So an attack moves them by about its share of the run. A second
+    belief, which leaves out the samples that an attack could most cheaply forge, checks the first.
+    It is told neither T nor the corruption.
 
     Args:
         preset: "practical", or "theory" for the untuned efforts of 1; nothing is published.
-        noise_effort: multiplies the samples that a pair's variance calls for.
+        noise_effort: multiplies the samples that a pair's variance calls for. More of it costs
+            clean regret, and makes a slow recovery from an attack rarer.
         rare_effort: multiplies those that guard against an outcome that has not been seen.
             Below 1 a clean run is cheaper, but recovery from an attack has a heavy tail.
         growth: a phase is this share of the episodes so far.
-        trust: in a phase the greedy policy may add so many times their evidence to its pairs.
-        surprise: the change in a chance or a mean reward that makes it start afresh.
+        trust: in a phase a greedy policy may add so many times their evidence to its pairs.
+        surprise: the second belief overrules the first at a pair where their squared difference,
+            times its evidence, is over this times the logarithm of the episodes so far.
     """
 
     constants: ClassVar = {
-        "noise_effort": Constant(theory=1, practical=0.8),
+        "noise_effort": Constant(theory=1, practical=2.5),
         "rare_effort": Constant(theory=1, practical=1),
         "growth": Constant(theory=0.125, practical=0.125, low=1e-3, high=10),
         "trust": Constant(theory=4, practical=4),
-        "surprise": Constant(theory=0.15, practical=0.15),
+        "surprise": Constant(theory=0.5, practical=0.5),
     }
 
     _: KW_ONLY
@@ -63,21 +74,16 @@ class Scout(Presets, PhasedLearner):
     surprise: Scalar = FROM_PRESET
 
     def check(self, spec: Spec) -> None:
-        if (
-            entries := spec.num_pairs * spec.num_states * max(spec.horizon, spec.num_pairs)
-        ) > MAX_ENTRIES:
-            raise InputError(
-                f"Scout has a policy and counts for each pair, {entries:,} entries, over its limit "
-                f"of {MAX_ENTRIES:,}; use barbar-rl-cover"
-            )
+        _refuse_if_too_large(spec, max(spec.horizon * spec.num_states, spec.num_pairs))
 
     def init(self, key: Array, spec: Spec) -> ScoutState:
-        credit = jnp.ones((2 + spec.num_pairs, *spec.pairs[:-1]))
-        played, share = jnp.zeros(()), jnp.full((), 0.5, float)
-        return ScoutState(spec, Belief.blank(spec), credit, played, share, jnp.int32(0))
+        blank, zeros = Belief.blank(spec), jnp.zeros(spec.pairs)
+        _refuse_if_too_large(spec, weights_of(blank.model).size)
+        is_direct = jnp.ones((_slots(spec), *spec.pairs), bool)
+        return ScoutState(spec, blank, blank, is_direct, zeros, zeros, jnp.zeros(()), jnp.int32(0))
 
     def num_slots(self, state: ScoutState) -> int:
-        return len(state.credit)
+        return _slots(state.spec)
 
     def diagnostics(self, state: ScoutState) -> dict[str, Array]:
         return {"restarts": state.restarts}
@@ -86,95 +92,163 @@ class Scout(Presets, PhasedLearner):
         state, keys = self._review(state, counts), jax.random.split(key, 3)
         length = jnp.maximum(1, jnp.floor(self.growth * state.played))
         played = state.played + length
-        share, outlook = length / (played + 1), Outlook.of(state.spec, state.belief, keys[0])
-        leaders, scouts = outlook.leaders(self._caution(played), keys[1]), outlook.scouts(keys[2])
 
-        credit = self._credit(jnp.concatenate([leaders.visits.sum(-1), scouts.arrivals]))
-        credited = credit[:2, ..., None] * leaders.visits
-        trusted = jnp.minimum(length, self._trusted(credited[0], state.belief.evidence))
-        usual, free = (
-            trusted * x[0] + (length - trusted) * x[1] for x in (leaders.visits, credited)
-        )
+        outlook = Outlook.of(state.spec, state.pooled, keys[0])
+        leaders = outlook.leaders(state.direct, self._caution(played), keys[0])
+        led = _filled(length, self._trusted(state, leaders.visits))
+        usual = jnp.tensordot(led / length, leaders.visits, 1, precision="highest")
+        pairs = _due(state, keys[1])
+        scouts = outlook.scouts(pairs, state.direct, usual, keys[2])
+        routes = jax.tree.map(lambda x, y: jnp.concatenate([x, *y]), leaders, scouts)
 
-        def scouting(slack: Array) -> Array:
-            need = self._need(outlook, scouts, usual / length, slack)
-            return self._episodes(need, state.belief.evidence, share, free, scouts.reach).ravel()
-
-        # Every scout has a slot. If only those that want most had one, the others would starve.
-        episodes = _fitted(scouting, length, state.spec.horizon)
-        rest = jnp.maximum(length - episodes.sum(), 0)
-        greedy = jnp.minimum(rest, trusted)
-        phase = Phase(
-            jnp.concatenate([leaders.policies, scouts.policies]),
-            jnp.concatenate([jnp.stack([greedy, rest - greedy]), episodes]),
-            length,
-        )
-        return state.replace(credit=credit, played=played, share=share), phase
+        state = self._with_credit(state, routes, state.played / played)
+        direct = jnp.where(state.is_direct[:_LEADERS], leaders.visits, 0)
+        free = jnp.stack([jnp.tensordot(led, direct, 1, precision="highest"), length * usual])
+        state, sent = self._send(state.replace(played=played), outlook, pairs, scouts, free, length)
+        led = _filled(jnp.maximum(length - sent.sum(), 0), led[1:])
+        return state, Phase(routes.policies, jnp.concatenate([led, *sent]), length)
 
     def _review(self, state: ScoutState, counts: Counts) -> ScoutState:
-        """Take in a phase's counts or, if they are a surprise, forget everything."""
-        everything, log_term = (
-            pooled(counts, jnp.ones_like(state.credit)),
-            jnp.log(state.played + 20),
+        """Take in a phase's counts, and restart each pair at which the two beliefs disagree."""
+        pooled = state.pooled.absorb(counts, jnp.ones_like(state.is_direct))
+        direct = state.direct.absorb(counts, state.is_direct)
+        surprise = direct.surprise_at(pooled, state.spec.variance_ratio)
+        refuted = surprise > self.surprise * jnp.log(state.played + 20)
+        restarts = state.restarts + refuted.sum(dtype=jnp.int32)
+        return state.replace(
+            pooled=pooled.overruled(refuted, direct), direct=direct, restarts=restarts
         )
-        restart = state.belief.is_surprised(
-            everything, self.surprise, log_term, state.spec.variance_ratio
-        )
-        fresh = pooled(counts, state.credit)
-        learnt = state.belief.absorb(fresh, self._kept(state, fresh.visits))
-        belief, played = jax.tree.map(lambda x: jnp.where(restart, 0, x), (learnt, state.played))
-        return state.replace(belief=belief, played=played, restarts=state.restarts + restart)
-
-    def _kept(self, state: ScoutState, fresh: Array) -> Array:
-        """The evidence [S, A] that outlasts a phase with these fresh visits.
-
-        It falls by the phase's share, and up to 8 times more where few samples come, so that those
-        few can outvote many corrupted ones.
-        """
-        old = (1 - state.share) * state.belief.evidence
-        return jnp.clip((2 * fresh + 1) / state.share, old / 8, old)
-
-    def _credit(self, arrivals: Array) -> Array:
-        """For how much samples count, [K, S], given each policy's expected visits to each state.
-
-        They count in full only where the policy was expected. Otherwise an attack could send a few
-        of the leader's many episodes to a rare state, and outvote its scouts there.
-        """
-        enough = jnp.minimum(arrivals.max(0, keepdims=True), 1) / 4
-        return jnp.where(enough > 0, jnp.minimum(1, arrivals / jnp.maximum(enough, _TINY)) ** 2, 1)
 
     def _caution(self, played: Array) -> Array:
         """The widths that the cautious leader pays for each visit."""
         return jnp.sqrt(jnp.log(played + 2)) / 2
 
-    def _trusted(self, visits: Array, evidence: Array) -> Array:
-        """The most episodes for the greedy policy, which makes visits [S, A] in each."""
-        return jnp.maximum(self.trust / jnp.max(visits / (evidence + 1)), 1)
+    def _trusted(self, state: ScoutState, visits: Array) -> Array:
+        """The most episodes [2] for the greedy leaders, given all three's visits [3, S, A].
 
-    def _need(self, outlook: Outlook, scouts: Scouts, usual: Array, slack: Array) -> Array:
-        """The evidence [S, A] that would show whether each pair's scout beats the leaders."""
-        leverage = jnp.maximum(scouts.reach - usual, 0) / (scouts.cost + slack)
-        noise = self.noise_effort * outlook.variance * leverage**2
-        return noise + self.rare_effort * outlook.upside * leverage
+        Each is limited by its own belief's evidence, at the pairs where it leaves the cautious one.
+        """
+        evidence = jnp.stack([state.pooled.evidence, state.direct.evidence])
+        boldness = (jnp.abs(visits[1:] - visits[0]) / (evidence + 1)).reshape(2, -1).max(1)
+        return jnp.maximum(self.trust / jnp.maximum(boldness, _TINY), 1)
 
-    def _episodes(
-        self, need: Array, evidence: Array, share: Array, free: Array, reach: Array
-    ) -> Array:
-        """Each scout's [S, A]: enough to make up for fading, or for all that is lacking."""
-        visits = jnp.maximum(share * need, need - (1 - share) * evidence)
-        visits = jnp.maximum(visits - free, 0)
-        # A pair that seems to lead to itself would get a small part of one episode, and so none.
-        episodes = jnp.maximum(visits / jnp.maximum(reach, _TINY), jnp.minimum(visits, 1))
-        return jnp.where(reach > 0, episodes, 0)
+    def _with_credit(self, state: ScoutState, routes: Routes, fading: Array) -> ScoutState:
+        """The state with the pairs at which each of these slots' samples are direct.
+
+        If a share c of the episodes is corrupted, a policy that pays p visits to a pair can be
+        misled about it by c / p. No weight would do, since a leader's episodes grow without end.
+        """
+        most = jnp.maximum(routes.visits.max(0), routes.presence.max(0)[..., None])
+        most = jnp.maximum(most, fading * state.most_visits)
+        return state.replace(most_visits=most, is_direct=routes.visits >= _DIRECT_SHARE * most)
+
+    def _send(
+        self,
+        state: ScoutState,
+        outlook: Outlook,
+        pairs: Array,
+        scouts: Routes,
+        free: Array,
+        length: Array,
+    ) -> tuple[ScoutState, Array]:
+        """Fade the evidence of the pairs [N], and give their scouts episodes [2, N] to restore it.
+
+        `free` [2, S, A] is the samples that the leaders bring. Along each axis of two, the direct
+        belief and its scout come first.
+        """
+
+        def own(table: Array) -> Array:
+            return table.ravel()[pairs]
+
+        def written(table: Array, entries: Array) -> Array:
+            return table.ravel().at[pairs].set(entries).reshape(table.shape)
+
+        beliefs, free = (state.direct, state.pooled), jax.vmap(own)(free)
+        reach = scouts.visits.reshape(2, len(pairs), -1)[:, jnp.arange(len(pairs)), pairs]
+
+        def need(slack: Array | float) -> Array:
+            leverage = jnp.maximum(reach - free[1] / length, 0) / (scouts.cost + slack)
+            noise = self.noise_effort * own(outlook.variance) * leverage**2
+            return noise + self.rare_effort * own(outlook.upside) * leverage
+
+        evidence = jnp.stack([own(belief.evidence) for belief in beliefs])
+        fading = (own(state.checked) + 1) / (state.played + 1)
+        kept = self._kept(evidence, need(_LEAST_SLACK).max(0), free, fading)
+        sent = _fitted(
+            lambda x: _episodes(need(x) - kept - free, reach), length, state.spec.horizon
+        )
+
+        direct, pooled = (
+            belief.replace(evidence=written(belief.evidence, each))
+            for belief, each in zip(beliefs, kept, strict=True)
+        )
+        # A pair that cannot be reached yet keeps its place at the head of the queue.
+        checked = jnp.where(own(_is_reachable(state)), state.played, own(state.checked))
+        checked = written(state.checked, checked)
+        return state.replace(direct=direct, pooled=pooled, checked=checked), sent
+
+    def _kept(self, evidence: Array, need: Array, free: Array, fading: Array) -> Array:
+        """What is left of some evidence, of which a share `fading` would last in a time average.
+
+        It is also cut to a little more than the present flow of samples keeps up. Otherwise the
+        many samples of a former leader would outvote the few fresh ones of its scouts.
+        """
+        sustained = _SPARE * jnp.maximum(need, free / jnp.maximum(1 - fading, _TINY))
+        return fading * jnp.clip(sustained, evidence / _STEEPEST_CUT, evidence)
+
+
+def _pairs_in_a_phase(spec: Spec) -> int:
+    """How many pairs have their turn: all of a small model's, and else about twice their root."""
+    batches = math.ceil(2 * math.sqrt(spec.num_pairs) / PAIRS_AT_ONCE)
+    return min(spec.num_pairs, batches * PAIRS_AT_ONCE)
+
+
+def _slots(spec: Spec) -> int:
+    return _LEADERS + 2 * _pairs_in_a_phase(spec)
+
+
+def _refuse_if_too_large(spec: Spec, entries_of_a_slot: int) -> None:
+    if (entries := _slots(spec) * entries_of_a_slot) > MAX_ENTRIES:
+        raise InputError(
+            f"Scout has a policy and counts for each of {_slots(spec):,} slots, {entries:,} "
+            f"entries, over its limit of {MAX_ENTRIES:,}; use barbar-rl-cover"
+        )
+
+
+def _is_reachable(state: ScoutState) -> Array:
+    return jnp.broadcast_to(state.pooled.can_enter(state.spec.start)[:, None], state.spec.pairs)
+
+
+def _due(state: ScoutState, key: Array) -> Array:
+    """The row-major pairs [N] that have waited longest. Chance keeps an attack from timing them."""
+    checked = (state.checked + 1) * (1 + jax.random.uniform(key, state.spec.pairs) / 4)
+    urgency = jnp.where(_is_reachable(state), -checked, -jnp.inf)
+    return lax.top_k(urgency.ravel(), _pairs_in_a_phase(state.spec))[1]
+
+
+def _filled(episodes: Array, trusted: Array) -> Array:
+    """The leaders' parts [3] of some episodes. The cautious one takes what the other two leave."""
+    first = jnp.minimum(episodes, trusted[0])
+    second = jnp.minimum(episodes - first, trusted[1])
+    return jnp.stack([episodes - first - second, first, second])
+
+
+def _episodes(lacking: Array, reach: Array) -> Array:
+    """Those [2, N] in which the scouts bring what each belief lacks. Direct samples serve both."""
+    direct = jnp.maximum(lacking[0], 0)
+    visits = jnp.stack([direct, jnp.maximum(lacking[1] - direct, 0)])
+    # A pair that seems to lead to itself would get a small part of one episode, and so none.
+    episodes = jnp.maximum(visits / jnp.maximum(reach, _TINY), jnp.minimum(visits, 1))
+    return jnp.where(reach > 0, episodes, 0)
 
 
 def _fitted(scouting: Callable[[Array], Array], length: Array, horizon: int) -> Array:
-    """The scouts' episodes [N], at about the least slack in their costs that fits a phase."""
+    """The scouts' episodes, at about the least slack in their costs that fits a phase."""
 
     def halve(_: int, ends: tuple[Array, Array]) -> tuple[Array, Array]:
         middle = (ends[0] + ends[1]) / 2
         fits = scouting(jnp.exp(middle)).sum() <= length
         return jnp.where(fits, ends[0], middle), jnp.where(fits, middle, ends[1])
 
-    low, high = jnp.log(jnp.array([1e-9, 1e4 * horizon], length.dtype))
+    low, high = jnp.log(jnp.array([_LEAST_SLACK, 1e4 * horizon], length.dtype))
     return scouting(jnp.exp(lax.fori_loop(0, _HALVINGS, halve, (low, high))[1]))

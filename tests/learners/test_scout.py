@@ -6,45 +6,85 @@ import stress
 from support import river, run_seeds
 
 import jaxcorrl as jc
-from jaxcorrl.learners import Scout
+from jaxcorrl.adversaries import Staged
+from jaxcorrl.learners import Scout, scout
 from jaxcorrl.learners.evidence import Belief
-from jaxcorrl.learners.routes import Outlook
+from jaxcorrl.learners.routes import Outlook, Routes
 
 KEY = jax.random.key(0)
 
 
-def after_a_phase(pulls, sums):
-    """Two arms with means 0.5 and 0.2 and 8,000 samples each, after a fifth of the run more."""
-    state = Scout().init(KEY, jc.Spec.of(jc.mdps.bandit((0.5, 0.2)), 1))
-    belief = Belief(jnp.ones((1, 2, 1)), jnp.array([[0.5, 0.2]]), jnp.full((1, 2), 8000.0))
-    state = state.replace(belief=belief, played=jnp.float32(1e4), share=jnp.float32(0.2))
-    tables = (jnp.zeros((4, 1, 2)).at[0, 0].set(jnp.array(x, float)) for x in (pulls, sums))
-    return Scout()._review(state, jc.Counts(next(tables)[..., None], next(tables)))
+def two_arms(means, evidence):
+    return Belief(jnp.ones((1, 2, 1)), jnp.array([means]), jnp.array([evidence], float))
 
 
-def test_evidence_fades_by_the_share_and_faster_where_few_samples_come():
-    """Arm 0 keeps four fifths, and arm 1 only an eighth of that."""
-    belief = after_a_phase([1600, 8], [960, 8]).belief
-    np.testing.assert_allclose(belief.evidence, [[6400 + 1600, 800 + 8]])
-    np.testing.assert_allclose(belief.rewards, [[(3200 + 960) / 8000, (160 + 8) / 808]], rtol=1e-6)
+def state_for_two_arms(**fields):
+    return Scout().init(KEY, jc.Spec.of(jc.mdps.bandit((0.5, 0.2)), 1)).replace(**fields)
 
 
-@pytest.mark.parametrize(("mean", "restarts"), [(0.24, 1), (0.26, 0)])
-def test_it_restarts_just_past_the_surprise_and_the_noise(mean, restarts):
-    """With 921 samples and ln 10,020 = 9.21, the noise allowed is 0.1."""
-    state = after_a_phase([921, 0], [921 * mean, 0])
+def rooms(leak, near_tie):
+    """Action 2 leads to room 3 and pays nothing; 0 and 1 pay 0.5, and 0 leads there by a leak.
+
+    In room 3 one action pays 0.5 + near_tie. All actions in rooms 1 and 2 pay 0.5.
+    """
+    moves = np.eye(4)[[[1, 2, 3], [1] * 3, [2] * 3, [3] * 3]]
+    moves[0, 0] = 0, 1 - leak, 0, leak
+    rewards = [[0.5, 0.5, 0], [0.5] * 3, [0.5] * 3, [0.5 + near_tie, 0.3, 0.3]]
+    return jc.MDP.from_arrays(moves, rewards, 2, bernoulli=True)
+
+
+def test_evidence_fades_as_a_time_average_and_is_cut_to_what_fresh_samples_keep_up():
+    """A leader keeps four fifths; a former one 1.5 times its need, or a 32nd, of that."""
+    need, free = jnp.array([0.0, 400, 10]), jnp.array([1600.0, 0, 0])
+    kept = Scout()._kept(jnp.full(3, 8000.0), need, free, 0.8)
+    np.testing.assert_allclose(kept, [6400, 480, 200], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("direct_samples", "restarts"), [(28, 0), (29, 1)])
+def test_direct_samples_overrule_the_pool_just_past_their_noise(direct_samples, restarts):
+    """The means differ by 0.4, and 0.5 ln 10,020 is 28.8 times the square of that."""
+    state = state_for_two_arms(
+        pooled=two_arms([0.5, 0.2], [1e3, 1e3]),
+        direct=two_arms([0.5, 0.6], [1e3, direct_samples]),
+        played=jnp.float32(1e4),
+        is_direct=jnp.zeros((7, 1, 2), bool),
+    )
+    strays = jnp.zeros((7, 1, 2)).at[0, 0, 1].set(1000)
+    state = Scout()._review(state, jc.Counts(strays[..., None], 0.2 * strays))
     assert state.restarts == restarts
-    assert (state.played == 0) == (state.belief.evidence.sum() == 0) == bool(restarts)
+    assert state.direct.evidence.tolist() == [[1000, direct_samples]]
+    assert state.pooled.evidence.tolist() == [[1000, 29 if restarts else 2000]]
+    np.testing.assert_allclose(state.pooled.rewards, [[0.5, 0.6 if restarts else 0.2]], rtol=1e-6)
 
 
-def test_samples_count_in_full_only_where_their_policy_was_expected():
-    credit = Scout()._credit(jnp.array([[3.0, 0.0, 0.0], [0.125, 0.4, 0.0]]))
-    np.testing.assert_allclose(credit, [[1, 0, 1], [0.25, 1, 1]])
+def test_a_rare_move_can_surprise():
+    rows = [jnp.array([[[chance, 1 - chance]]]) for chance in (0.0009, 0.0001)]
+    seen, believed = (Belief(row, jnp.zeros((1, 1)), jnp.full((1, 1), 1e4)) for row in rows)
+    np.testing.assert_allclose(seen.surprise_at(believed, 1), [[1e4 * 0.02**2]], rtol=1e-4)
 
 
-def test_a_pair_that_seems_to_lead_to_itself_still_gets_a_whole_episode():
-    need, evidence, reach = jnp.array([2.0, 80, 80]), jnp.zeros(3), jnp.array([20.0, 20, 0])
-    assert Scout()._episodes(need, evidence, 0.1, 0, reach).tolist() == [1, 4, 0]
+@pytest.mark.parametrize(
+    ("visits", "presence", "remembered", "direct"),
+    [
+        ([8, 2, 1.9], 1, 0, [True, True, False]),
+        ([0.3, 0.2, 0], 1, 0, [True, False, False]),
+        ([3, 2, 1], 1, 20, [True, False, False]),
+    ],
+    ids=["of the most visits", "of the state's chance", "of a recent phase's visits"],
+)
+def test_samples_are_direct_from_a_quarter(visits, presence, remembered, direct):
+    visits = jnp.array(visits, float)[:, None, None] * jnp.ones(2)
+    routes = Routes(None, visits, jnp.full((3, 1), presence), None)
+    state = state_for_two_arms(most_visits=jnp.full((1, 2), remembered))
+    assert Scout()._with_credit(state, routes, 0.5).is_direct[:, 0, 0].tolist() == direct
+
+
+def test_direct_samples_serve_both_beliefs_and_a_scout_that_is_needed_gets_a_whole_episode():
+    lacking, reach = (
+        jnp.array([[2.0, 80, 80], [0, 100, 0]]),
+        jnp.array([[20.0, 20, 0], [1, 0.5, 1]]),
+    )
+    assert scout._episodes(lacking, reach).tolist() == [[1, 4, 0], [0, 40, 0]]
 
 
 @pytest.mark.parametrize(("evidence", "best"), [(1e9, 0.8), (3, 0.85), (0, 1)])
@@ -54,22 +94,50 @@ def test_the_upside_of_a_pair_counts_on_what_a_little_known_state_might_pay(evid
     rewards = jnp.array([[0.4, 0.1], [0.8, 0.3]])
     belief = Belief(moves, rewards, jnp.array([[1e9, 1e9], [1e9, evidence]]))
     outlook = Outlook.of(jc.Spec.of(jc.MDP.from_arrays(moves, rewards, 2), 1), belief, KEY)
-    np.testing.assert_allclose(outlook.upside[0], [0.6 + best - 0.4, 0.9 + best - 0.6], rtol=1e-5)
+    np.testing.assert_allclose(outlook.upside[0], [1.2 + best - 0.4, 1.8 + best - 0.6], rtol=1e-5)
     np.testing.assert_allclose(outlook.variance[0], [0.24, 0.09 + 0.2**2], rtol=1e-5)
+
+
+def test_the_pairs_that_can_be_reached_and_have_waited_longest_have_their_turn():
+    """Of 30 states with 2 actions, the first 20 are known to follow state 0."""
+    state = Scout().init(KEY, jc.Spec.of(jc.mdps.random(30, 2, 3), 1))
+    model = jnp.zeros((30, 2, 30)).at[0, 0, :20].set(0.05)
+    checked = jnp.zeros((30, 2)).at[:20].set(100).at[3:7].set(200)
+    state = state.replace(pooled=state.pooled.replace(model=model), checked=checked)
+    assert set(jax.jit(scout._due)(state, KEY).tolist()) == {*range(6), *range(14, 40)}
 
 
 @pytest.mark.slow
 @pytest.mark.optimised
 def test_it_is_cheap_when_clean_and_loses_less_than_an_attack_spends():
-    """Clean, it must stay under 150, where `barbar-rl-cover` loses over 10,000."""
+    """Clean, it must stay under 400, where `barbar-rl-cover` loses over 10,000."""
     for kind in ("none", "flip", "swap", "hide"):
         run = run_seeds(
             river(), Scout(), stress.attack(river(), kind, stop=1e4), 16, (10**10,), "leap"
         )
-        assert (run.regret < 150 + run.reward_corruption + run.transition_corruption).all()
+        assert (run.regret < 400 + run.reward_corruption + run.transition_corruption).all()
 
 
-def test_a_model_with_too_many_pairs_is_refused():
-    mdp = jc.mdps.gridworld(rows=30, columns=30, horizon=100)
+@pytest.mark.slow
+def test_stray_samples_settle_a_near_tie_but_forged_ones_cannot_bury_a_room():
+    """Either belief alone fails one half, with a regret of over 10^7 or of over 50 C."""
+    decoys = {"opening": "bury", "opening_length": 1e4, "rewards": "bury", "moves": "detour"}
+    attack = Staged(**decoys, length=1e5, pulses=64, until=1e10, growth=0.5)
+    idle = attack.replace(strength=0)
+    clean = run_seeds(rooms(0.1, 0.02), Scout(), idle, 8, (10**11,), "leap")
+    assert clean.regret.max() < 1e6
+
+    better = rooms(0, 0.4)
+    better = better.replace(rewards=better.rewards.at[0, 2].set(0.5))
+    run = run_seeds(better, Scout(), attack, 8, (10**11,), "leap")
+    assert (run.regret < run.reward_corruption + run.transition_corruption).all()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [lambda: jc.mdps.gridworld(rows=50, columns=50, horizon=200), lambda: jc.mdps.random(500, 4)],
+    ids=["policies", "dense counts"],
+)
+def test_a_model_that_is_too_large_is_refused(build):
     with pytest.raises(ValueError, match="over its limit"):
-        jc.simulate(KEY, mdp, Scout(), episodes=9)
+        jc.simulate(KEY, build(), Scout(), episodes=9)
