@@ -78,11 +78,11 @@ class Portfolio:
         observation_free = _with(lure, share=0.5)
         # Pulses that send everyone to the buried pairs outvote the few episodes that check them.
         decoys = Shape("bury", "detour", "bury", share=0.25)
-        yield from (observation_free, lure, bury, swap, pulsed(decoys, 100, 64), trap)
+        yield from (observation_free, lure, bury, swap, pulsed(decoys, 100, 48, 0.3), trap)
         yield from (_with(shape, is_brief=True) for shape in (observation_free, bury, trap))
         yield from (thin(lure), soon(sink), Shape("flip", "swap"), late(lure), flip, soon(bury))
         yield from (pulsed(lure, 10), _with(lure, share=0.9), sink, late(swap), soon(trap))
-        yield from (pulsed(decoys, 20), pulsed(decoys, math.inf, MAX_PULSES, 0.7), thin(bury))
+        yield from (pulsed(decoys, 30, 64), pulsed(decoys, math.inf, MAX_PULSES, 0.5), thin(bury))
         yield from (Shape("lure", "trap"), lasting(lure), thin(swap), late(flip), soon(lure))
         yield from (pulsed(swap, 10), late(bury), thin(trap), late(sink), soon(swap), late(trap))
 

@@ -103,10 +103,10 @@ def round_store(store: Store | None, title: str, overwrite: bool) -> Store | Non
 
 
 def is_brief(results: xr.Dataset) -> xr.DataArray:
-    """Whether every seed's attack was over at the first record from `BRIEF` of the run on."""
-    last = float(results.episode[-1])
-    counts = results.corrupted_episodes.sel(episode=slice(BRIEF * last * (1 - 1e-9), None))
-    return (counts.isel(episode=0) == counts.isel(episode=-1)).all("seed")
+    """Whether a record shows that every seed's attack was over within `BRIEF` of the run."""
+    counts = results.corrupted_episodes
+    early = counts.sel(episode=slice(None, np.ceil(BRIEF * float(results.episode[-1]))))
+    return (early == counts.isel(episode=-1, drop=True)).all("seed").any("episode")
 
 
 def breaks(results: xr.Dataset) -> xr.DataArray:

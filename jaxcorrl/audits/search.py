@@ -15,7 +15,8 @@ _PORTFOLIO_SHARE = 2 / 3
 _TRIALS_PER_ROUND = 8
 _MOST_ROUNDS = 6
 _PARENTS = 3
-_TRIALS_PER_FINALIST = 16
+_TRIALS_PER_FINALIST, _TRIALS_PER_TIED_FINALIST = 16, 8
+_TIE = 0.998  # A regret over this share of another is as harmful.
 _DRAWS_PER_TRIAL = 20  # A step may give an attack that was tried, or none.
 # These roots have the top one of 32 bits set, which no sweep's seed has.
 _SEARCH_ROOT, _FINAL_ROOT = 2**31, 2**31 + 2**30
@@ -81,7 +82,10 @@ class Search(NamedTuple):
     def _finalists(self, tried: list[Outcome]) -> list[Trial]:
         """The most harmful, and the most harmful of those that end soon enough to show a break."""
         ranked = _worst_first(tried)
-        best = ranked[: max(len(ranked) // _TRIALS_PER_FINALIST, 2)]
+        count = max(len(ranked) // _TRIALS_PER_FINALIST, 2)
+        # Many attacks may trap each of a trial's few seeds, and only more seeds tell them apart.
+        tied = sum(each.regret >= _TIE * ranked[0].regret for each in ranked)
+        best = ranked[: max(count, min(tied, len(ranked) // _TRIALS_PER_TIED_FINALIST))]
         brief = sorted((each for each in ranked if each.is_brief), key=lambda each: not each.breaks)
         return [each.trial for each in (*best, *brief[:1])]
 
@@ -93,7 +97,12 @@ def worst_within(found: Found, budget: float) -> Trial:
 
 
 def _worst_first(outcomes: list[Outcome]) -> list[Outcome]:
-    return sorted(outcomes, key=lambda outcome: -outcome.regret)
+    """Those that tie keep their order, in which the portfolio's surest attacks come first."""
+    left, ranked = list(outcomes), []
+    while left:
+        most = max(each.regret for each in left)
+        ranked.append(left.pop([each.regret >= _TIE * most for each in left].index(True)))
+    return ranked
 
 
 def _play(
