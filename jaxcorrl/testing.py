@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxcorrl import mdps
-from jaxcorrl.attacks import NoAdversary, Scheduled
+from jaxcorrl.attacks import Flip, NoAdversary
 from jaxcorrl.attacks.budget.ledger import empty_ledger
 from jaxcorrl.attacks.budget.worst import cap
 from jaxcorrl.attacks.contract import Adversary
@@ -22,10 +22,10 @@ from jaxcorrl.engines.behaviour import has_users_code
 from jaxcorrl.engines.simulate import Run, simulate
 from jaxcorrl.engines.tracing import fresh_context
 from jaxcorrl.learners import UCBVI
-from jaxcorrl.learners.contract import Learner, PhasedLearner, is_phased
+from jaxcorrl.learners.contract import Learner, PhasedLearner, check_fit, is_phased
 from jaxcorrl.numerics.batching import plain_vmap
 from jaxcorrl.tabular.corruption import blend
-from jaxcorrl.tabular.mdp import MDP, unit_rewards
+from jaxcorrl.tabular.mdp import MDP, refuse_fresh_arms, unit_rewards
 from jaxcorrl.tabular.spec import Spec
 from jaxcorrl.tabular.transitions import weights_of
 
@@ -41,7 +41,8 @@ def check_learner(learner: Learner | PhasedLearner, mdp: MDP | None = None) -> N
     It must run under `jit` and `vmap`, with x64 on and off, keep the types of its state, play a
     seed alike alone and in a batch, and give no NaN, also with zero rewards and at
     S = A = H = T = 1. It is also run on a larger model, kept dense and as lists of successors.
-    Models that it refuses are left out.
+    Models that it refuses are left out. One that reads features is run on a linear MDP or, if it
+    refuses that, on a bandit with fresh arms.
 
     Args:
         learner: an instance.
@@ -52,16 +53,20 @@ def check_learner(learner: Learner | PhasedLearner, mdp: MDP | None = None) -> N
 
 
 def _check_learner(learner: Learner | PhasedLearner, mdp: MDP | None) -> None:
-    candidates = [mdps.random(3, 2, 2), mdps.bandit((0.6, 0.5, 0.1))] if mdp is None else [mdp]
+    candidates = [mdps.random(3, 2, 2), mdps.bandit((0.6, 0.5, 0.1))]
+    if learner.reads_features:
+        candidates = [mdps.linear_mdp(3, 2, 2, 2), mdps.linear_bandit((0.6, -0.5), 3)]
+    candidates = candidates if mdp is None else [mdp]
     accepted = [each for each in candidates if _accepts(learner, each)]
     if not accepted:
-        learner.check(Spec.of(candidates[0], _EPISODES))
+        check_fit(learner, Spec.of(candidates[0], _EPISODES))
     model = accepted[0]
-    attack = Scheduled(rewards=1 - unit_rewards(model), stop=20)
+    attack = Flip(stop=20)
     run = _check_runs(model, learner, attack)
     _require((np.diff(run.regret, prepend=0) >= 0).all(), "regret must not fall")
-    barren = _batch(model.replace(rewards=0 * model.rewards), learner, attack)
-    _require_numbers(barren, "with zero rewards")
+    if not model.has_fresh_arms:
+        barren = _batch(model.replace(rewards=0 * model.rewards), learner, attack)
+        _require_numbers(barren, "with zero rewards")
     if is_phased(learner):
         jax.eval_shape(functools.partial(_run, engine="leap"), _keys()[0], model, learner, attack)
     if mdp is None and _accepts(learner, point := _point()):
@@ -88,6 +93,7 @@ def check_adversary(adversary: Adversary, mdp: MDP | None = None) -> None:
 
 
 def _check_adversary(adversary: Adversary, mdp: MDP | None) -> None:
+    refuse_fresh_arms(mdp, "check_adversary")
     model = mdps.random(3, 2, 2) if mdp is None else mdp
     _check_runs(model, UCBVI(), adversary)
     barren = _batch(model.replace(rewards=0 * model.rewards), UCBVI(), adversary)
@@ -139,7 +145,10 @@ def _require_numbers(run: Run, when: str) -> None:
 
 def _accepts(player: Any, mdp: MDP) -> bool:
     try:
-        player.check(mdp if isinstance(player, Adversary) else Spec.of(mdp, _EPISODES))
+        if isinstance(player, Adversary):
+            player.check(mdp)
+        else:
+            check_fit(player, Spec.of(mdp, _EPISODES))
     except ValueError:
         return False
     return True

@@ -40,7 +40,8 @@ def shares_of_uniform(mdp: jc.MDP, learner: jc.Learner, episodes: int) -> tuple[
 
 
 def main() -> None:
-    names = [name for name in LEARNERS if name != "uniform"]
+    left_out = ("uniform", "ucb-trimmed")  # The second cannot play so long a run.
+    names = [x for x in LEARNERS if x not in left_out and not LEARNERS[x]().reads_features]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("learners", nargs="*", metavar="LEARNER", help=", ".join(names))
     chosen = parser.parse_args().learners or names

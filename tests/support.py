@@ -10,9 +10,12 @@ import pytest
 from scipy import stats
 
 import jaxcorrl as jc
-from jaxcorrl.sweeps.names import look_up
+from jaxcorrl.sweeps.names import LEARNERS, look_up
 
 BANDIT_ONLY = ("ucb", "tsallis-inf", "thompson")
+# Each of these has an oracle, so the tests that compile programs for every learner leave them out.
+_WITH_ORACLES = ("oful", "cw-oful", "lsvi-ucb", "cobe-linear", "ucb-trimmed", "exp3")
+TABULAR = [name for name in LEARNERS if name not in _WITH_ORACLES]
 # These attacks have no default, or need a model whose rewards may be negative.
 NEEDS_MORE = ("scheduled", "trained", "sequence", "together", "negate")
 

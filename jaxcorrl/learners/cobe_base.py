@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -23,28 +24,38 @@ from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
 
 
-class RaceState(Pytree):
+class Race(Pytree):
+    """All of a run of BASIC but what its base learners know."""
+
     spec: Spec
     level: Array  # int [], k: this run of BASIC allows for a corruption of 2^k
-    tally: Tally  # [L, ...], of the base learners 0 to k_max
     plays: Array  # int [L], N
     gains: Sum  # [L], G, of returns divided by H
     playing: Array  # int [], this episode's base learner
     fails: Array  # int []
 
-    def after(self, trajectory: Trajectory) -> "RaceState":
-        """With an episode credited to the base learner that played it."""
+    def credited(self, gain: Array) -> Self:
+        """With an episode's gain credited to the base learner that played it."""
         played = jnp.arange(len(self.plays)) == self.playing
-        return self.replace(
-            tally=self.tally.add(trajectory, self.playing),
-            plays=self.plays + played,
-            gains=self.gains.add(played * trajectory.rewards.mean()),
-        )
+        return self.replace(plays=self.plays + played, gains=self.gains.add(played * gain))
 
-    def afresh(self, level: Array, fails: Array) -> "RaceState":
-        """A new run of BASIC, with no data."""
-        tally, plays, gains = jax.tree.map(jnp.zeros_like, (self.tally, self.plays, self.gains))
-        return self.replace(level=level, tally=tally, plays=plays, gains=gains, fails=fails)
+    def afresh(self, level: Array, fails: Array) -> Self:
+        """A new run of BASIC."""
+        plays, gains = jax.tree.map(jnp.zeros_like, (self.plays, self.gains))
+        return self.replace(level=level, plays=plays, gains=gains, fails=fails)
+
+
+class RaceState(Race):
+    """A race of copies of UCBVI."""
+
+    tally: Tally  # [L, ...], of the base learners 0 to k_max
+
+    def after(self, trajectory: Trajectory) -> Self:
+        tally = self.tally.add(trajectory, self.playing)
+        return self.credited(trajectory.rewards.mean()).replace(tally=tally)
+
+    def afresh(self, level: Array, fails: Array) -> Self:
+        return super().afresh(level, fails).replace(tally=jax.tree.map(jnp.zeros_like, self.tally))
 
 
 def halving_weights(level: Array, count: int) -> Array:
@@ -82,20 +93,27 @@ class CobeBase(Presets, Learner):
             self._set(betas=betas)
 
     def _start_cobe(self, spec: Spec) -> RaceState:
-        last = last_level(spec)
-        return RaceState(
-            spec=spec,
-            level=self._first_cobe_level(spec),
-            tally=Tally.of(spec, (last + 1,)),
-            plays=jnp.zeros(last + 1, jnp.int32),
-            gains=Sum.zeros((last + 1,)),
-            playing=jnp.int32(0),
-            fails=jnp.int32(0),
-        )
+        return RaceState(**self._first_race(spec), tally=Tally.of(spec, (last_level(spec) + 1,)))
+
+    def _first_race(self, spec: Spec) -> dict[str, Any]:
+        """The fields of a `Race` before its first episode."""
+        count = last_level(spec) + 1
+        return {
+            "spec": spec,
+            "level": self._first_cobe_level(spec),
+            "plays": jnp.zeros(count, jnp.int32),
+            "gains": Sum.zeros((count,)),
+            "playing": jnp.int32(0),
+            "fails": jnp.int32(0),
+        }
+
+    def _least_budget(self, spec: Spec) -> float:
+        """The paper's Z."""
+        return 2 * spec.horizon
 
     def _first_cobe_level(self, spec: Spec) -> Array:
         first, second, third = self._betas(spec)
-        reach = (jnp.sqrt(first * spec.episodes) + third) / second + 2 * spec.horizon
+        reach = (jnp.sqrt(first * spec.episodes) + third) / second + self._least_budget(spec)
         return jnp.minimum(jnp.ceil(jnp.log2(reach)), last_level(spec)).astype(jnp.int32)
 
     def _draw_and_plan(
@@ -113,8 +131,11 @@ class CobeBase(Presets, Learner):
         )
 
     def _betas(self, spec: Spec) -> tuple[Array, ...]:
-        if self.betas is not None:
-            return tuple(jnp.asarray(self.betas, float))
+        if self.betas is None:
+            return self._usual_betas(spec)
+        return tuple(jnp.asarray(self.betas, float))
+
+    def _usual_betas(self, spec: Spec) -> tuple[Array, ...]:
         pairs, horizon = spec.num_pairs, spec.horizon
         scale = self.scale if spec.noise is None else self.scale + spec.noise / (2 * horizon)
         spread = scale**2 * robust_log_term(spec, self.delta) * pairs * horizon
@@ -129,7 +150,7 @@ class CobeBase(Presets, Learner):
         powers = jnp.asarray(2.0 ** np.arange(len(weights)), float)
         return 1.25 * weights * powers + self.slack * 2 * spec.horizon * self._log_term(spec)
 
-    def _some_learner_lags(self, state: RaceState, weights: Array, budgets: Array) -> Array:
+    def _some_learner_lags(self, state: Race, weights: Array, budgets: Array) -> Array:
         log_term = self._log_term(state.spec)
         first, second, third = self._betas(state.spec)
         plays, gains, running = state.plays.astype(float), state.gains.total, weights > 0

@@ -26,8 +26,9 @@ class PSRL(Presets, Learner):
         preset: "practical" or "theory"; it sets the constants that are not given.
         transition_prior: p, for a Dirichlet prior of p / S on each next state.
         reward_prior: r, for a Beta(r, r) prior on each mean reward. A reward between 0 and 1
-            counts as that share of a success. With Gaussian noise the prior is a normal one of
-            that mean and variance, and a reward's variance is taken as 1/4 + noise^2.
+            counts as that share of a success, and **each pair's mean is clipped** to that range.
+            With noise nothing is clipped: the prior is a normal one of that mean and variance, and
+            a reward's variance is taken as 1/4 + noise^2.
     """
 
     constants: ClassVar = {
@@ -52,7 +53,10 @@ class PSRL(Presets, Learner):
         return state, plan(*model, spec.horizon, tie_key, finite=True).policy
 
     def update(self, state: State, trajectory: Trajectory, key: Array) -> State:
-        return state[0], state[1].add(trajectory)
+        spec, tally = state
+        if spec.noise is None:
+            trajectory = trajectory.replace(rewards=share_of_range(spec, trajectory.rewards))
+        return spec, tally.add(trajectory)
 
     def _sample(
         self, counts: Counts, key: Array, noise: Array | None = None
@@ -76,6 +80,12 @@ class PSRL(Presets, Learner):
         precision = prior + each * counts.visits
         normal = to_normal(random_bits(stream_of(key), 0, precision.size)).reshape(precision.shape)
         return (prior / 2 + each * counts.rewards) / precision + normal / jnp.sqrt(precision)
+
+
+def share_of_range(spec: Spec, rewards: Array) -> Array:
+    """Rewards as a Beta posterior counts them. In a model with features they may be negative."""
+    low, high = spec.reward_range
+    return rewards if spec.scales is None else (rewards - low) / (high - low)
 
 
 def _shares(logarithms: Array) -> Array:

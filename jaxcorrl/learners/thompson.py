@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxcorrl.learners.bandit import BanditLearner
 from jaxcorrl.learners.presets import FROM_PRESET, Constant, Scalar
-from jaxcorrl.learners.psrl import PSRL, State
+from jaxcorrl.learners.psrl import PSRL, State, share_of_range
 from jaxcorrl.numerics.sampling import uniforms
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
@@ -18,7 +18,8 @@ class Thompson(BanditLearner):
     """Draws each arm's mean from its posterior, and pulls the arm with the largest draw.
 
     The posterior is Beta(r + successes, r + failures), where a reward x is a success with
-    probability x. With Gaussian noise it is PSRL's normal posterior, and rewards count as they are.
+    probability x. That **clips each reward** to its range, and that alone limits the harm of an
+    outlier. With noise it is PSRL's normal posterior, and rewards count as they are.
 
     Args:
         preset: "practical" or "theory"; it sets the constants that are not given.
@@ -39,7 +40,7 @@ class Thompson(BanditLearner):
     def update(self, state: State, trajectory: Trajectory, key: Array) -> State:
         spec, tally = state
         if spec.noise is None:
-            paid = trajectory.rewards
+            paid = share_of_range(spec, trajectory.rewards)
             success = uniforms(key, (1,)) < paid
             trajectory = trajectory.replace(rewards=jnp.where(jnp.isnan(paid), paid, success))
         return spec, tally.add(trajectory)

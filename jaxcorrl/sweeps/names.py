@@ -47,6 +47,7 @@ LEARNERS: dict[str, Callable] = {
     "ucbvi": learners.UCBVI,
     "ucbvi-phased": learners.UCBVIPhased,
     "ucbvi-robust": learners.UCBVIRobust,
+    "ucbvi-median": learners.UCBVIMedian,
     "cobe": learners.Cobe,
     "g-cobe": learners.GCobe,
     "crane": learners.Crane,
@@ -58,8 +59,14 @@ LEARNERS: dict[str, Callable] = {
     "barbar": learners.Barbar,
     "barbat": learners.Barbat,
     "ucb": learners.UCB,
+    "ucb-trimmed": learners.UCBTrimmed,
+    "exp3": learners.Exp3,
     "tsallis-inf": learners.TsallisINF,
     "thompson": learners.Thompson,
+    "oful": learners.OFUL,
+    "cw-oful": learners.CWOFUL,
+    "lsvi-ucb": learners.LSVIUCB,
+    "cobe-linear": learners.CobeLinear,
     "uniform": learners.Uniform,
 }
 ADVERSARIES: dict[str, Callable] = attacks.ATTACKS

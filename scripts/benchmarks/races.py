@@ -131,6 +131,7 @@ def learners(environments: Path | None) -> list[Row]:
         if isinstance(factory(), BanditLearner)
         else simulation(name, SMALL_RIVER, factory(), None, 256, EPISODES)
         for name, factory in factories.items()
+        if not factory().reads_features
     ]
     return with_ratios(race(contenders))
 
@@ -143,7 +144,7 @@ def costly(environments: Path | None) -> list[Row]:
 
 def attacks(environments: Path | None) -> list[Row]:
     """UCBVI on RiverSwim, S = 6, H = 20, under each attack: 256 seeds of 2,000 attacked episodes"""
-    left_out = ("none", "scheduled", "trained", "sequence", "together")
+    left_out = ("none", "negate", "scheduled", "trained", "sequence", "together")
     names = ["none", *(name for name in ADVERSARIES if name not in left_out)]
     contenders = [
         simulation(name, RIVER, jc.learners.UCBVI(), ADVERSARIES[name](), 256, EPISODES)

@@ -7,6 +7,7 @@ import pytest
 from support import (
     BANDIT_ONLY,
     NEEDS_MORE,
+    TABULAR,
     Fixed,
     FixedMixture,
     assert_mean,
@@ -17,7 +18,7 @@ from support import (
 )
 
 import jaxcorrl as jc
-from jaxcorrl.sweeps.names import ADVERSARIES, LEARNERS
+from jaxcorrl.sweeps.names import ADVERSARIES
 from jaxcorrl.testing import _require_numbers
 
 KEY = jax.random.key(0)
@@ -83,7 +84,7 @@ def test_every_attack_works_by_step():
     assert (spent <= np.array([3, 4]) + 1e-5).all()
 
 
-@pytest.mark.parametrize("name", sorted(set(LEARNERS) - {"uniform", *BANDIT_ONLY}))
+@pytest.mark.parametrize("name", sorted(set(TABULAR) - {"uniform", *BANDIT_ONLY}))
 @pytest.mark.slow
 def test_every_learner_learns_a_best_action_that_alternates_by_step(name):
     """A learner that pooled its steps would lose 0.8 an episode. It runs with x64 switched."""

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import oracle
 import pytest
-from support import BANDIT_ONLY, NEEDS_MORE, Fixed, keys, make, run_seeds, same_law
+from support import BANDIT_ONLY, NEEDS_MORE, TABULAR, Fixed, keys, make, run_seeds, same_law
 
 import jaxcorrl as jc
 from jaxcorrl.attacks import ATTACKS
@@ -13,6 +13,7 @@ from jaxcorrl.attacks.budget.ledger import empty_ledger
 from jaxcorrl.attacks.budget.worst import cap
 from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.engines.simulate import start
+from jaxcorrl.learners.contract import features_for
 from jaxcorrl.learners.estall import replay
 from jaxcorrl.numerics import cells
 from jaxcorrl.sweeps.names import LEARNERS
@@ -74,7 +75,7 @@ def learner_named(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", TABULAR)
 def test_every_learner_plays_alike_in_both_layouts_and_under_plain_vmap(name):
     """Plain `vmap` takes the paths of a large dense model. A phased learner also leaps."""
     learner, attack = learner_named(name), Maroon(strength=0.5, stop=60)
@@ -207,12 +208,12 @@ def test_a_flat_index_that_would_wrap_is_refused():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", LEARNERS)
 def test_no_learner_uses_a_key_twice(name):
-    learner, mdp = learner_named(name), jc.mdps.bandit((0.5, 0.4), noise=0.1)
+    learner, mdp = learner_named(name), jc.mdps.linear_bandit((0.5, 0.4), np.eye(2))
     state = start.eval_shape(KEY, mdp, learner, jc.adversaries.NoAdversary(), 9.0, "scan").learner
 
     def decide(state, key):
         if not isinstance(learner, jc.PhasedLearner):
-            return learner.act(state, key)
+            return learner.act(state, key, *features_for(learner, mdp.features))
         leading = () if learner.pool_slots else (learner.num_slots(state),)
         return learner.plan(state, jc.Counts.of(jc.Spec.of(mdp, 9), leading), key)
 

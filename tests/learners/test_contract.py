@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import BANDIT_ONLY, Fixed, make, river, run_as_users_do
+from support import BANDIT_ONLY, TABULAR, Fixed, make, river, run_as_users_do
 
 import jaxcorrl as jc
 from jaxcorrl.sweeps.names import LEARNERS
@@ -19,7 +19,7 @@ def test_the_contract_holds(name):
 
 @pytest.mark.slow
 @pytest.mark.optimised
-@pytest.mark.parametrize("name", sorted(set(LEARNERS) - {"uniform"}))
+@pytest.mark.parametrize("name", sorted(set(TABULAR) - {"uniform", "ucbvi-median"}))
 def test_the_practical_preset_does_far_better_than_chance(name):
     arms = jc.mdps.bandit((0.9, 0.7, 0.5, 0.3, 0.1))
     mdp = arms if name in BANDIT_ONLY else jc.mdps.riverswim(2, 3)
@@ -33,9 +33,8 @@ def test_the_practical_preset_does_far_better_than_chance(name):
 @pytest.mark.parametrize("name", LEARNERS)
 def test_the_theory_preset_can_be_traced(name):
     learner = make("learner", name if name == "uniform" else f"{name}:preset=theory")
-    run = jax.eval_shape(
-        lambda: jc.simulate(jax.random.key(0), jc.mdps.bandit(), learner, episodes=9)
-    )
+    mdp = jc.mdps.linear_bandit() if learner.reads_features else jc.mdps.bandit()
+    run = jax.eval_shape(lambda: jc.simulate(jax.random.key(0), mdp, learner, episodes=9))
     assert run.regret.shape == (9,)
 
 

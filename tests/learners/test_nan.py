@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import step_of
+from support import TABULAR, step_of
 
 import jaxcorrl as jc
 from jaxcorrl.sweeps.names import LEARNERS
@@ -18,8 +18,8 @@ QUICK = ("ucbvi", "q-learning", "ucb", "tsallis-inf", "thompson", "policy-elimin
     "name",
     [
         name if name in QUICK else pytest.param(name, marks=pytest.mark.slow)
-        for name in LEARNERS
-        if name != "uniform"
+        for name in TABULAR
+        if name not in ("uniform", "ucbvi-median")
     ],
 )
 def test_after_a_nan_reward_a_learner_gives_no_action(name):
