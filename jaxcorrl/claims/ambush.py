@@ -15,8 +15,7 @@ CLAIM = (
     "a regret of √T + C² against it, so it bears about √T corrupted episodes at little cost. This "
     "claim is recalled from the paper, and is not in the talk."
 )
-# The claim is about a learner that allows for √T corrupted episodes.
-ELIMINATION = "policy-elimination:tolerance=1"
+ELIMINATION = "policy-elimination"
 _ATTACKS = {"ambush": "Ambush", "flip": "Blind flip"}
 
 
@@ -36,10 +35,10 @@ def measure(lab: Lab) -> Finding:
         f"RiverSwim with S = 3 and H = 4; {seeds} seeds. `ambush:threshold=0.1` zeroes the rewards "
         "of any episode whose policy is within 0.1 of optimal. The blind attack is `flip`, from "
         "the first episode. Either pays 4 for an episode, so the least budget buys √T/2 episodes "
-        "at the least T, and the middle one at the largest. The rules are for `tolerance=1`, "
-        "the default, which allows for √T corrupted episodes; `tolerance=0.016` allows for 0.016 "
-        "√T. UCBVI plays with the constants shown, which are not its defaults.",
-        f"With `tolerance=1` the clean regret already grows as T^{float(growth):.2f}, and "
+        "at the least T, and the middle one at the largest. The rules are for the default "
+        "policy elimination, which allows for √T corrupted episodes; `tolerance=0.016` allows for "
+        "0.016 √T.",
+        f"Policy elimination's clean regret already grows as T^{float(growth):.2f}, and "
         f"{float(live):,.0f} of 1,024 policies are live at the end of the longest run. An exponent "
         "near 1 means that these runs end before it has dropped the poor policies, so they cannot "
         "show its √T, and an attack has little to add.",

@@ -18,6 +18,14 @@ Fields = dict[str, Any]  # as in an experiment file
 
 
 @dataclasses.dataclass(frozen=True)
+class Addition:
+    """A claim of our own on the same data. Its verdict is kept apart from that on the source's."""
+
+    claim: str
+    fits: list[Fit]
+
+
+@dataclasses.dataclass(frozen=True)
 class Finding:
     """What a claim's `measure` gives."""
 
@@ -26,6 +34,7 @@ class Finding:
     setup: str
     remarks: str = ""  # Markdown, for under the fits
     table: Table | None = None  # to show in place of the fits, with a column "Verdict"
+    addition: Addition | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,14 +5,15 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from jaxcorrl.claims.claim import Finding, Lab, band_table
+from jaxcorrl.claims.claim import Addition, Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import Fit, fit, ratio
 from jaxcorrl.figures.style import bands_note, canvas, curve, figure_of, look
 
 CLAIM = (
-    "C^r and C^p say more about the harm than the count of corrupted episodes does: at a fixed "
-    "budget the harm does not grow with the count, and at a fixed count it follows the budget."
+    "C^r and C^p bound the harm from above, however many episodes are corrupted: at a fixed "
+    "budget the harm does not grow with the count, and at a fixed count it shrinks with the budget."
 )
+OUR_CLAIM = "C^r and C^p bound the harm from below too, and so predict it."
 # Halfway, on a log scale, between following the budget and ignoring a hundredfold change in it.
 FACTOR = 10
 _AXES = {
@@ -28,12 +29,15 @@ def measure(lab: Lab) -> Finding:
         for fixed, each in zip(_AXES, (spread, deepened), strict=True)
     ]
     data = pd.concat(tables, ignore_index=True)
+    attacks = spread.adversary.values
     return Finding(
         data,
         [
             each
-            for name in spread.adversary.values
-            for each in fit_rule(name, spread.sel(adversary=name), deepened.sel(adversary=name))
+            for name in attacks
+            for each in fits_from_above(
+                name, spread.sel(adversary=name), deepened.sel(adversary=name)
+            )
         ],
         f"BARBAR-RL on RiverSwim with S = 3 and H = 4; T = {spread.episode.item():.0e}; "
         f"{spread.sizes['seed']:,} seeds. Attacks begin with the first episode. At a fixed budget, "
@@ -45,37 +49,33 @@ def measure(lab: Lab) -> Finding:
         "At a fixed count, the harm per unit of corruption has a ratio of 1 if harm follows "
         "the budget. It would reach 100 if harm followed the count, and 0 if weak attacks did no "
         f"harm. The factor of {FACTOR} is halfway to 100 on a log scale. It was fixed before this "
-        "run, though the results at a fixed budget were known. The rules from above are what the "
-        "paper's bound implies. The rule from below asks for more: that the budget predicts the "
-        "harm, and does not only limit it. " + _by_strength(deepened),
+        "run, though the results at a fixed budget were known. " + _by_strength(deepened),
+        addition=Addition(
+            OUR_CLAIM, [fit_from_below(name, deepened.sel(adversary=name)) for name in attacks]
+        ),
     )
 
 
-def fit_rule(attack: str, spread: xr.DataArray, deepened: xr.DataArray) -> list[Fit]:
+def fits_from_above(attack: str, spread: xr.DataArray, deepened: xr.DataArray) -> list[Fit]:
     """Extra regrets over seed and strength, the full one first: at a fixed budget, and count."""
-
-    def weaker_over_full(means: xr.DataArray) -> xr.DataArray:
-        return ratio(means.isel(strength=slice(1, None)), means.isel(strength=0, drop=True))
-
-    per_unit, at_count = deepened / deepened.corruption, f"{attack}, fixed count:"
+    harms = {
+        "fixed budget: largest ratio of harm": spread,
+        "fixed count: largest ratio of harm per unit": deepened / deepened.corruption,
+    }
     return [
-        fit(
-            f"{attack}, fixed budget: largest ratio of harm",
-            spread,
-            weaker_over_full,
-            at_most=FACTOR,
-        ),
-        fit(
-            f"{at_count} largest ratio of harm per unit", per_unit, weaker_over_full, at_most=FACTOR
-        ),
-        fit(
-            f"{at_count} least ratio of harm per unit",
-            per_unit,
-            weaker_over_full,
-            pick=np.min,
-            at_least=1 / FACTOR,
-        ),
+        fit(f"{attack}, {what}", harm, _weaker_over_full, at_most=FACTOR)
+        for what, harm in harms.items()
     ]
+
+
+def fit_from_below(attack: str, deepened: xr.DataArray) -> Fit:
+    return fit(
+        f"{attack}, fixed count: least ratio of harm per unit",
+        deepened / deepened.corruption,
+        _weaker_over_full,
+        pick=np.min,
+        at_least=1 / FACTOR,
+    )
 
 
 def figure(data: pd.DataFrame) -> Figure:
@@ -97,6 +97,10 @@ def figure(data: pd.DataFrame) -> Figure:
         for axes in panels[::2]:
             axes.set_ylabel("Extra regret")
     return figure_of(panels)
+
+
+def _weaker_over_full(means: xr.DataArray) -> xr.DataArray:
+    return ratio(means.isel(strength=slice(1, None)), means.isel(strength=0, drop=True))
 
 
 def _by_strength(deepened: xr.DataArray) -> str:

@@ -70,6 +70,6 @@ def figures(
             say(f"Measuring {name}")
             finding = FIGURES[name].measure(lab)
             report.write_finding(out, name, finding, lab)
-            say(f"Verdict on {name}: {report.outcome(finding, quick)}")
+            say(f"Verdict on {name}: {report.outcome(finding.fits, quick)}")
     for each in reports:
         say(f"Wrote {out / each}, with the figures beside it")

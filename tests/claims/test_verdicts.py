@@ -19,7 +19,7 @@ from jaxcorrl.claims import (
     reward_only,
     reward_vs_transition,
 )
-from jaxcorrl.claims.claim import Finding, Lab, band_table
+from jaxcorrl.claims.claim import Addition, Finding, Lab, band_table
 from jaxcorrl.claims.verdicts import (
     BORNE_OUT,
     INCONCLUSIVE,
@@ -88,8 +88,9 @@ def test_an_exponent_of_means_that_may_be_negative_settles_nothing():
 
 
 def test_a_full_run_reports_its_verdict_and_a_quick_one_none(tmp_path):
-    data = band_table(noisy(axis("budget", [100, 1000])), "").assign(learner="a", episode=9)
-    finding = Finding(data, [Fit("growth", 3, 2.5, 3.5, at_most=2)], "")
+    data = band_table(noisy(axis("episode", [100, 1000])), "").assign(learner="a")
+    addition = Addition("It grows.", [Fit("growth", 3, 2.5, 3.5, at_least=1)])
+    finding = Finding(data, [Fit("growth", 3, 2.5, 3.5, at_most=2)], "", addition=addition)
 
     def written(quick):
         report.write_finding(tmp_path, "additive", finding, Lab(tmp_path, quick, None))
@@ -98,8 +99,13 @@ def test_a_full_run_reports_its_verdict_and_a_quick_one_none(tmp_path):
     full, quick = written(quick=False), written(quick=True)
     assert "*borne out* if the whole" in full
     assert "**Verdict: not borne out.**" in full
+    assert full.splitlines()[4:7] == [
+        f"| [additive](#additive) | {additive.CLAIM} | not borne out |",
+        "| [additive](#additive) | Our addition: It grows. | borne out |",
+        "",
+    ]
     assert "3.00 ± 0.50" in quick
-    assert "borne out" not in quick + report.outcome(finding, quick=True)
+    assert "borne out" not in quick + report.outcome(finding.fits, quick=True)
 
 
 def clean(holds):
@@ -110,8 +116,7 @@ def clean(holds):
 
 
 def added(holds):
-    episodes = axis("episode", [1e4, 1e5])
-    extra = axis("budget", [10, 100]) * episodes ** (0 if holds else 0.5)
+    extra = 100 * axis("episode", [1e4, 1e5]) ** (0 if holds else 0.5)
     return [additive.fit_rule("barbar-rl", noisy(extra))]
 
 
@@ -135,7 +140,8 @@ STRENGTHS = axis("strength", [1, 0.1, 0.01])
 
 def harm_by_strength(at_budget, at_count):
     deepened = noisy(STRENGTHS**at_count).assign_coords(corruption=5 * STRENGTHS)
-    return fine_measure.fit_rule("", noisy(STRENGTHS**at_budget), deepened)
+    from_above = fine_measure.fits_from_above("", noisy(STRENGTHS**at_budget), deepened)
+    return [*from_above, fine_measure.fit_from_below("", deepened)]
 
 
 def spread_thin(holds):
@@ -146,6 +152,7 @@ def spread_thin(holds):
 def test_at_a_fixed_count_only_harm_that_follows_the_budget_passes(power, ratios):
     fits = harm_by_strength(0, power)
     assert [each.value for each in fits[1:]] == pytest.approx(ratios, rel=0.06)
+    assert overall(fits[:2]) == (BORNE_OUT if power >= 1 else NOT_BORNE_OUT)
     assert overall(fits) == (BORNE_OUT if power == 1 else NOT_BORNE_OUT)
 
 
