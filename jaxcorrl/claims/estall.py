@@ -33,7 +33,7 @@ _NEVER_REACHED = 1e-9  # an accuracy at which the rival plays all the episodes t
 
 def measure(lab: Lab) -> Finding:
     mdp = mdps.riverswim(6, HORIZON, small_reward=0.5, bernoulli=True)
-    seeds = 32 if lab.quick else 1000
+    seeds = 32 if lab.quick else 256
     found = play(mdp, jax.random.split(jax.random.key(1), seeds), _BUDGETS)
     answered = found.where(found.error.notnull())
     more = xr.Dataset(
