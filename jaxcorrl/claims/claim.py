@@ -44,6 +44,7 @@ class Lab:
     folder: Path
     quick: bool
     play: Callable[[Path, Fields], xr.Dataset]  # completes a sweep in a folder
+    audit: Callable[[Path, Fields], xr.Dataset]  # completes an audit in a folder
 
     def fields(self, name: str) -> Fields:
         """The keys of `experiments/NAME.toml`, with those of a quick run in their place."""

@@ -33,6 +33,7 @@ def figures(
     reported in published.md, is zimmert-seldin, xu-li, xu-kumar-abernethy and jun; --published
     stands for all of those. The same command goes on from where it was stopped.
     """
+    from jaxcorrl.audits.audit import Audit
     from jaxcorrl.base import checks
     from jaxcorrl.claims import report
     from jaxcorrl.claims.catalogue import CLAIMS, FIGURES, PUBLISHED
@@ -64,8 +65,12 @@ def figures(
             with store.locked():
                 return complete(grid, store, open_pool, ProgressBars())
 
+        def audit(place: Path, fields: dict[str, Any]) -> "xr.Dataset":
+            plan = Audit.of(**fields, out=place, overwrite=overwrite)
+            return plan.play(open_pool, ProgressBars())
+
         # Quick sweeps are kept apart, so that a full run can follow a quick one in one folder.
-        lab = Lab(out / report.WORK / ("quick" if quick else "full"), quick, play)
+        lab = Lab(out / report.WORK / ("quick" if quick else "full"), quick, play, audit)
         for name in dict.fromkeys(chosen):
             say(f"Measuring {name}")
             finding = FIGURES[name].measure(lab)

@@ -93,7 +93,7 @@ def test_a_full_run_reports_its_verdict_and_a_quick_one_none(tmp_path):
     finding = Finding(data, [Fit("growth", 3, 2.5, 3.5, at_most=2)], "", addition=addition)
 
     def written(quick):
-        report.write_finding(tmp_path, "additive", finding, Lab(tmp_path, quick, None))
+        report.write_finding(tmp_path, "additive", finding, Lab(tmp_path, quick, None, None))
         return (tmp_path / "report.md").read_text("utf-8")
 
     full, quick = written(quick=False), written(quick=True)
@@ -190,23 +190,10 @@ def test_each_claim_can_go_either_way(judged):
     assert overall(judged(holds=False)) == NOT_BORNE_OUT
 
 
-def test_the_league_ranks_by_the_worst_attack_and_shows_the_better_setting():
-    """Two seeds lie 1 either side of each mean. `flip` spends 10, and `hide` 60 + 40."""
-
-    def rows(learner, *means):
-        attacks = {"adversary": ["none", "flip", "hide"]}
-        results = xr.Dataset(
-            {
-                "regret": xr.DataArray(list(means), attacks) + xr.DataArray([-1, 1], dims="seed"),
-                "reward_corruption": (("adversary", "seed"), [[0, 0], [5, 15], [60, 60]]),
-                "transition_corruption": (("adversary", "seed"), [[0, 0], [0, 0], [40, 40]]),
-            }
-        )
-        return league.summarise(results).assign(learner=learner, mdp="m", episode=9)
-
-    table = pd.concat([rows("a", 2, 92, 9), rows("a:scale=2", 5, 25, 55), rows("b", 7, 8, 40)])
-    columns = ["learner", "clean", "attack", "attacked", "worst_seed_regret", "loss"]
-    assert league.standings(table)[columns].to_numpy().tolist() == [
-        ["b", 7, "hide", 40, 41, 0.33],
-        ["a:scale=2", 5, "hide", 55, 56, 2],
-    ]
+def test_the_league_ranks_by_the_geometric_mean_and_shows_each_learners_best_setting():
+    """1 + regret is 1 and 100 for `a`, 8 and 8 at its other setting, and 2 and 18 for `b`."""
+    means = {"a": [0, 99], "a:scale=2": [7, 7], "b": [1, 17], "c": [0, np.nan]}
+    rows = pd.DataFrame({"learner": np.repeat(list(means), 2), "mean": np.ravel([*means.values()])})
+    scores = league.standings(rows)
+    assert scores.index.tolist() == ["b", "a:scale=2", "c"]
+    assert scores.tolist() == pytest.approx([6, 8, np.inf])

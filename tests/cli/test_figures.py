@@ -5,8 +5,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from jaxcorrl.claims import catalogue, claim
+from jaxcorrl.claims import catalogue, claim, league
 from jaxcorrl.sweeps.experiment import make_experiment
+from jaxcorrl.sweeps.names import look_up
 
 DOCS = Path(__file__).parents[2] / "docs/claims"
 
@@ -35,8 +36,8 @@ def test_a_quick_figure_is_written_with_its_data_and_is_not_played_twice(
 
 @pytest.mark.parametrize("quick", [False, True])
 def test_every_experiment_file_is_valid(tmp_path, quick):
-    lab = claim.Lab(tmp_path, quick, None)
-    for name in claim._read("quick"):
+    lab = claim.Lab(tmp_path, quick, None, None)
+    for name in claim._read("quick").keys() - {"league"}:
         experiment = make_experiment(None, {"mdp": "bandit"} | lab.fields(name))
         assert (experiment.seeds <= 32 and experiment.seeds < claim._read(name)["seeds"]) == quick
 
@@ -81,15 +82,31 @@ def test_each_figure_of_the_manual_can_be_drawn_from_its_data(name):
     assert b"/Type3" not in (DOCS / f"{name}.pdf").read_bytes()
 
 
-@pytest.mark.parametrize("name", ["additive", "ambush", "league", "reward-only", "naive-extension"])
+@pytest.mark.parametrize("name", ["additive", "ambush", "reward-only", "naive-extension"])
 def test_the_data_of_the_manual_are_of_the_learners_that_the_command_plays(name):
-    files = (
-        claim._read(file)
-        for file in [*claim._read("quick"), "league-arms", "league-garnet"]
-        if file.startswith(name)
-    )
+    files = (claim._read(file) for file in claim._read("quick") if file.startswith(name))
     played = {learner for fields in files for learner in fields["learners"]}
     assert set(pd.read_csv(DOCS / f"{name}.csv").learner) == played
+
+
+def test_the_league_in_the_manual_has_every_round_and_setting():
+    fields, data = claim._read("league"), pd.read_csv(DOCS / "league.csv")
+    assert set(zip(data.mdp, data.episode, data.learner, data.budget, strict=True)) == {
+        (each["model"], each["episodes"], learner, budget)
+        for each in fields["rounds"]
+        for name in each["learners"]
+        for learner in league.entrants(fields, name)
+        for budget in [0, *each["budgets"]]
+    }
+
+
+@pytest.mark.parametrize("name", claim._read("league")["settings"])
+def test_the_leagues_settings_are_the_default_and_two_more_a_factor_of_10_apart(name):
+    fields = claim._read("league")
+    (constant,) = fields["settings"][name]
+    learners = [look_up("learner", each).build() for each in league.entrants(fields, name)]
+    low, middle, high = sorted(float(getattr(learner, constant)) for learner in learners)
+    assert [middle / low, high / middle] == pytest.approx([10, 10])
 
 
 def test_redrawing_needs_only_the_data(command, tmp_path):
