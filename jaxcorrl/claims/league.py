@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from jaxcorrl.audits.figure import audit_table, draw_audit
 from jaxcorrl.claims.claim import Fields, Finding, Lab
-from jaxcorrl.figures.audit import audit_table, draw_audit
 from jaxcorrl.figures.style import bands_note, canvas, figure_of, plain, power_of_ten
 from jaxcorrl.results.tables import Table
 from jaxcorrl.results.text import number
