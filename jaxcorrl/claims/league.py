@@ -37,15 +37,15 @@ def measure(lab: Lab) -> Finding:
         data,
         [],
         "A *round* is a model and a length T. In each, every learner has an audit of its own, with "
-        f"{league['trials']} trials at each budget for C^r + C^p, and {league['seeds']} other seeds "
-        "for the report. The attacks keep to a fixed schedule, and one that was not tried may do "
-        "more harm. Each learner plays with its defaults, and at two other values of the constant "
-        "that trades clean regret for robustness, which were fixed beforehand. Its *score* is the "
+        f"{league['trials']} trials at each budget for C^r + C^p, and {league['seeds']} other "
+        "seeds for the report. The attacks keep to a fixed schedule, and one that was not tried "
+        "may do more harm. Each learner plays with its defaults, and at two other values, fixed "
+        "beforehand, of the constant that trades clean regret for robustness. Its *score* is the "
         "geometric mean of 1 + its mean regret, over the clean run and the budgets. Only "
         "`ucbvi-robust` is told the budget, and only `ftrl-known` the transitions. Only learners "
         "that leap play the long rounds. For their cost, `crane` and the FTRL learners play only "
-        "the five arms, and `psrl` and `g-cobe` do not play the Garnet, whose policies are too many "
-        f"to list. The figure shows the best learner of each family: {families}.",
+        "the five arms, and `psrl` and `g-cobe` do not play the Garnet, whose policies are too "
+        f"many to list. The figure shows the best learner of each family: {families}.",
         "\n\n".join(_standings_as_text(data)),
     )
 
