@@ -58,6 +58,7 @@ class Scout(Presets, PhasedLearner):
             times its evidence, is over this times the logarithm of the episodes so far.
     """
 
+    revision: ClassVar = 2  # Release 0.1.0 had other rules, so its results are not this one's.
     constants: ClassVar = {
         "noise_effort": Constant(theory=1, practical=2.5),
         "rare_effort": Constant(theory=1, practical=1),
@@ -129,7 +130,7 @@ class Scout(Presets, PhasedLearner):
         Each is limited by its own belief's evidence, at the pairs where it leaves the cautious one.
         """
         evidence = jnp.stack([state.pooled.evidence, state.direct.evidence])
-        boldness = (jnp.abs(visits[1:] - visits[0]) / (evidence + 1)).reshape(2, -1).max(1)
+        boldness = (jnp.abs(visits[1:] - visits[:1]) / (evidence + 1)).reshape(2, -1).max(1)
         return jnp.maximum(self.trust / jnp.maximum(boldness, _TINY), 1)
 
     def _with_credit(self, state: ScoutState, routes: Routes, fading: Array) -> ScoutState:
@@ -140,7 +141,9 @@ class Scout(Presets, PhasedLearner):
         """
         most = jnp.maximum(routes.visits.max(0), routes.presence.max(0)[..., None])
         most = jnp.maximum(most, fading * state.most_visits)
-        return state.replace(most_visits=most, is_direct=routes.visits >= _DIRECT_SHARE * most)
+        return state.replace(
+            most_visits=most, is_direct=routes.visits >= _DIRECT_SHARE * most[None]
+        )
 
     def _send(
         self,
@@ -165,15 +168,16 @@ class Scout(Presets, PhasedLearner):
 
         beliefs, free = (state.direct, state.pooled), jax.vmap(own)(free)
         reach = scouts.visits.reshape(2, len(pairs), -1)[:, jnp.arange(len(pairs)), pairs]
+        variance, upside = own(outlook.variance)[None], own(outlook.upside)[None]
 
         def need(slack: Array | float) -> Array:
-            leverage = jnp.maximum(reach - free[1] / length, 0) / (scouts.cost + slack)
-            noise = self.noise_effort * own(outlook.variance) * leverage**2
-            return noise + self.rare_effort * own(outlook.upside) * leverage
+            leverage = jnp.maximum(reach - free[1:] / length, 0) / (scouts.cost + slack)
+            noise = self.noise_effort * variance * leverage**2
+            return noise + self.rare_effort * upside * leverage
 
         evidence = jnp.stack([own(belief.evidence) for belief in beliefs])
-        fading = (own(state.checked) + 1) / (state.played + 1)
-        kept = self._kept(evidence, need(_LEAST_SLACK).max(0), free, fading)
+        fading = (own(state.checked)[None] + 1) / (state.played + 1)
+        kept = self._kept(evidence, need(_LEAST_SLACK).max(0, keepdims=True), free, fading)
         sent = _fitted(
             lambda x: _episodes(need(x) - kept - free, reach), length, state.spec.horizon
         )

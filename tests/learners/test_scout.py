@@ -1,8 +1,9 @@
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-import stress
 from support import river, run_seeds
 
 import jaxcorrl as jc
@@ -73,7 +74,7 @@ def test_a_rare_move_can_surprise():
     ids=["of the most visits", "of the state's chance", "of a recent phase's visits"],
 )
 def test_samples_are_direct_from_a_quarter(visits, presence, remembered, direct):
-    visits = jnp.array(visits, float)[:, None, None] * jnp.ones(2)
+    visits = jnp.array(visits, float)[:, None, None] * jnp.ones((1, 1, 2))
     routes = Routes(None, visits, jnp.full((3, 1), presence), None)
     state = state_for_two_arms(most_visits=jnp.full((1, 2), remembered))
     assert Scout()._with_credit(state, routes, 0.5).is_direct[:, 0, 0].tolist() == direct
@@ -111,10 +112,9 @@ def test_the_pairs_that_can_be_reached_and_have_waited_longest_have_their_turn()
 @pytest.mark.optimised
 def test_it_is_cheap_when_clean_and_loses_less_than_an_attack_spends():
     """Clean, it must stay under 400, where `barbar-rl-cover` loses over 10,000."""
-    for kind in ("none", "flip", "swap", "hide"):
-        run = run_seeds(
-            river(), Scout(), stress.attack(river(), kind, stop=1e4), 16, (10**10,), "leap"
-        )
+    for rewards, moves in itertools.product(("clean", "flip"), ("clean", "swap", "trap")):
+        attack = Staged(rewards=rewards, moves=moves, length=1e4)
+        run = run_seeds(river(), Scout(), attack, 16, (10**10,), "leap")
         assert (run.regret < 400 + run.reward_corruption + run.transition_corruption).all()
 
 
