@@ -114,9 +114,8 @@ class _SpacedNumbers(ticker.Formatter):
         sizes = abs(ticks[shown][ticks[shown] != 0])
         is_plain = ((sizes >= 1e-3) & (sizes < 1e5)).all()
         labels = [self._plain(x) if is_plain or not x else _scientific(x) for x in ticks]
-        kept = self._spaced(
-            shown, places, labels, int(abs(ticks[shown]).argmin()) if len(shown) else 0
-        )
+        first = int(abs(ticks[shown]).argmin()) if len(shown) else 0
+        kept = self._spaced(shown, places, labels, first)
         return [label if index in kept else "" for index, label in enumerate(labels)]
 
     def _plain(self, value: float) -> str:
@@ -131,10 +130,8 @@ class _SpacedNumbers(ticker.Formatter):
         points = axes.bbox.size[side] * 72 / axes.figure.dpi
         sizes = np.zeros(len(labels))
         for at in shown:
-            is_formula = "$" in labels[at]
-            sizes[at] = text_to_path.get_text_width_height_descent(labels[at], font, is_formula)[
-                side
-            ]
+            extent = text_to_path.get_text_width_height_descent(labels[at], font, "$" in labels[at])
+            sizes[at] = extent[side]
         for step in itertools.count(1):
             kept = shown[first % step :: step]
             gaps = abs(np.diff(places[kept])) * points - (sizes[kept][1:] + sizes[kept][:-1]) / 2
@@ -145,7 +142,8 @@ class _SpacedNumbers(ticker.Formatter):
 
 def _scientific(value: float) -> str:
     digits, _, power = f"{value:.9e}".partition("e")
-    factor = {1: "", -1: "-"}.get(float(digits), rf"{float(digits):.10g}{{\times}}")  # type: ignore[call-overload]
+    digits = digits.rstrip("0").removesuffix(".")
+    factor = {"1": "", "-1": "-"}.get(digits, digits + r"{\times}")
     return f"${factor}10^{{{int(power)}}}$"
 
 

@@ -33,7 +33,7 @@ _NOTHING_CUT = {
 }
 _CAUTIONS = {
     "unsettled": "A seed is unsettled if its regret still grew about linearly.",
-    "could_miss": 'A failure as rare as "could miss" may not have shown.',
+    "could miss": 'A failure as rare as "could miss" may not have shown.',
 }
 _NOTE_WIDTH = 80
 
@@ -117,28 +117,27 @@ class Frame(pd.DataFrame):
         return cells.to_latex(buf, escape=False, **usual | options)
 
     def __repr__(self) -> str:
-        note = textwrap.wrap(self._note(), _NOTE_WIDTH, break_long_words=False)
         with _nothing_cut():
-            return "\n".join([repr(self._for_display()), *note])
+            table = repr(self._for_display())
+        note = textwrap.wrap(self._note(table), _NOTE_WIDTH, break_long_words=False)
+        return "\n".join([table, *note])
 
     def _repr_html_(self) -> str | None:
-        note = (
-            self._note()
-            and f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(self._note())}</p>'
-        )
         with _nothing_cut():
             table = self._for_display()._repr_html_()
-        return table and table + note
+        if table and (note := self._note(table)):
+            return f'{table}<p class="tex2jax_ignore mathjax_ignore">{html.escape(note)}</p>'
+        return table
 
     def _for_display(self) -> pd.DataFrame:
         is_ours = self._centre() or self._under("p_value")
         return self._in_words(self._as_text() if is_ours else pd.DataFrame(self), label_of)
 
-    def _note(self) -> str:
+    def _note(self, table: str) -> str:
+        """What the estimates are, and what the cautions mean that a printed table has."""
         if not (self._centre() and self.attrs.get("note")):
             return ""
-        heads = set(map(str, self.columns.get_level_values(0)))
-        cautions = [words for x, words in _CAUTIONS.items() if any(y.startswith(x) for y in heads)]
+        cautions = [meaning for word, meaning in _CAUTIONS.items() if word in table]
         return " ".join([self.attrs["note"], *cautions])
 
     def _in_words(self, cells: pd.DataFrame, label: Callable[[object], str]) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import xarray as xr
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.results import selection
 from jaxcorrl.results.cautions import could_miss, unsettled
+from jaxcorrl.results.derived import is_audit
 from jaxcorrl.results.frames import Frame
 from jaxcorrl.results.intervals import limits_of, mean_and_band, paired_difference, scarcest
 from jaxcorrl.results.selection import Names, Results, Where
@@ -85,12 +86,9 @@ def compare(
         first: a learner's label, or a value of the axis `along`.
         second: another.
         along: the axis on which the two lie, such as "adversary.reward_budget".
-        variable: any variable of the results; or "corruption", which is C^r + C^p; or
-            "excess_regret", which is the regret above that of the same seed's clean run.
-        where: the value, or the list of values, to keep of some axes. Of `episode`, it takes the
-            nearest record, with a warning that names it.
-        over: an axis to average as well, such as "mdp" or "mdp.seed". The interval then treats its
-            values as a random sample of a larger family, like the seeds.
+        variable: as in `table`.
+        where: as in `table`.
+        over: as in `table`. A pair then shares its model as well as its seed.
 
     Returns:
         A DataFrame like `table`'s, with `difference`; `low` and `high`, its 95% interval; the
@@ -145,7 +143,8 @@ def _note(
     if values.sizes.get("episode") == 1:
         what += f" at episode {whole_number(values.episode.item())}"
     averaged = what_is_averaged(values.sizes["seed"], over, values.sizes.get(over, 1))
-    return f"{what}{how}. {averaged}."
+    bound = " An attack that was not tried may do more harm." if is_audit(results) else ""
+    return f"{what}{how}. {averaged}.{bound}"
 
 
 def _unsettled(

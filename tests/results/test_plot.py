@@ -118,6 +118,17 @@ def test_the_labels_of_a_short_logarithmic_axis_do_not_overlap():
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)
 
 
+def test_each_tick_is_labelled_with_its_whole_value():
+    figure = jc.plot(shaped(["river"], ["a"], [0], 3e10))
+    figure.draw_without_rendering()
+    shown = {x.get_position()[0]: x.get_text() for x in figure.axes[0].get_xticklabels()}
+    assert [shown[x] for x in (0, 1e10, 2e10)] == ["0", "$10^{10}$", r"$2{\times}10^{10}$"]
+    assert all(
+        x.get_text() in ("", f"{x.get_position()[1]:,.0f}")
+        for x in jc.plot(made_up().regret.isel(mdp=0) * 100, BUDGET).axes[0].get_yticklabels()
+    )
+
+
 def test_a_logarithmic_axis_keeps_zero_and_says_so():
     axes = jc.plot(made_up(), BUDGET, log=True, where={"mdp": "lake"}).axes[0]
     assert (axes.get_xscale(), axes.get_yscale()) == ("symlog", "log")

@@ -82,6 +82,7 @@ def test_an_audits_clean_run_and_its_variables_without_seeds_are_read():
     expected = jc.table(sweep, variable="excess_regret", where={"budget": [100, 1000]})
     assert jc.table(audit, variable="excess_regret").equals(expected)
     assert jc.table(audit, variable="breakdown").formatted()["mean"].tolist() == ["100", "inf"]
+    assert "more harm" in " ".join(repr(jc.table(audit)).split())
     assert jc.plot(audit).axes[0].lines[0].get_xdata().tolist() == [100, 1000]
 
 
