@@ -11,7 +11,6 @@ from jaxcorrl.results.text import label_of, number
 # A seed is unsettled if the second half of its run costs over 0.9 of the first. A square root's
 # costs 0.41. As a power of T, the rule serves records that are not exactly at half time too.
 _LINEAR_EXPONENT = math.log2(1.9)
-_SHARE_OF_UNIFORM = 0.1  # of what the uniform policy would lose, which that half must also pass
 _SPANS = (1.1, 20)  # the least and the most that T may be of the record it is compared with
 
 
@@ -37,8 +36,10 @@ def unsettled(results: xr.Dataset | xr.DataArray, episodes: xr.DataArray) -> xr.
     early = regret.sel(episode=halves.variable).assign_coords(episode=episodes)
     is_linear = late > early * span**_LINEAR_EXPONENT
     if isinstance(results, xr.Dataset) and "uniform_value" in results:
-        by_chance = (results.optimal_value - results.uniform_value) * (episodes - halves)
-        is_linear &= late - early > _SHARE_OF_UNIFORM * by_chance
+        # A few late mistakes cost less than sqrt(n) episodes of the uniform policy. Any lasting
+        # loss costs more once the n episodes are many, however near the tie.
+        by_chance = results.optimal_value - results.uniform_value
+        is_linear &= late - early > by_chance * abs(episodes - halves) ** 0.5
     can_tell = (_SPANS[0] <= span) & (span <= _SPANS[1]) & (late < np.inf).all("seed")
     return is_linear.sum("seed").where(can_tell)
 

@@ -49,12 +49,10 @@ def test_a_seed_is_unsettled_if_its_second_half_costs_nine_tenths_of_its_first(s
     assert jc.table(results).unsettled.item() == count
 
 
-@pytest.mark.parametrize(("second_half", "count"), [(19, 0), (21, 8)])
-def test_a_seed_that_lost_under_a_tenth_of_the_uniform_policys_regret_is_settled(
-    second_half, count
-):
-    """The uniform policy loses 0.4 an episode, and so 200 in the second half."""
-    results = made_up().isel(episode=[0, 1]).assign_coords(episode=[500, 1000])
+@pytest.mark.parametrize(("second_half", "count"), [(39, 0), (41, 8)])
+def test_a_few_late_mistakes_are_settled_and_a_lasting_near_tie_is_not(second_half, count):
+    """The uniform policy loses 0.4 an episode, and so 40 in sqrt(10,000) episodes."""
+    results = made_up().isel(episode=[0, 1]).assign_coords(episode=[10_000, 20_000])
     results["regret"][...] = [3, 3 + second_half]
     cells = results.policy_set_gap
     results = results.assign(optimal_value=cells + 0.9, uniform_value=cells + 0.5)
