@@ -7,6 +7,7 @@ run makes the shared one anew from `init` whenever it goes on, so it is never ba
 import jax
 
 from jaxcorrl.attacks.contract import Adversary, AttackState, after_episode, blank_step
+from jaxcorrl.base.jax_settings import entry_point, is_eager
 from jaxcorrl.tabular.mdp import MDP
 from jaxcorrl.tabular.rollout import Trajectory
 
@@ -15,6 +16,9 @@ def shared_part(mdp: MDP, adversary: Adversary, first: AttackState) -> AttackSta
     """The arrays of a first state that every step and every episode hands on untouched."""
     if adversary.has_fixed_schedule:
         return first
+    # Without a trace the seed carries it all. But fresh arms renew just what never changes.
+    if is_eager() and not mdp.has_fresh_arms:
+        return jax.tree.map(lambda _: None, first)
 
     def advanced(state: AttackState) -> AttackState:
         state, step = adversary.after_step(state, blank_step(mdp))
@@ -22,7 +26,7 @@ def shared_part(mdp: MDP, adversary: Adversary, first: AttackState) -> AttackSta
         trajectory = Trajectory(*(column.repeat(mdp.horizon) for column in columns))
         return after_episode(adversary, state, step.policy, trajectory)
 
-    program = jax.make_jaxpr(advanced)(first).jaxpr
+    program = jax.make_jaxpr(entry_point(advanced))(first).jaxpr
     leaves, structure = jax.tree.flatten(first)
     return jax.tree.unflatten(
         structure,

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from jaxcorrl.attacks.contract import Adversary, AttackState, as_episode
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.jax_settings import always_compiled
 from jaxcorrl.numerics.wide import episode_number
 from jaxcorrl.tabular.corruption import Corruption
 
@@ -108,6 +109,7 @@ class Timetabled(Adversary):
         over = (episode >= self.stop.to(exact)) | (stage_left == 0) | (self.strength == 0)
         return jnp.where(over, jnp.inf, change)
 
+    @always_compiled
     def _clock(self, episode: Array) -> tuple[Array, Array, Array]:
         """Whether it acts, how often it has, and the episode's place in its period."""
         start, stop, period, pulse = (

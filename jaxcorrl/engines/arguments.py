@@ -14,6 +14,7 @@ from jaxcorrl.attacks.budget.worst import target_shapes
 from jaxcorrl.attacks.contract import MEASURES, Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.jax_settings import entry_point, shapes_of
 from jaxcorrl.learners.contract import Learner, PhasedLearner, check_fit
 from jaxcorrl.numerics.sampling import as_key, stream_of
 from jaxcorrl.tabular.mdp import MDP
@@ -55,6 +56,7 @@ def check_key(key: Array) -> Array:
     return key
 
 
+@entry_point
 def check_players(
     mdp: MDP, learner: AnyLearner, adversary: Adversary | None, episodes: int
 ) -> Adversary:
@@ -65,10 +67,11 @@ def check_players(
     adversary = check_adversary(mdp, adversary)
     if not checks.is_traced(adversary):
         refuse = functools.partial(_require_budgets, mdp, learner, adversary)
-        jax.eval_shape(lambda table: learner.fill_known(table, mdp.horizon, refuse), mdp.table)
+        shapes_of(lambda table: learner.fill_known(table, mdp.horizon, refuse), mdp.table)
     return adversary
 
 
+@entry_point
 def check_adversary(mdp: MDP, adversary: Adversary | None) -> Adversary:
     """`check_players`, without a learner."""
     adversary = NoAdversary() if adversary is None else adversary

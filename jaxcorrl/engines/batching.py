@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 
+from jaxcorrl.base.jax_settings import is_eager
 from jaxcorrl.tabular.layout import Layout
 
 
 def in_layout(layout: Layout, function: Callable) -> Callable:
     """The function, with `layout.vmap` as its batching rule. It must close over no array."""
-    if not layout.unrolled:
+    if not layout.unrolled or is_eager():
         return function
     batched = custom_vmap(function)
 

@@ -24,6 +24,7 @@ from jaxcorrl.attacks.contract import (
 )
 from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.base.devices import paths_for
+from jaxcorrl.base.jax_settings import is_eager
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.engines.arguments import (
     AnyLearner,
@@ -70,9 +71,11 @@ class Code:
         """Only the shapes and types of the arrays are read, so they may be traced or abstract."""
         if not has_users_code((mdp, learner, adversary)):
             return cls()
+        if is_eager((mdp, learner, adversary)):
+            return cls(OPAQUE)  # It is run as it now is, and is never traced.
         reader = _Reader()
         model = counted = jax.eval_shape(in_working_precision, _shapes(mdp))
-        with paths_for("cpu"), plain_vmap():
+        with paths_for("cpu"), plain_vmap(), jax.disable_jit(False):
             if adversary is not None and mdp.layout == "lists":
                 with fresh_context() if has_users_code(adversary) else run_context(""):
                     counted = jax.eval_shape(_with_room, model, _shapes(adversary))

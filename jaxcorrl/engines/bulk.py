@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxcorrl.base.jax_settings import always_compiled
 from jaxcorrl.engines.phases import Mixture
 from jaxcorrl.numerics.binomial import binomial, multinomial, normals, split_episodes
 from jaxcorrl.numerics.sampling import random_bits
@@ -21,6 +22,7 @@ _FEW_STARTS = 40
 Visited = tuple[Array, Array, Array]  # steps, states and actions, which broadcast
 
 
+@always_compiled
 def add_episodes(
     stream: Array, counts: Counts, mdp: MDP, corruption: Corruption, mixture: Mixture, played: Array
 ) -> Counts:

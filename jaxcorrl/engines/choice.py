@@ -5,6 +5,7 @@ import math
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.jax_settings import entry_point
 from jaxcorrl.engines.arguments import AnyLearner
 from jaxcorrl.engines.interface import Engine
 from jaxcorrl.engines.leap import LeapEngine
@@ -26,6 +27,7 @@ def engine_of(state: object) -> Engine:
     return next(engine for engine in _BY_NAME.values() if isinstance(state, engine.state_type))
 
 
+@entry_point
 def choose_engine(
     engine: str,
     mdp: MDP,

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxcorrl.base.jax_settings import is_eager
 from jaxcorrl.engines.arguments import AnyLearner, LearnerState
 from jaxcorrl.engines.behaviour import has_users_code
 from jaxcorrl.engines.task import has_nan
@@ -40,12 +41,16 @@ def has_diverged(
         state, policy = learner.act(state, key, *shown)
         return learner.update(state, feedback, jax.random.key(1), *shown), policy
 
-    # In a loop, an array counts as read even if it reaches a policy only by way of others.
-    with plain_vmap():
-        program = jax.make_jaxpr(lambda state: lax.scan(decide, state, length=2)[1])(state)
+    if is_eager(state):  # Only a trace shows what is read, so without one every array counts.
+        read = [True] * len(jax.tree.leaves(state))
+    else:
+        # In a loop, an array counts as read even if it reaches a policy only by way of others.
+        with plain_vmap():
+            program = jax.make_jaxpr(lambda state: lax.scan(decide, state, length=2)[1])(state)
+        read = inputs_read(program)
     filled = [
         jnp.isnan(leaf).all()
-        for leaf, is_read in zip(jax.tree.leaves(state), inputs_read(program), strict=True)
+        for leaf, is_read in zip(jax.tree.leaves(state), read, strict=True)
         if is_read and leaf.size and jnp.issubdtype(leaf.dtype, jnp.floating)
     ]
     return jnp.array(filled, bool).any()

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.jax_settings import entry_point
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.engines import leap
 from jaxcorrl.engines.arguments import (
@@ -48,6 +49,7 @@ class Estimates(Pytree):
     rolled_out: Array  # int [], how many times it rolled a policy out
 
 
+@entry_point
 def estall(
     key: Array,
     mdp: MDP,
@@ -96,6 +98,7 @@ def estall(
     return estimates
 
 
+@entry_point
 def reward_free(
     key: Array,
     mdp: MDP,

@@ -17,6 +17,7 @@ from jax.typing import ArrayLike
 from jaxcorrl.attacks import NoAdversary
 from jaxcorrl.attacks.contract import Adversary, Composite, with_all_parts
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.jax_settings import entry_point
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.engines.arguments import check_was_played
 from jaxcorrl.engines.environment import (
@@ -187,6 +188,7 @@ def _made(*arguments: Any, render_mode: None = None) -> AttackedEnv:
 
 
 @jax.jit
+@entry_point
 def _begin(
     environment: Environment, state: EnvironmentState, words: Array, policy: Array
 ) -> tuple[_Turn, Progress]:
@@ -200,6 +202,7 @@ def _begin(
 
 
 @functools.partial(jax.jit, static_argnames="structure")
+@entry_point
 def _step(
     leaves: list[Array], structure: PyTreeDef, progress: Progress, now: Array
 ) -> tuple[Progress, Array]:
@@ -224,6 +227,7 @@ def _step(
 
 
 @functools.partial(jax.jit, static_argnames="is_whole")
+@entry_point
 def _finish(
     environment: Environment, turn: _Turn, progress: Progress, is_whole: bool
 ) -> EnvironmentState:

@@ -30,15 +30,17 @@ def batch_size(players: PhasedPlayer) -> int:
     return max(1, min(seeds, device_profile().plan_batch_bytes // (_WORKSPACE * each)))
 
 
+def replanned(episode: Array, task: Task, stream: Array, player: PhasedPlayer) -> PhasedPlayer:
+    """One seed's player, in the phase that begins at this episode."""
+    stream = random_bits(stream, episode, LEARNER_WORDS)[2:]
+    return lend(task.lend(player).replan(functools.partial(next_phase, task), stream), WITHHELD)
+
+
 def replan_due(
     axis: int, task_axes: Any, task: Task, episode: Array, streams: Array, players: PhasedPlayer
 ) -> PhasedPlayer:
     """The tile's players, whose seeds lie along `axis`, once none has a phase that is over."""
-
-    def replan(task: Task, stream: Array, player: PhasedPlayer) -> PhasedPlayer:
-        stream = random_bits(stream, episode, LEARNER_WORDS)[2:]
-        return lend(task.lend(player).replan(functools.partial(next_phase, task), stream), WITHHELD)
-
+    replan = functools.partial(replanned, episode)
     return replan_ended(replan, axis, task_axes, task, episode, streams, players)
 
 

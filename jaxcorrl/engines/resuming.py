@@ -10,6 +10,7 @@ from jax import Array
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.jax_settings import always_compiled, is_eager
 from jaxcorrl.engines.arguments import AnyLearner
 from jaxcorrl.engines.behaviour import Code
 from jaxcorrl.engines.measures import Measures
@@ -45,10 +46,11 @@ class Origin:
         for name, before, now in zip(_NAMES, earlier.structures, self.structures, strict=True):
             if before != now:
                 raise _another(name)
-        if earlier.code != self.code:
+        if earlier.code != self.code and not is_eager():
             raise _another("version of your code, or of a value that it reads")
 
 
+@always_compiled
 @jax.jit
 def fingerprint(inputs: Inputs) -> Array:
     """A hash of every bit of each input's arrays, uint32 [4, 2]."""

@@ -6,12 +6,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxcorrl.attacks.budget.ledger import samples_changed, total_spent
 from jaxcorrl.attacks.budget.worst import Capped, hold, with_targets
 from jaxcorrl.attacks.contract import Adversary, has_fixed_costs
+from jaxcorrl.attacks.sharing import joined
 from jaxcorrl.base.devices import device_profile
+from jaxcorrl.base.jax_settings import is_eager
 from jaxcorrl.base.pytree import static
 from jaxcorrl.engines.arguments import AnyLearner, LearnerState
 from jaxcorrl.engines.divergence import has_diverged
@@ -19,8 +22,8 @@ from jaxcorrl.engines.episode import EpisodeState, episode_bits, play_against, w
 from jaxcorrl.engines.interface import Engine
 from jaxcorrl.engines.measures import EpisodeFields, Measures, blank_fields, fields_of
 from jaxcorrl.engines.players import EpisodicPlayer, PhasedPlayer, layout_of
-from jaxcorrl.engines.replanning import replan_due
-from jaxcorrl.engines.task import Task, Totals, diagnostics_of
+from jaxcorrl.engines.replanning import replan_due, replanned
+from jaxcorrl.engines.task import Task, Totals, diagnostics_of, first_attack_state
 from jaxcorrl.engines.tracing import in_run_context
 from jaxcorrl.learners.contract import PhasedLearner
 from jaxcorrl.numerics.batching import rarely
@@ -90,6 +93,8 @@ class ScanEngine(Engine):
         )
 
     def advance(self, task: Task, state: ScanState, records: Wide) -> tuple[ScanState, Totals]:
+        if is_eager((task, state, records)):
+            return _advance_eagerly(task, state, records.to(jnp.int32).tolist())
         limit = tile_size(state) if device_profile().tiles_fit_cache else 2**31
         limit = min(limit, task.indexable_seeds(state))
         run_tile = functools.partial(_advance_tile, _layout_of(state))
@@ -155,6 +160,23 @@ def _totals(task: Task, state: ScanState) -> Totals:
         )
     regret = task.reported(state.regret.total, spent, diverged)
     return Totals(episodes, regret, spent[0], spent[1], corrupted, diagnostics, *measured)
+
+
+def _advance_eagerly(task: Task, state: ScanState, records: list[int]) -> tuple[ScanState, Totals]:
+    """`advance` as a Python loop, for one seed with `jit` disabled. No method is traced."""
+    # A compiled run that is resumed here has left out what its attack never changes.
+    first = first_attack_state(state.stream, task.mdp, task.adversary)
+    state, totals = state.replace(adversary=task.own_part(joined(state.adversary, first))), []
+    for stop in records:
+        while (episode := state.episode) < stop:
+            player = state.player
+            if isinstance(player, PhasedPlayer) and player.end <= episode:
+                state = state.replace(player=replanned(episode, task, state.stream, player))
+            state = _play_episode(task, episode, state, None, episode).replace(episode=episode + 1)
+            if isinstance(player, PhasedPlayer) and state.episode % _BLOCK == 0:
+                state = state.replace(player=state.player.settle())
+        totals.append(_totals(task, state))
+    return state, jax.device_put(jax.tree.map(lambda *rows: np.stack(rows), *totals))
 
 
 def _play_between(play_one: Callable, first: Array, stop: Array, states: ScanState) -> ScanState:

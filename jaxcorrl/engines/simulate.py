@@ -14,6 +14,7 @@ from jaxcorrl.attacks.budget.totals import most_corruption
 from jaxcorrl.attacks.contract import Adversary
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.jax_settings import as_jit_would, entry_point, is_eager, shapes_of
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.engines import leap, scan
 from jaxcorrl.engines.arguments import (
@@ -80,6 +81,7 @@ class Run(Pytree):
         return self._horizon * self.corrupted_episodes.astype(self.regret.dtype)
 
 
+@entry_point
 def simulate(
     key: Array,
     mdp: MDP,
@@ -114,7 +116,7 @@ def simulate(
     episodes = checks.whole("episodes", episodes, high=leap.MAX_EPISODES)
     moments = record_episodes(records, episodes)
     adversary = check_players(mdp, learner, adversary, episodes)
-    players = without_derivatives((mdp, learner, adversary))
+    players = as_jit_would(without_derivatives((mdp, learner, adversary)))
     code = Code.of(*players, episodes)
     with code.in_force():
         measures = trace_measures(check_measures(sums, snapshots), *players, episodes)
@@ -213,7 +215,8 @@ def trace_measures(
     """The user's measures for a run of these shapes, which are refused if they fail on it."""
     if not asked:
         return None
-    return Measures.of(asked, _any_episode.eval_shape(mdp, learner, adversary, float(episodes)))
+    any_episode = functools.partial(_any_episode, episodes=float(episodes))
+    return Measures.of(asked, shapes_of(any_episode, mdp, learner, adversary))
 
 
 @functools.partial(jax.jit, static_argnames="episodes")
@@ -241,6 +244,8 @@ def _engine_of(resume: Run, asked: str) -> str:
 
 def _check_fits(state: State, *arguments: Any) -> None:
     """The arguments are those of `start`, after its key."""
+    if is_eager() and state.stream.ndim == 1:
+        return  # The origins have matched, and a trace would show the user's methods no values.
     fresh = start.eval_shape(jax.random.key(0), *arguments)
     expected, given = (
         [(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(tree)] for tree in (fresh, state)

@@ -14,6 +14,8 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
 from jax.interpreters.partial_eval import dce_jaxpr
 
+from jaxcorrl.base.jax_settings import entry_point, settings_for
+
 OPAQUE = "opaque-"  # begins the digest of a result that a trace cannot account for
 _CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "custom_vmap_call", "remat2")
 
@@ -24,8 +26,8 @@ _cache_key = jax.make_user_context("")
 
 @contextlib.contextmanager
 def run_context(cache_key: str) -> Iterator[None]:
-    """Trace with exact matrix products, and reuse only the traces that were made with this key."""
-    with _cache_key(cache_key), jax.default_matmul_precision("highest"):
+    """Trace with exact products and standard promotion, and reuse only traces with this key."""
+    with _cache_key(cache_key), settings_for(None):
         yield
 
 
@@ -45,7 +47,7 @@ def inputs_read(program: ClosedJaxpr) -> list[bool]:
 
 
 def depends_on(function: Callable, argument: Any) -> bool:
-    return any(inputs_read(jax.make_jaxpr(function)(argument)))
+    return any(inputs_read(jax.make_jaxpr(entry_point(function))(argument)))
 
 
 def digest_of(*parts: object) -> str:

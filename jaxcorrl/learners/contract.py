@@ -9,6 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.jax_settings import entry_point
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.tabular.counts import Counts
 from jaxcorrl.tabular.dense import check_dense_size
@@ -29,6 +30,13 @@ class Phase(Pytree):
 
 class _Algorithm(Pytree, abc.ABC):
     ignores_feedback: ClassVar[bool] = False  # if so, it needs no features to play fresh arms
+
+    def __init_subclass__(cls) -> None:
+        """Users call the methods of built-in learners from their own loops, in their settings."""
+        super().__init_subclass__()
+        if cls.__module__.startswith("jaxcorrl."):
+            for name in {"init", "act", "update", "plan", "diagnostics"} & set(vars(cls)):
+                setattr(cls, name, entry_point(vars(cls)[name]))
 
     @property
     def reads_features(self) -> bool:

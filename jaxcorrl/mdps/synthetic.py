@@ -40,7 +40,7 @@ def riverswim(
     chances[0, _RIGHT], chances[-1, _RIGHT] = (0, 0.4, 0.6), (0.4, 0.6, 0)
     rewards = np.zeros((states, 2))
     rewards[-1, _RIGHT] = 1
-    bank = np.arange(states * 2).reshape(states, 2) == _LEFT
+    bank = (np.arange(states * 2).reshape(states, 2) == _LEFT).astype(float)
     rewards = rewards + checks.number("small_reward", small_reward, 0, 1) * bank
     return MDP.from_successors(near, chances, rewards, horizon, bernoulli=bernoulli, noise=noise)
 

@@ -16,6 +16,7 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
 from jaxcorrl.base.devices import device_profile, materialize
+from jaxcorrl.base.jax_settings import entry_point
 from jaxcorrl.base.pytree import Tree
 from jaxcorrl.numerics.cells import take_rows
 
@@ -72,9 +73,10 @@ def seeds_last(plain: Callable, unrolled: Callable) -> Callable:
         unrolled: the same function of arrays with one more, last, axis: the seeds, or length 1
             for an array that they share.
     """
-    kernel = custom_vmap(plain)
+    kernel = custom_vmap(entry_point(plain))
 
     @kernel.def_vmap
+    @entry_point
     def rule(seeds: int, batched: list[Any], *arguments: Any) -> tuple[Any, Any]:
         def move(array: jax.Array, mapped: bool) -> jax.Array:
             return jnp.moveaxis(array, 0, -1) if mapped else jnp.asarray(array)[..., None]

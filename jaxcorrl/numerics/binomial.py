@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxcorrl.base.jax_settings import always_compiled
 from jaxcorrl.numerics.sampling import random_bits, threefry
 
 # The method is chosen by the mean of the rarer outcome.
@@ -83,6 +84,7 @@ def multinomial(stream: Array, trials: Array, weights: Array) -> Array:
     return jnp.where(split_first(weights)[0], counts + left[..., None], counts)
 
 
+@always_compiled
 def split_episodes(stream: Array, trials: Array, weights: Array) -> Array:
     """`multinomial` for one row of weights [K], which may be long and dense."""
     if len(weights) <= _MAX_PASSES:

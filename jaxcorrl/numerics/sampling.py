@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
 
+from jaxcorrl.base.jax_settings import always_compiled
 from jaxcorrl.numerics.batching import materialize_words
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -20,6 +21,7 @@ _KEY_PARITY = np.uint32(0x1BD11BDA)
 _MAX_UNROLLED_OUTCOMES = 32
 
 
+@always_compiled
 @jax.jit
 def threefry(stream: Array, left: Array, right: Array) -> tuple[Array, Array]:
     """Threefry-2x32 with 20 rounds (Salmon et al. 2011) of the counters, under stream [2]."""

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.tree_util import PyTreeDef
 
+from jaxcorrl.base.jax_settings import entry_point, is_eager
 from jaxcorrl.base.pytree import Tree
 from jaxcorrl.numerics.vmap_last import vmap_last
 
@@ -18,6 +19,7 @@ from jaxcorrl.numerics.vmap_last import vmap_last
 BatchFunction = Callable[[Any, Any], Any]
 
 
+@entry_point
 def as_one_seed(run_batch: BatchFunction, shared: Any, own: Any) -> Any:
     """Call `run_batch` on (shared, own) as one seed; any nest of `vmap`s becomes one batch.
 
@@ -28,12 +30,16 @@ def as_one_seed(run_batch: BatchFunction, shared: Any, own: Any) -> Any:
     mapped = [False] * len(jax.tree.leaves(shared)) + [True] * len(jax.tree.leaves(own))
 
     def batch_of(seeds: int, mapped: list[bool]) -> Callable:
-        @custom_vmap
-        def call(*leaves: Array) -> Any:
+        @entry_point
+        def run(*leaves: Array) -> Any:
             axes = [0 if own_axis else None for own_axis in mapped]
             # JAX names the mesh while it batches, and would otherwise reuse no earlier trace.
             with jax.sharding.use_abstract_mesh(jax.sharding.get_abstract_mesh()):
                 return run_batch(*(jax.tree.unflatten(structure, each) for each in (axes, leaves)))
+
+        if is_eager():
+            return run
+        call = custom_vmap(run)
 
         @call.def_vmap
         def merge(outer: int, batched: list[bool], *leaves: Array) -> tuple[Any, Any]:
@@ -63,7 +69,10 @@ def in_float64(function: Callable, arguments: tuple, *, seeds_last: bool) -> Any
     `seeds_last` batches it with `vmap_last`.
     """
     own = jax.tree.map(jnp.asarray, arguments)
-    return as_one_seed(lambda _, both: _batch_in_float64(function, seeds_last, both[1]), (), own)
+    with jax.disable_jit(False):  # Only the package's own functions come here.
+        return as_one_seed(
+            lambda _, both: _batch_in_float64(function, seeds_last, both[1]), (), own
+        )
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

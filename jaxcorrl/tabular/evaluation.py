@@ -6,6 +6,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxcorrl.base.devices import materialize, steps_to_unroll
+from jaxcorrl.base.jax_settings import always_compiled
 from jaxcorrl.numerics.short_axes import contract
 from jaxcorrl.tabular.gaps import true_gaps
 from jaxcorrl.tabular.layout import Layout
@@ -55,6 +56,7 @@ def expected_sum(transitions: Transitions, start: Array, table: Array, policy: A
     )
 
 
+@always_compiled
 def occupancy_in(transitions: Transitions, start: Array, policy: Array) -> Array:
     """Occupancy [H, S, A] under transitions whose rows may sum to less than 1."""
     actions = transitions.shape[-2]

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxcorrl.base.jax_settings import always_compiled, is_eager
 from jaxcorrl.numerics import cells
 from jaxcorrl.numerics.batching import plain_vmap_is_on, seeds_last
 from jaxcorrl.numerics.short_axes import contract
@@ -58,6 +59,8 @@ class Layout:
 
     def kernel(self, plain: Callable, unrolled: Callable) -> Callable:
         """A one-seed kernel that runs in this layout under `vmap`; see `seeds_last`."""
+        if is_eager():
+            return always_compiled(plain)
         return seeds_last(plain, unrolled) if self.unrolled else plain
 
     def take(self, table: Array, flat_cells: Array) -> Array:

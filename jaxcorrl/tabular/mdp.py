@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.jax_settings import entry_point
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.numerics.short_axes import product
 from jaxcorrl.tabular import forms
@@ -250,6 +251,7 @@ class MDP(Pytree):
             self, lambda table: Successors(slots, take_listed(as_dense(table), slots))
         )
 
+    @entry_point
     def rescale(self, rewards: ArrayLike) -> Array:
         """Map rewards of any shape from the user's units to the learners' scale, usually [0, 1]."""
         return (jnp.asarray(rewards) - self.reward_low) / (self.reward_high - self.reward_low)

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxcorrl.base.devices import steps_to_unroll
+from jaxcorrl.base.jax_settings import entry_point
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.numerics.cells import check_cells, take_by_seed, take_rows
 from jaxcorrl.numerics.sampling import pick, random_bits, to_normal, to_student, to_uniform
@@ -55,6 +56,7 @@ class Choice(Pytree):
         return take_rows(self.policies, self.index)
 
 
+@entry_point
 def rollout(key: Array, mdp: MDP, policy: ArrayLike) -> Trajectory:
     """Play one episode of a policy, integer [H, S] or [S]. Rewards are in the user's units."""
     refuse_fresh_arms(mdp, "rollout")

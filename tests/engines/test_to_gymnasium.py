@@ -1,6 +1,7 @@
 """A model under attack, for an agent that chooses one action at a time."""
 
 import gymnasium
+import jax
 import numpy as np
 import oracle
 import pytest
@@ -123,3 +124,15 @@ def test_an_observation_is_a_key_of_a_dict_and_an_index_of_a_table():
     assert sum(count for (step, _), count in visits.items() if step == 0) == 4
     assert len(visits) <= MDP.horizon * MDP.num_states
     assert all(key in env.observation_space for key in visits)
+
+
+@pytest.mark.slow
+def test_strict_promotion_changes_no_step():
+    def episode():
+        env = jc.to_gymnasium(MDP)
+        env.reset(seed=0)
+        return play(env, POLICY)
+
+    with jax.numpy_dtype_promotion("strict"):
+        strict = episode()
+    assert strict == episode()

@@ -19,6 +19,7 @@ from jaxcorrl.attacks.contract import (
 from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.attacks.timetable import Timetabled
 from jaxcorrl.base import checks
+from jaxcorrl.base.jax_settings import shapes_of
 from jaxcorrl.numerics.sums import Sum
 from jaxcorrl.tabular.mdp import MDP
 
@@ -56,7 +57,7 @@ def what_it_spends(mdp: MDP, adversary: Adversary) -> np.ndarray:
         flags = adversary.may_spend(adversary.init(jax.random.key(0), mdp), mdp)
         return [0 if flag else None for flag in flags]
 
-    return np.array([each is not None for each in jax.eval_shape(spends, mdp, adversary)])
+    return np.array([each is not None for each in shapes_of(spends, mdp, adversary)])
 
 
 def _bound(key: Array, mdp: MDP, adversary: Adversary, episodes: float) -> Array:

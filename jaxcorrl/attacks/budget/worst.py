@@ -28,6 +28,7 @@ from jaxcorrl.attacks.contract import (
 from jaxcorrl.attacks.reach import with_room
 from jaxcorrl.attacks.stand_ins import as_played
 from jaxcorrl.base.checks import ROW_SUM_TOLERANCE
+from jaxcorrl.base.jax_settings import always_compiled, shapes_of
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.numerics.short_axes import fold_last
 from jaxcorrl.numerics.sums import Sum
@@ -56,6 +57,7 @@ class Capped(Pytree):
 # Measuring
 
 
+@always_compiled
 def cost(mdp: MDP, corruption: Corruption) -> tuple[Array, Array]:
     """The episode's c^r and c^p, or NaN where the corrupted model would not be an MDP.
 
@@ -100,7 +102,7 @@ def reward_change(clean: Array, target: Array) -> Array:
 
 def target_shapes(mdp: MDP, adversary: Adversary) -> Corruption:
     """The shapes of what the adversary asks for, which are refused if they do not fit."""
-    return jax.eval_shape(_first_corruption, mdp, adversary)
+    return shapes_of(_first_corruption, mdp, adversary)
 
 
 def _first_corruption(mdp: MDP, adversary: Adversary) -> Corruption:
