@@ -57,6 +57,11 @@ def materialize_words(words: Tree) -> Tree:
     return rarely(some * some == 2, lambda same: jax.tree.map(jnp.invert, same), words)
 
 
+def materialize_floats(numbers: Array) -> Array:
+    """`materialize_words` for an array of floats with at least one axis."""
+    return materialize_words(numbers.view(jnp.uint32)).view(numbers.dtype)
+
+
 def computed_once(table: Array) -> Array:
     """The same array, as the result of one kernel on a CPU, however many others read it.
 

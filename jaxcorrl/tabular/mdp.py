@@ -15,6 +15,7 @@ from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.jax_settings import entry_point
 from jaxcorrl.base.pytree import Pytree, static
+from jaxcorrl.numerics.batching import materialize_floats
 from jaxcorrl.numerics.short_axes import product
 from jaxcorrl.tabular import forms
 from jaxcorrl.tabular.features import Linear, longest, read_features
@@ -364,7 +365,8 @@ def with_arms(mdp: MDP, stream: Array) -> MDP:
     assert mdp.linear.theta is not None
     assert mdp.features is not None
     arms = mdp.linear.arms(stream, mdp.features)
-    return _with_fields(mdp, features=arms, rewards=product(arms, mdp.linear.theta))
+    means = materialize_floats(product(arms, mdp.linear.theta))
+    return _with_fields(mdp, features=arms, rewards=means)
 
 
 def with_fresh_arms(typical: MDP, linear: Linear, means: Array) -> MDP:
