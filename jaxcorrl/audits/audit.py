@@ -163,6 +163,8 @@ class Audit:
                 raise InputError(
                     f"no attack can spend the budget {budget:g}; raise trials, or give attacks"
                 )
+        if added := [trial.attack for trial in first[budgets[-1]] if trial.shape is None]:
+            prepare(None, fields | {"adversary": added}, store=begun)  # They may need to scan.
         fields |= {"episodes": episodes}
         return cls(mdp, fields, learners, budgets, search, first, store, begun, overwrite)
 

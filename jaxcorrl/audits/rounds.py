@@ -112,5 +112,5 @@ def is_brief(results: xr.Dataset) -> xr.DataArray:
 def breaks(results: xr.Dataset) -> xr.DataArray:
     """Whether the mean regret still grew linearly at the end, long after the attack."""
     mean = results.regret.astype(float).mean("seed", skipna=False).expand_dims("seed")
-    is_linear = unsettled(mean, results.episode[-1:]).isel(episode=0, drop=True) > 0
-    return is_brief(results) & is_linear
+    counts = unsettled(results.drop_dims("seed").assign(regret=mean), results.episode[-1:])
+    return is_brief(results) & (counts.isel(episode=0, drop=True) > 0)

@@ -26,10 +26,11 @@ def attack(
     out: Annotated[Path, option("DIR", "Where to write.")] = Path("attack"),
     overwrite: Overwrite = False,
 ) -> None:
-    """Search for the worst attack on a learner, and write attack.npz, attack.csv and attack.png.
+    """Train one attack's target models on a learner; write attack.npz, attack.csv and attack.png.
 
-    A budget that is left out is 0, or 100 if both are. Play the result with
-    `jaxcorrl run --adversary trained:file=DIR/attack.npz`.
+    To compare learners or budgets, use `jaxcorrl audit`, which takes the result as
+    `--attack DIR/attack.npz`. `jaxcorrl run` takes it as `--adversary DIR/attack.npz`. A budget
+    that is left out is 0, or 100 if both are.
     """
     import jax
 
@@ -76,18 +77,18 @@ def attack(
             key = jax.random.key(grid.experiment.seed)
             found = search(key, model, victim, episodes=length, progress=show, **sizes)
         found.save(out / ATTACK)
-        summary = _summarise(found)
+        summary = _summarise(found, length)
         write_whole(out / SUMMARY, lambda path: path.write_text(as_csv(summary), "utf-8"))
         write_whole(out / PLOT, attack_figure(found, model, victim, length, title).savefig)
     _print_summary(summary, found)
     say(f"Wrote {', '.join(FILES)} to {out}")
 
 
-def _summarise(found: "Found") -> "pd.DataFrame":
+def _summarise(found: "Found", episodes: int) -> "pd.DataFrame":
     import pandas as pd
     import xarray as xr
 
-    from jaxcorrl.results.cautions import could_miss
+    from jaxcorrl.results.cautions import could_miss, unsettled
     from jaxcorrl.results.intervals import Limits, mean_and_band
     from jaxcorrl.results.summary import FORMAT_VERSION
 
@@ -98,20 +99,26 @@ def _summarise(found: "Found") -> "pd.DataFrame":
         {"adversary": list(found.regrets), "seeds": regrets.sizes["seed"]} | columns
     )
     table = table.assign(format_version=FORMAT_VERSION, could_miss=could_miss(regrets.shape[1]))
+    halfway = regrets.copy(data=list(found.halfway.values()))
+    # A run of one episode has no half, and a span of 1 says that nothing can be told.
+    moments = pd.Index([min(-(-episodes // 2), episodes - 1e-3), episodes], name="episode")
+    curves = xr.concat([halfway, regrets], moments)
+    table["unsettled"] = unsettled(curves, curves.episode[-1:]).values.ravel()
     return table.sort_values("regret_mean", ascending=False)
 
 
 def _print_summary(summary: "pd.DataFrame", found: "Found") -> None:
-    from jaxcorrl.results.text import estimate, percent
+    from jaxcorrl.results.text import estimate, number, percent
 
     rows = [
         (
             row.adversary,
             estimate(row.regret_mean, row.regret_low, row.regret_high),
+            number(row.unsettled),
             percent(row.could_miss),
         )
         for row in summary.itertuples()
     ]
-    print_table(("attack", "regret on fresh seeds", "could miss"), rows, words=1)
+    print_table(("attack", "regret on fresh seeds", "not settled", "could miss"), rows, words=1)
     if not found.improved:
         say(f"The search did not beat {found.best_rival}, so that is the attack saved.")

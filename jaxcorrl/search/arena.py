@@ -29,10 +29,11 @@ class Arena:
         self.batch = -(-runs // cpu_threads())
         self.players = (mdp, learner, budgets)
         self.episodes, self.engine = episodes, engine
+        self.records = sorted({-(-episodes // 2), episodes})
         self._programs: dict[type, Callable] = {}
 
     def regrets(self, keys: Array, attacks: Attack) -> np.ndarray:
-        """The final regret [N] of a stack of N attacks, each on its own key."""
+        """The regret [N, records] of a stack of N attacks, each on its own key."""
 
         def batch_from(first: int) -> tuple[Any, ...]:
             members = np.minimum(first + np.arange(self.batch), len(keys) - 1)
@@ -40,7 +41,7 @@ class Arena:
 
         attacks = jax.device_get(attacks)
         if type(attacks) not in self._programs:
-            play = jax.jit(jax.vmap(self._final_regret, (0, 0, None, None, None)))
+            play = jax.jit(jax.vmap(self._regret, (0, 0, None, None, None)))
             self._programs[type(attacks)] = play.lower(*batch_from(0)).compile()
         program = self._programs[type(attacks)]
         with ThreadPoolExecutor(cpu_threads()) as pool:
@@ -51,15 +52,15 @@ class Arena:
             return np.concatenate(list(batches))[: len(keys)]
 
     def regrets_of(self, keys: Array, attack: Attack) -> np.ndarray:
-        """The final regret [N] of one attack on N keys."""
+        """The regret [N, records] of one attack on N keys."""
         stacked = jax.tree.map(lambda x: jnp.broadcast_to(x, (len(keys), *jnp.shape(x))), attack)
         return self.regrets(keys, stacked)
 
-    def _final_regret(
+    def _regret(
         self, key: Array, attack: Attack, mdp: MDP, learner: AnyLearner, budgets: Array
     ) -> Array:
         episodes, engine = self.episodes, "scan"
         if isinstance(attack, Design):
             attack, engine = attack.attack(mdp, budgets, episodes), self.engine
-        run = simulate(key, mdp, learner, attack, episodes=episodes, records=1, engine=engine)
-        return run.regret[-1]
+        options: dict[str, Any] = {"episodes": episodes, "records": self.records, "engine": engine}
+        return simulate(key, mdp, learner, attack, **options).regret

@@ -45,6 +45,7 @@ class Found:
     best_rival: str  # the hand-written attack that did most harm on the search's own seeds
     improved: bool  # if not, `adversary` is that rival
     history: np.ndarray  # [steps], the mean regret of each step's perturbed attacks
+    halfway: dict[str, np.ndarray]  # as `regrets`, after half the episodes, rounded up
     _shape: tuple[int, ...]
 
     def save(self, file: str | PathLike) -> None:
@@ -107,21 +108,23 @@ def search(
     if not designs:
         raise InputError("no hand-written attack can spend these budgets in this MDP")
     rivals: dict[str, Attack] = {**designs, **adaptive_rivals(budgets)}
-    harm = {name: x.mean() for name, x in compare("ranking", ranking, rivals).items()}
+    harm = {name: x[:, -1].mean() for name, x in compare("ranking", ranking, rivals).items()}
     best_rival, first = (max(names, key=harm.__getitem__) for names in (rivals, designs))
     trained, history = _climb(arena, training, designs[first], steps, seeds, report)
 
     duel = compare("judging", validation, {"trained": trained, "rival": rivals[best_rival]})
-    gain = duel["trained"] - duel["rival"]
+    gain = (duel["trained"] - duel["rival"])[:, -1]
     improved = gain.mean() > _STANDARD_ERRORS_TO_WIN * gain.std(ddof=1) / np.sqrt(seeds)
     winner = trained if improved else rivals[best_rival]
     idle = trained.replace(steps=0 * trained.steps)
+    reported = compare("reporting", fresh, {"none": idle, **rivals, "trained": winner})
     return Found(
         adversary=_as_adversary(winner, mdp, budgets, episodes),
-        regrets=compare("reporting", fresh, {"none": idle, **rivals, "trained": winner}),
+        regrets={name: regrets[:, -1] for name, regrets in reported.items()},
         best_rival=best_rival,
         improved=bool(improved),
         history=history,
+        halfway={name: regrets[:, 0] for name, regrets in reported.items()},
         _shape=(mdp.horizon, mdp.num_states, mdp.num_actions),
     )
 
@@ -178,11 +181,11 @@ def _climb(
     best, most = design, -np.inf
     for step in range(steps):
         keys, tried, noise = perturb(design, jax.random.fold_in(key, step))
-        regrets = arena.regrets(keys, tried)
+        regrets = arena.regrets(keys, tried)[:, -1]
         history.append(regrets.mean())
         design, state = ascend(design, state, noise, regrets)
         if (steps - 1 - step) % _STEPS_BETWEEN_CHECKS == 0:
-            harm = arena.regrets_of(check_keys, design).mean()
+            harm = arena.regrets_of(check_keys, design)[:, -1].mean()
             best, most = (design, harm) if harm > most else (best, most)
         report("training", (step + 1) / steps)
     return best, np.array(history)

@@ -51,7 +51,7 @@ def models_and_records(mdp, attack):
 
     def step(state, episode):
         own = joined(shared_part(mdp, attack, attack.init(KEY, mdp)), state.adversary)
-        played = cap(mdp, attack, own, episode, state.ledger).corruption
+        played = cap(mdp, attack.fitted(own, mdp), own, episode, state.ledger).corruption
         state, totals = advance(mdp, Recorder(), attack, state, Wide.of(episode[None] + 1))
         return state, (played, totals, state.learner)
 

@@ -28,6 +28,7 @@ def test_the_command_finds_a_worse_attack_than_any_by_hand_and_saves_it(command,
     table = pd.read_csv(tmp_path / "attack/attack.csv", index_col="adversary")
     assert {"none", "demote", "flip, early", "teach, drizzle"} < set(table.index)
     assert table.regret_mean["trained"] >= table.regret_mean.drop("trained").max()
+    assert table.unsettled["trained"] > 20 > table.unsettled["none"]
 
     attack = Trained(file=tmp_path / "attack/attack.npz")
     run = run_seeds(jc.mdps.bandit([0.7, 0.5, 0.1]), jc.learners.UCB(), attack, 128, (2000,))
