@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Iterator
 from typing import Annotated
 
-import platformdirs
 import typer
 
 from jaxcorrl import __version__
@@ -28,7 +27,6 @@ app.command()(figures.figures)
 app.command()(check.check)
 
 _INTERRUPTED = 130
-_CACHE_BYTES = 2**30
 
 
 @app.callback(invoke_without_command=True)
@@ -46,7 +44,6 @@ def about(
 
 def main() -> None:
     """Run the command. A fault that is not the program's gets one line, and no traceback."""
-    _cache_compilations()
     try:
         with _warnings_as_notes():
             status = app(standalone_mode=False)
@@ -71,14 +68,6 @@ def _warnings_as_notes() -> Iterator[None]:
         warnings.filterwarnings("once", category=UserWarning)
         warnings.showwarning = lambda message, *_, **__: note(str(message))
         yield
-
-
-def _cache_compilations() -> None:
-    """Let later commands, and local workers, reuse programs. JAX reads this as it is imported."""
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = platformdirs.user_cache_dir("jaxcorrl")
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 
 
 def _exit_now(status: int) -> None:

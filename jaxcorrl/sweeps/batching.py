@@ -14,10 +14,9 @@ from rich.filesize import decimal
 from jaxcorrl.base.devices import PROFILES, paths_for
 from jaxcorrl.base.errors import InputError, errors_named
 from jaxcorrl.base.machines import host_memory
-from jaxcorrl.engines import scan
 from jaxcorrl.engines.choice import engine_named
-from jaxcorrl.sweeps.experiment import Experiment
-from jaxcorrl.sweeps.grid import Cell
+from jaxcorrl.sweeps.cpu_batches import cpu_shape, cpu_tile_size
+from jaxcorrl.sweeps.grid import Cell, Grid
 from jaxcorrl.sweeps.pools import Pool
 from jaxcorrl.sweeps.programs import BatchShape, Signature, program_for
 from jaxcorrl.sweeps.tiles import Tile, check_code
@@ -26,9 +25,6 @@ from jaxcorrl.tabular.spec import Spec
 USABLE_SHARE = 0.85  # of the memory; the rest is for JAX and the system
 _STATE_COPIES = 4  # a call's argument and result, where its job began, and one that is being saved
 _LIVE_ARRAYS = 32  # a generous count of the arrays of the largest size that exist at one time
-_CPU_TILE_BYTES = 2**26
-_CPU_LEAP_TILE = 64
-_LEAST_SPLIT_TILE = 32  # A smaller tile of a scan spends most of its time between kernels.
 
 
 class Work(NamedTuple):
@@ -50,19 +46,24 @@ class Batch:
     stride: float = 1  # see `Job`
     save_seconds: float = 0  # that its last save took
 
+    @property
+    def program(self) -> tuple[Signature, BatchShape, str | None]:
+        """Each worker compiles its own."""
+        return self.signature, self.shape, self.worker
+
 
 class Batcher:
     """Fits a sweep's tiles into the memory of one pool, or refuses them.
 
-    A family is the cells that share a signature. On an accelerator they share batches too.
+    A family is the cells that may share a batch. They have one signature and, on a CPU, one model
+    unless it is small. A CPU plays a tile alone if that fills its vectors.
     """
 
-    def __init__(
-        self, experiment: Experiment, pool: Pool, reserved: int, save: Callable[[Tile], None]
-    ) -> None:
+    def __init__(self, grid: Grid, pool: Pool, reserved: int, save: Callable[[Tile], None]) -> None:
         """`reserved` is the bytes that the results will take, and `save` stores a tile."""
-        self.experiment, self.pool, self.save, machine = experiment, pool, save, pool.machine
-        stated = None if machine.is_host else experiment.memory
+        self.experiment, self.pool, self.save, machine = grid.experiment, pool, save, pool.machine
+        self._fixed_rows = grid.rows
+        stated = None if machine.is_host else grid.experiment.memory
         self.room = int(USABLE_SHARE * (stated or machine.memory))  # on each device
         if machine.is_cpu:
             free = max(int(USABLE_SHARE * machine.memory) - reserved, 0)
@@ -74,7 +75,7 @@ class Batcher:
     def batches(self, works: Iterable[Work], last_record: float) -> list[Batch]:
         """Programs are taken a few at a time, so that idle threads compile them side by side."""
         queues = [
-            queue for family in _families(works) for queue in self._queues(family, last_record)
+            queue for family in self._families(works) for queue in self._queues(family, last_record)
         ]
         few = min(self.pool.capacity(), 16)
         return [
@@ -91,7 +92,7 @@ class Batcher:
         while is_too_large or (need := self._need(signature, shape, place)) > self.room:
             if shape.rows > 1:
                 rows = -(-shape.rows // 2)
-                varied = shape.varied if rows > 1 else frozenset()
+                varied = shape.varied if rows > 1 or shape.by_seed else frozenset()
                 shape = dataclasses.replace(shape, rows=rows, varied=varied)
             elif shape.size > 1:
                 tiles = [half for tile in tiles for half in tile.halves()]
@@ -109,6 +110,14 @@ class Batcher:
         firsts = range(0, len(tiles), shape.tiles)
         return [Batch(signature, shape, tiles[first : first + shape.tiles]) for first in firsts]
 
+    def _families(self, works: Iterable[Work]) -> Iterable[list[Work]]:
+        families = collections.defaultdict(list)
+        for work in works:
+            cell = work.cell
+            is_mixed = cell.players.has_small_model or not self.pool.machine.profile.tiles_fit_cache
+            families[cell.signature, None if is_mixed else cell.origins[0].digest].append(work)
+        return families.values()
+
     def _queues(self, family: list[Work], last_record: float) -> Iterator[list[Batch]]:
         """A family's batches, by their size and episode."""
         machine, cell = self.pool.machine, family[0].cell
@@ -123,9 +132,7 @@ class Batcher:
                 by_size[tile.size].append(tile)
         for size, every in by_size.items():
             # Finished tiles count, so that a resumed sweep has the same program and rounding.
-            rows = self._rows(signature, size, len(every))
-            varied = _varied([work.cell for work in family]) if rows > 1 else frozenset()
-            shape = BatchShape(size, rows, varied, machine.device_count, machine.is_host)
+            shape = self._shape(signature, [work.cell for work in family], size, len(every))
             by_episode = collections.defaultdict(list)
             for tile in every:
                 if tile.played < last_record:
@@ -142,17 +149,26 @@ class Batcher:
         even = self._devices // math.gcd(cells, self._devices)  # cuts that leave no device idle
         return -(-seeds // (even * -(-seeds // (even * self._most_seeds(signature)))))
 
+    def _shape(self, signature: Signature, cells: list[Cell], size: int, tiles: int) -> BatchShape:
+        machine = self.pool.machine
+        if machine.profile.tiles_fit_cache:
+            shape = cpu_shape(signature, size, tiles, self.experiment.tile, self._fixed_rows)
+        else:
+            shape = BatchShape(size, self._rows(signature, size, tiles))
+        varied = shape.varied.union(_varied(cells) if shape.rows > 1 else ())
+        return dataclasses.replace(
+            shape, varied=varied, devices=machine.device_count, on_host=machine.is_host
+        )
+
     def _rows(self, signature: Signature, size: int, tiles: int) -> int:
-        """The fewest that play so many tiles in the fewest rounds."""
-        if self.pool.machine.profile.tiles_fit_cache:
-            return 1
+        """The fewest with which an accelerator plays so many tiles in the fewest rounds."""
         rounds = -(-tiles // (max(self._most_seeds(signature) // size, 1) * self._devices))
         return -(-tiles // (rounds * self._devices))
 
     def _most_seeds(self, signature: Signature) -> int:
         """Whose states an accelerator and its host can hold. Their program may need more room."""
         room = min(self.room, self._host_room // self._devices)
-        most = max(room // (_STATE_COPIES * _state_bytes(signature)), 1)
+        most = max(room // (_STATE_COPIES * signature.shapes.state_bytes), 1)
         return min(most, self.experiment.tile or most)
 
     def _need(self, signature: Signature, shape: BatchShape, place: str) -> int:
@@ -162,22 +178,6 @@ class Batcher:
                 need = self.pool.ask(batch_bytes, signature, shape, ample, self.room)
             self.needs[signature, shape] = need
         return self.needs[signature, shape]
-
-
-def cpu_tile_size(signature: Signature, seeds: int) -> int:
-    """Rounding may differ between sizes, so it depends on neither the machine nor the other cells.
-
-    Large tiles play faster and many tiles fill more cores, so both grow as the root of the seeds.
-    """
-    if engine_named(signature.engine).plays_each_episode:
-        with signature.settings():
-            largest = scan.tile_size(signature.shapes.state)
-        most_cuts = min(math.isqrt(seeds) // 4, seeds // _LEAST_SPLIT_TILE)
-        cuts = 2 ** most_cuts.bit_length() // 2  # so that 2^k seeds fill a CPU's vectors
-    else:
-        largest, cuts = _CPU_LEAP_TILE, math.isqrt(seeds - 1) + 1
-    largest = max(min(largest, _CPU_TILE_BYTES // _state_bytes(signature)), 1)
-    return -(-seeds // max(-(-seeds // largest), cuts))
 
 
 def needs_host(cell: Cell, platform: str) -> bool:
@@ -199,14 +199,14 @@ def batch_bytes(signature: Signature, shape: BatchShape, ample: int, room: int) 
     Compiling is slow, so the compiler is asked only if a generous bound from the shapes of the
     traced program is over `ample`.
     """
-    states = shape.seeds_per_device * _state_bytes(signature)
+    states = shape.seeds_per_device * signature.shapes.state_bytes
     if 2 * states > room:
         return 2 * states
     program = program_for(signature, shape)
     largest = max(_largest_array(traced.jaxpr) for traced in program.traced().values())
     held = _STATE_COPIES * states + sum(
-        _bytes(leaf) * (shape.rows if index in shape.varied else 1)
-        for index, leaf in enumerate(signature.leaves)
+        _bytes(leaf) * (shape.copies if index in program.varied else 1)
+        for index, leaf in enumerate(program.inputs)
     )
     if (bound := held + _LIVE_ARRAYS * largest) <= ample:
         return bound
@@ -229,13 +229,6 @@ def is_exhaustion(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)
 
 
-def _families(works: Iterable[Work]) -> Iterable[list[Work]]:
-    by_signature = collections.defaultdict(list)
-    for work in works:
-        by_signature[work.cell.signature].append(work)
-    return by_signature.values()
-
-
 def _all_tiles(work: Work, seeds: int, size: int) -> Iterator[Tile]:
     """The stored tiles, and new ones of a size for the seeds between and after them."""
     covered = work.first_seed
@@ -256,11 +249,6 @@ def _varied(cells: list[Cell]) -> frozenset[int]:
         for index, (first, *others) in enumerate(columns)
         if not all(each is first or np.array_equal(each, first) for each in others)
     )
-
-
-def _state_bytes(signature: Signature) -> int:
-    """Those that one seed holds between episodes."""
-    return sum(map(_bytes, signature.shapes.arrays.values()))
 
 
 def _bytes(array: Any) -> int:

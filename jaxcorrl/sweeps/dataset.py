@@ -20,12 +20,11 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.machines import host_memory
 from jaxcorrl.engines.measures import MeasureFunctions, is_real
 from jaxcorrl.results.storage import FORMAT_VERSION
-from jaxcorrl.sweeps.grid import Cell, Grid, Player
+from jaxcorrl.sweeps.grid import Cell, Grid
 from jaxcorrl.sweeps.keys import Maker, Manifest, StoredCell, current_releases, outline
+from jaxcorrl.sweeps.solving import solution_of
 from jaxcorrl.sweeps.tiles import Tile
-from jaxcorrl.tabular.evaluation import evaluate, policy_gaps
-from jaxcorrl.tabular.gaps import optimal_value
-from jaxcorrl.tabular.mdp import MDP, in_reward_units
+from jaxcorrl.tabular.evaluation import policy_gaps
 from jaxcorrl.tabular.policies import policy_set
 
 MAX_BYTES = 2**34
@@ -191,8 +190,8 @@ class Gatherer:
 
     def _by_point(self) -> dict[str, list[Any]]:
         """The variables that do not depend on the seed."""
-        models = {cell.origins[0].digest: cell.origins[0] for cell in self._cells}
-        solved = {digest: _of_model(model) for digest, model in models.items()}
+        models = {cell.origins[0].digest: cell for cell in self._cells}
+        solved = {digest: _of_model(cell) for digest, cell in models.items()}
         by_model = zip(*(solved[cell.origins[0].digest] for cell in self._cells), strict=True)
         pairs = zip(self._cells, self.arrays["regret"], strict=True)
         overflowed = [_has_overflowed(cell, regret) for cell, regret in pairs]
@@ -272,12 +271,11 @@ def _array(values: list[Any]) -> np.ndarray:
     return np.array(values, object if isinstance(values[0], str) else None)
 
 
-def _of_model(model: Player) -> tuple[float, ...]:
+def _of_model(cell: Cell) -> tuple[float, ...]:
     """The variables `_OF_MODELS`."""
-    mdp: MDP = model.built
-    worst = 0 - optimal_value(in_reward_units(mdp, jnp.asarray(-1, mdp.rewards.dtype)))
-    chances = np.broadcast_to(1 / mdp.num_actions, (mdp.horizon, mdp.num_states, mdp.num_actions))
-    values = optimal_value(mdp), worst, evaluate(mdp, chances)
+    mdp, device = cell.players.mdp, jax.local_devices()[0]
+    best, worst = (solution_of(mdp, cell.signature.code, device, sign) for sign in (1, -1))
+    values = best.optimal_value, 0 - worst.optimal_value, best.uniform_value
     return tuple(map(float, (*values, mdp.reward_low, mdp.reward_high)))
 
 

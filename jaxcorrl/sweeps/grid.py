@@ -86,6 +86,7 @@ class Grid:
     swept: dict[str, Swept]  # by dimension
     measures: MeasureFunctions
     defaults: Defaults
+    rows: int | None = None  # small tiles in a CPU's batch, if several grids must share a program
 
 
 def make_grid(

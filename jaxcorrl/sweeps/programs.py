@@ -10,20 +10,23 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxcorrl.attacks.contract import Adversary
-from jaxcorrl.base.devices import compiler_options, host_device, paths_for
+from jaxcorrl.base.devices import host_device, paths_for
 from jaxcorrl.engines.behaviour import Code
 from jaxcorrl.engines.choice import engine_named
 from jaxcorrl.engines.measures import MeasureFunctions, Measures
 from jaxcorrl.engines.simulate import advance, start, trace_measures, with_lists
-from jaxcorrl.engines.task import Totals, diagnostics_of
+from jaxcorrl.engines.task import Gaps, Totals, diagnostics_of
 from jaxcorrl.engines.tracing import OPAQUE
 from jaxcorrl.learners.contract import Learner, PhasedLearner
 from jaxcorrl.numerics.batching import plain_vmap, plain_vmap_is_on
 from jaxcorrl.numerics.wide import Wide
+from jaxcorrl.sweeps.compiling import compile_once
+from jaxcorrl.sweeps.solving import solution_of
+from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.mdp import MDP
 
 Arrays = dict[str, Any]  # a pytree's leaves by their paths, with keys as plain integers
@@ -35,6 +38,25 @@ class Players(NamedTuple):
     mdp: MDP
     learner: Learner | PhasedLearner
     adversary: Adversary
+
+    @property
+    def has_small_model(self) -> bool:
+        """Whether a copy of the model for each seed costs next to nothing."""
+        return Layout.dense(self.mdp.num_states, self.mdp.num_actions).unrolled
+
+    @property
+    def own_leaves(self) -> frozenset[int]:
+        """Those that a cell does not share in a CPU's batch, even if another has the same.
+
+        Tables of indices are never rounded, so they are left out, as a large model is.
+        """
+        skipped = 0 if self.has_small_model else len(jax.tree.leaves(self.mdp))
+        return frozenset(
+            index
+            for index, leaf in enumerate(jax.tree.leaves(self))
+            if index >= skipped
+            and (not np.shape(leaf) or jnp.issubdtype(jnp.result_type(leaf), jnp.inexact))
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -132,14 +154,22 @@ class SeedShapes(NamedTuple):
     arrays: Arrays  # the same, as a checkpoint has it
     diagnostics: Arrays
 
+    @property
+    def state_bytes(self) -> int:
+        return sum(array.size * array.dtype.itemsize for array in self.arrays.values())
+
 
 @dataclasses.dataclass(frozen=True)
 class BatchShape:
+    """How a batch's tiles lie on the devices. `cpu_batches.py` says why a CPU has more ways."""
+
     size: int  # seeds in a tile
     rows: int = 1  # tiles on each device, which may be of different cells
     varied: frozenset[int] = frozenset()  # the players' leaves that rows do not share
     devices: int = 1
     on_host: bool = False  # on the CPU, though JAX has an accelerator
+    by_seed: bool = False  # each seed has a copy of the varied leaves, and not only each row
+    in_turn: bool = False  # the rows are played one after another
 
     @property
     def tiles(self) -> int:
@@ -149,12 +179,18 @@ class BatchShape:
     def seeds_per_device(self) -> int:
         return self.rows * self.size
 
+    @property
+    def copies(self) -> int:
+        """Of each varied leaf, on a device."""
+        return self.seeds_per_device if self.by_seed else self.rows
+
 
 class Program:
     """Every argument and result has a first axis of devices, over which it is sharded.
 
-    States and totals have [devices, rows, size, ...]. Of the players, only the varied leaves have
-    an axis of rows, so a device holds one copy of whatever its cells share.
+    States and totals have [devices, rows, size, ...]. Its inputs are the leaves of the players, and
+    then the model's gaps. Only those that are varied have an axis of copies, so a device holds one
+    of whatever its cells share.
     """
 
     def __init__(self, signature: Signature, shape: BatchShape) -> None:
@@ -162,6 +198,12 @@ class Program:
         devices = [host_device("a run in float64")] if shape.on_host else jax.local_devices()
         self.mesh = Mesh(np.array(devices[: shape.devices]), "devices")
         self._sharding = NamedSharding(self.mesh, _DEVICES)
+        mdp = signature.players.mdp
+        with self.settings():
+            self.inputs = (*signature.leaves, *jax.eval_shape(Gaps.blank, mdp))
+        self._models_vary = any(index < len(jax.tree.leaves(mdp)) for index in shape.varied)
+        gaps = range(len(signature.leaves), len(self.inputs))
+        self.varied = shape.varied.union(gaps if self._models_vary else ())
         self._traced: dict[str, jax.stages.Traced] = {}
         self._compiled: dict[str, jax.stages.Compiled] = {}
         self._preparing = threading.RLock()
@@ -182,97 +224,102 @@ class Program:
 
         with self._preparing, self.settings():
             if not self._traced:
-                players = [
-                    sharded(like, shape.rows) if index in shape.varied else sharded(like)
-                    for index, like in enumerate(signature.leaves)
+                inputs = [
+                    sharded(like, shape.copies) if index in self.varied else sharded(like)
+                    for index, like in enumerate(self.inputs)
                 ]
                 states = {
                     path: sharded(like, shape.rows, shape.size)
                     for path, like in signature.shapes.arrays.items()
                 }
-                firsts = sharded(np.zeros(2, np.uint32), shape.rows)
+                seeds = sharded(np.zeros(2, np.uint32), shape.rows, shape.size)
                 stops = sharded(Wide.of(np.zeros(signature.stops)).parts)
                 self._traced = {
-                    "start": self._over_batch(self._start_tile).trace(players, firsts),
-                    "advance": self._over_batch(self._advance_tile).trace(players, states, stops),
+                    "start": self._over_batch(self._start_seed).trace(inputs, seeds),
+                    "advance": self._over_batch(self._advance_seed).trace(inputs, states, stops),
                 }
         return self._traced
 
     def compiled(self, step: str) -> jax.stages.Compiled:
         with self._preparing, self.settings():
             if step not in self._compiled:
-                options = compiler_options(self.mesh.devices[0])
-                self._compiled[step] = self.traced()[step].lower().compile(options)
+                self._compiled[step] = compile_once(self.traced()[step], list(self.mesh.devices))
         return self._compiled[step]
 
     def place(self, trees: list[Any]) -> Any:
         """One tree for each tile, on the devices as [devices, rows, ...]."""
-        return jax.tree.map(lambda *leaves: self._placed(leaves), *trees)
+        return jax.tree.map(lambda *leaves: self._placed(self._by_row(leaves)), *trees)
 
-    def place_players(self, players: list[Players]) -> list[Array]:
-        """The leaves of each tile's players, on the devices."""
+    def place_inputs(self, players: list[Players]) -> list[Array]:
+        """Those of each tile, on the devices."""
+        shape, code, device = self.shape, self.signature.code, self.mesh.devices[0]
+        models = [(each if self._models_vary else players[0]).mdp for each in players]
+        distinct = {id(mdp): mdp for mdp in models}
+        gaps = {key: solution_of(mdp, code, device).gaps for key, mdp in distinct.items()}
+        rows = [(each, gaps[id(mdp)]) for each, mdp in zip(players, models, strict=True)]
         return [
-            self._placed(leaves, by_row=index in self.shape.varied)
-            for index, leaves in enumerate(zip(*map(jax.tree.leaves, players), strict=True))
+            self._placed(self._by_row(leaves).repeat(shape.copies // shape.rows, 1))
+            if index in self.varied
+            else self._placed(np.stack(leaves[:1] * shape.devices))
+            for index, leaves in enumerate(zip(*map(jax.tree.leaves, rows), strict=True))
         ]
 
-    def start(self, players: list[Array], roots_and_firsts: Array) -> Arrays:
-        return self.compiled("start")(players, roots_and_firsts)
+    def start(self, inputs: list[Array], root: int, first_seeds: list[int]) -> Arrays:
+        seeds = np.add.outer(first_seeds, np.arange(self.shape.size))
+        pairs = np.stack([np.full_like(seeds, root), seeds], -1).astype(np.uint32)
+        return self.compiled("start")(inputs, self.place(list(pairs)))
 
     def advance(
-        self, players: list[Array], states: Arrays, stops: np.ndarray
+        self, inputs: list[Array], states: Arrays, stops: np.ndarray
     ) -> tuple[Arrays, Totals]:
         """The states at the last stop, and their totals [devices, rows, size, stops, ...]."""
         parts = np.broadcast_to(Wide.of(stops).parts, (self.shape.devices, len(stops), 3))
-        return self.compiled("advance")(players, states, parts)
+        return self.compiled("advance")(inputs, states, parts)
 
-    def _placed(self, leaves: tuple, by_row: bool = True) -> Array:
-        """A batch that is short of tiles repeats its last."""
+    def _by_row(self, leaves: tuple) -> np.ndarray:
+        """[devices, rows, ...]. A batch that is short of tiles repeats its last."""
         shape = self.shape
         leaves += leaves[-1:] * (shape.tiles - len(leaves))
-        if not by_row:
-            return jax.device_put(np.stack(leaves[:: shape.rows]), self._sharding)
-        stacked = np.stack(leaves).reshape(shape.devices, shape.rows, *np.shape(leaves[0]))
-        return jax.device_put(stacked, self._sharding)
+        return np.stack(leaves).reshape(shape.devices, shape.rows, *np.shape(leaves[0]))
 
-    def _start_tile(self, players: Players, root_and_first: Array) -> Arrays:
-        root, first = root_and_first
-        seeds = first + jnp.arange(self.shape.size, dtype=first.dtype)
-        first_state = functools.partial(self.signature.first_state, players, root)
-        return jax.vmap(lambda seed: _by_path(first_state(seed)))(seeds)
+    def _placed(self, array: np.ndarray) -> Array:
+        return jax.device_put(array, self._sharding)
 
-    def _advance_tile(
-        self, players: Players, states: Arrays, stops: Array
+    def _start_seed(self, players: Players, gaps: Gaps, root_and_seed: Array) -> Arrays:
+        return _by_path(self.signature.first_state(players, *root_and_seed))
+
+    def _advance_seed(
+        self, players: Players, gaps: Gaps, arrays: Arrays, stops: Array
     ) -> tuple[Arrays, Totals]:
+        state = _from_paths(self.signature.shapes.state, arrays)
         measures = self.signature.measures_for(players)
+        state, totals = advance(*players, state, Wide(stops), measures, gaps)
+        return _by_path(state), totals
 
-        def advance_seed(arrays: Arrays) -> tuple[Arrays, Totals]:
-            state = _from_paths(self.signature.shapes.state, arrays)
-            state, totals = advance(*players, state, Wide(stops), measures)
-            return _by_path(state), totals
-
-        return jax.vmap(advance_seed)(states)
-
-    def _over_batch(self, on_tile: Callable) -> Any:
-        """`on_tile` takes the players, what is the tile's own, and what all tiles share."""
-
-        def first(tree: Any) -> Any:
-            return jax.tree.map(lambda leaf: leaf[0], tree)
-
-        def stacked(tree: Any) -> Any:
-            return jax.tree.map(lambda leaf: leaf[None], tree)
+    def _over_batch(self, on_seed: Callable) -> Any:
+        """`on_seed` takes the players, the gaps, what is the seed's own, and what all share."""
+        shape = self.shape
 
         def on_device(*shards: Any) -> Any:
-            players, own, *shared = first(shards)
+            inputs, own, *shared = jax.tree.map(lambda leaf: leaf[0], shards)
+            varied = {index: inputs[index] for index in sorted(self.varied)}
 
-            def on_row(leaves: list[Array], own: Any) -> Any:
-                return on_tile(self.signature.structure.unflatten(leaves), own, *shared)
+            def on_leaves(varied: dict[int, Array], own: Any) -> Any:
+                *leaves, table, unit = (varied.get(index, x) for index, x in enumerate(inputs))
+                players = self.signature.structure.unflatten(leaves)
+                return on_seed(players, Gaps(table, unit), own, *shared)
 
-            if self.shape.rows == 1:
-                return stacked(stacked(on_row(players, first(own))))
-            # The engines make one batch of this `vmap` and the one over seeds.
-            axes = [0 if index in self.shape.varied else None for index in range(len(players))]
-            return stacked(jax.vmap(on_row, (axes, 0))(players, own))
+            on_row = jax.vmap(on_leaves, (None, 0))
+            if shape.by_seed or shape.rows == 1:
+                seeds = jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), own)
+                results = jax.vmap(on_leaves)(varied, seeds)
+                axes = shape.rows, shape.size
+                results = jax.tree.map(lambda leaf: leaf.reshape(axes + leaf.shape[1:]), results)
+            elif shape.in_turn:
+                results = lax.map(lambda row: on_row(*row), (varied, own))
+            else:  # The engines make one batch of this `vmap` and the one over seeds.
+                results = jax.vmap(on_row)(varied, own)
+            return jax.tree.map(lambda leaf: leaf[None], results)
 
         sharded = jax.shard_map(
             on_device, mesh=self.mesh, in_specs=_DEVICES, out_specs=_DEVICES, check_vma=False

@@ -5,7 +5,7 @@ import contextlib
 import importlib
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from rich import progress
 from rich.console import Console
@@ -26,6 +26,9 @@ class Progress:
     def advance(self, label: str, seeds: float, restored: bool = False) -> None:
         """A learner has got so many whole runs' worth further, or was found that far."""
 
+    def compiling(self, labels: Collection[str]) -> None:
+        """These learners, and no others, now wait for a program."""
+
     def note(self, message: str) -> None: ...
 
 
@@ -34,6 +37,11 @@ def display_for(progress: bool) -> Progress:
     console = Console(stderr=True)
     is_shown = checks.switch("progress", progress) and (console.is_terminal or console.is_jupyter)
     return ProgressBars() if is_shown else Progress()
+
+
+class _Status(progress.ProgressColumn):
+    def render(self, task: progress.Task) -> str:
+        return "compiling" if task.fields.get("is_compiling") else ""
 
 
 def progress_bars() -> progress.Progress:
@@ -45,6 +53,7 @@ def progress_bars() -> progress.Progress:
         progress.TimeElapsedColumn(),
         progress.TextColumn("left"),
         progress.TimeRemainingColumn(),
+        _Status(),
         console=console,
         disable=console.is_jupyter,
     )
@@ -56,6 +65,7 @@ class ProgressBars(Progress):
     @contextlib.contextmanager
     def begin(self, grid: Grid) -> Iterator[None]:
         self.bars, self.found = progress_bars(), collections.defaultdict[str, float](float)
+        self.waiting: set[str] = set()
         cells = collections.Counter(cell.label for cell in grid.cells.values())
         seeds = grid.experiment.seeds * (1 - 1e-9)  # so that rounding leaves no bar unfinished
         self.tasks = {
@@ -77,29 +87,36 @@ class ProgressBars(Progress):
             self.bars.reset(self.tasks[label], completed=self.found[label])  # type: ignore[arg-type]
         self.show()
 
+    def compiling(self, labels: Collection[str]) -> None:
+        if changed := self.waiting.symmetric_difference(labels):
+            self.waiting = set(labels)
+            for label in changed:
+                self.bars.update(self.tasks[label], is_compiling=label in labels)
+            self.show(at_once=True)
+
     def note(self, message: str) -> None:
         print(f"note: {message}", file=sys.stderr)
 
 
 @contextlib.contextmanager
-def _in_terminal(bars: progress.Progress) -> Iterator[Callable[[], None]]:
+def _in_terminal(bars: progress.Progress) -> Iterator[Callable[..., None]]:
     with bars:
-        yield lambda: None  # Rich redraws them by itself.
+        yield lambda at_once=False: None  # Rich redraws them by itself.
 
 
 @contextlib.contextmanager
-def _in_notebook(bars: progress.Progress) -> Iterator[Callable[[], None]]:
+def _in_notebook(bars: progress.Progress) -> Iterator[Callable[..., None]]:
     """Rich's own display would need ipywidgets."""
     display = importlib.import_module("IPython.display").display
     handle, due = display(bars.make_tasks_table([]), display_id=True), 0.0
 
-    def show(is_last: bool = False) -> None:
+    def show(at_once: bool = False) -> None:
         nonlocal due
-        if is_last or time.monotonic() >= due:
+        if at_once or time.monotonic() >= due:
             handle.update(bars.make_tasks_table(bars.tasks))
             due = time.monotonic() + _SECONDS_BETWEEN_DISPLAYS
 
     try:
         yield show
     finally:
-        show(is_last=True)
+        show(at_once=True)

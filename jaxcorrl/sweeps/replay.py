@@ -22,6 +22,7 @@ from jaxcorrl.engines.measures import Functions
 from jaxcorrl.engines.records import record_episodes
 from jaxcorrl.engines.simulate import Run, simulate
 from jaxcorrl.results import selection
+from jaxcorrl.sweeps.cpu_batches import SMALL_TILE
 from jaxcorrl.sweeps.defaults import Defaults
 from jaxcorrl.sweeps.grid import Grid
 from jaxcorrl.sweeps.keys import ROLES, Json, Manifest, describe, from_outline, key_of
@@ -77,18 +78,23 @@ def replay(
         stored, engine = stored.sel(seed=seed), str(own.engine.item())
         moments = _moments(manifest, stored, records, engine)
         options: dict[str, Any] = {"records": moments, "sums": sums, "snapshots": snapshots}
+        leaves, structure = jax.tree.flatten(players)
 
-        def play(seed: Any) -> Run:
+        def play(seed: Any, copies: dict[int, Any]) -> Run:
             key = seed_key(manifest.seed, seed)
-            return simulate(key, *players, episodes=manifest.episodes, engine=engine, **options)
+            played = structure.unflatten(copies.get(index, x) for index, x in enumerate(leaves))
+            return simulate(key, *played, episodes=manifest.episodes, engine=engine, **options)
 
-        run = play(seed)
-        # Alone, a seed may round otherwise than it did in its tile.
+        run = play(seed, {})
+        # Alone, a seed may round otherwise than it did in its tile; see `cpu_batches.py`.
         for first, stop, size in manifest.cells[own.cell.item()].tiles:
-            if first <= seed < stop and size > 1 and _difference(stored, moments, run, 0):
-                lane = (seed - first) % size
-                tile = jax.vmap(play)(seed - lane + jnp.arange(size))
-                run = jax.tree.map(lambda leaf, lane=lane: leaf[lane], tile)
+            ways = [players.own_leaves, frozenset()] if size < SMALL_TILE else [frozenset()]
+            for copied in ways if first <= seed < stop else ():
+                if _difference(stored, moments, run, 0):
+                    lane, lanes = (seed - first) % size, max(size, 2)
+                    copies = {index: np.stack([leaves[index]] * lanes) for index in copied}
+                    tile = jax.vmap(play)(seed - lane + jnp.arange(lanes), copies)
+                    run = jax.tree.map(lambda leaf, lane=lane: leaf[lane], tile)
     if difference := _difference(stored, moments, run, _ROUNDING):
         warnings.warn(
             f"this is not the stored run: {difference}. Your code may have changed. Another device "
@@ -110,7 +116,7 @@ def remember(results: xr.Dataset, grid: Grid) -> None:
 
 def _chosen(
     results: xr.Dataset, manifest: Manifest, cell: dict[str, Any]
-) -> tuple[xr.Dataset, list[Any]]:
+) -> tuple[xr.Dataset, Players]:
     """The cell's part of the results, and its model, learner and adversary."""
     axes: dict[str, list[Any]] = dict(manifest.labels) | {name: [] for name, _ in manifest.sweep}
     axes |= {x: np.atleast_1d(results[x]).tolist() for x in axes if x in results.coords}
@@ -147,7 +153,7 @@ def _chosen(
                 if entry is None
                 else f"{role} is not what the sweep played, which was {' or '.join(axes[role])}"
             )
-    return part_at(point), players
+    return part_at(point), Players(*players)
 
 
 def _rebuilt(

@@ -35,6 +35,7 @@ class Runner:
         self.waiting: collections.deque[Batch] = collections.deque()
         self.running: dict[Future, Batch] = {}
         self.warm_up_seconds = _FIRST_JOB_SECONDS
+        self.compiled: set[tuple] = set()  # each `Batch.program` that has finished a job
 
     def run(self, batches: list[Batch]) -> None:
         """Whatever stops it, what was played is saved."""
@@ -43,8 +44,10 @@ class Runner:
         try:
             while self.waiting or self.running:
                 self._begin_more()
+                self._say_what_compiles()
                 for future in wait(self.running, 1, FIRST_COMPLETED).done:
                     self._go_on(self.running.pop(future), future)
+            self._say_what_compiles()
         except (InputError, KeyboardInterrupt):
             self._stop()
             raise
@@ -66,6 +69,10 @@ class Runner:
                 free[batch.worker] -= 1
             self._submit(batch)
 
+    def _say_what_compiles(self) -> None:
+        new = [batch for batch in self.running.values() if batch.program not in self.compiled]
+        self.progress.compiling({self.cells[x.cell].label for batch in new for x in batch.tiles})
+
     def _submit(self, batch: Batch) -> None:
         self.running[self.pool.play(batch.worker, self._job(batch))] = batch
         self.warm_up_seconds *= 2
@@ -75,6 +82,7 @@ class Runner:
         moved = jax.tree.leaves((players[0], [tile.state for tile in batch.tiles]))
         size = sum(getattr(array, "nbytes", 0) for array in moved)
         overhead = batch.save_seconds + size / self.pool.bytes_per_second
+        warm_up = self.warm_up_seconds if batch.program in self.compiled else _FIRST_JOB_SECONDS
         return Job(
             signature=batch.signature,
             shape=batch.shape,
@@ -82,9 +90,7 @@ class Runner:
             tiles=[dataclasses.replace(tile, records={}) for tile in batch.tiles],
             root=self.grid.experiment.seed,
             records=self.grid.records[self.grid.records > batch.tiles[0].played],
-            seconds=min(
-                self.warm_up_seconds, max(self.pool.job_seconds, _PLAY_PER_SAVE * overhead)
-            ),
+            seconds=min(warm_up, max(self.pool.job_seconds, _PLAY_PER_SAVE * overhead)),
             stride=batch.stride,
         )
 
@@ -92,6 +98,7 @@ class Runner:
         if isinstance(error := future.exception(), Exception):
             self._recover(batch, error)
             return
+        self.compiled.add(batch.program)
         before = self._take_in(batch, future)
         if not (is_over := batch.tiles[0].played >= self.grid.records[-1]):
             self._submit(batch)

@@ -160,7 +160,7 @@ def plan(
     reserved, platform = dataset_bytes(grid, variables_of(grid)), pool.machine.profile.platform
     for on_host in (False, True):
         if own := [work for work in works if needs_host(work.cell, platform) == on_host]:
-            batcher = Batcher(grid.experiment, pool.host() if on_host else pool, reserved, save)
+            batcher = Batcher(grid, pool.host() if on_host else pool, reserved, save)
             yield batcher, batcher.batches(own, grid.records[-1])
 
 
@@ -193,6 +193,7 @@ def _play(
         if store is not None:
             store.begin(manifest_of(grid, makers))
         save = (lambda tile: None) if store is None else store.save
+        progress.compiling({work.cell.label for work in works})  # Planning traces the programs.
         for batcher, batches in list(plan(grid, works, pool, save)):
             with batcher.pool:
                 Runner(grid, batcher, gatherer.add, progress).run(batches)

@@ -79,20 +79,19 @@ def play(job: Job, is_stopped: Callable[[], bool] = bool) -> tuple[list[Tile], f
     """The tiles after about `job.seconds`, with their new records only, and the stride."""
     program, count = program_for(job.signature, job.shape), len(job.tiles)
     with program.settings():
-        players = program.place_players(job.players)
+        inputs = program.place_inputs(job.players)
         played, stride = job.tiles[0].played, job.stride
         if played:
             states = program.place([tile.state for tile in job.tiles])
         else:
-            firsts = [np.array([job.root % 2**32, tile.first], np.uint32) for tile in job.tiles]
-            states = program.start(players, program.place(firsts))
+            states = program.start(inputs, job.root, [tile.first for tile in job.tiles])
         program.compiled("advance")  # Compiling must not count as play.
         chunks: list[Arrays] = []
         reached, spent = 0, 0.0
         while reached < len(job.records) and spent < job.seconds and not is_stopped():
             stops = _next_stops(job, reached, played + stride)
             began = time.perf_counter()
-            states, totals = program.advance(players, states, stops)
+            states, totals = program.advance(inputs, states, stops)
             totals = jax.device_get(totals)
             seconds = time.perf_counter() - began
             if stops[-1] - played == stride and seconds < _SECONDS_PER_CALL:

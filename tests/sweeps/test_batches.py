@@ -14,7 +14,7 @@ import xarray as xr
 import jaxcorrl as jc
 from jaxcorrl.base.devices import device_profile, paths_for
 from jaxcorrl.numerics.batching import plain_vmap, plain_vmap_is_on
-from jaxcorrl.sweeps import batching, pools, programs
+from jaxcorrl.sweeps import batching, compiling, pools, programs
 from jaxcorrl.sweeps.sweep import plan, prepare
 
 BUDGETS = {"adversary.reward_budget": [0, 2.5, 7, 20]}
@@ -84,7 +84,7 @@ def test_a_grid_is_one_batch_with_one_copy_of_its_model():
 
 def test_a_program_is_compiled_with_its_devices_options(monkeypatch):
     _, [batch] = planned()
-    monkeypatch.setattr(programs, "compiler_options", lambda _: {"xla_unheard_of": True})
+    monkeypatch.setattr(compiling, "compiler_options", lambda _: {"xla_unheard_of": True})
     with pytest.raises(jax.errors.JaxRuntimeError, match="xla_unheard_of"):
         programs.Program(batch.signature, batch.shape).compiled("start")
 

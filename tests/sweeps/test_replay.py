@@ -148,5 +148,6 @@ def test_progress_shows_in_a_terminal_and_a_notebook_and_nowhere_else(monkeypatc
     jc.sweep(**FIELDS)
     assert "  0%" in shown[0]["text/html"]
     assert "100%" in shown[-1]["text/html"]
+    assert ["compiling" in each["text/html"] for each in (shown[1], shown[-1])] == [True, False]
     with pytest.raises(jc.InputError, match="progress must be true or false"):
         jc.sweep(**FIELDS, progress="no")
