@@ -13,6 +13,7 @@ from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners.bandit import BanditLearner
 from jaxcorrl.learners.contract import unless_nan
 from jaxcorrl.learners.presets import FROM_PRESET, Constant, Scalar
+from jaxcorrl.numerics.batching import materialize_floats
 from jaxcorrl.numerics.sampling import random_argmax, salt_of
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
@@ -78,7 +79,8 @@ class UCBTrimmed(BanditLearner):
         return state, unless_nan(random_argmax(salt_of(key), index), state.means).reshape(1, 1)
 
     def update(self, state: TrimmedState, trajectory: Trajectory, key: Array) -> TrimmedState:
-        arm, reward = trajectory.actions[0], trajectory.rewards[0]
+        # XLA would otherwise draw the reward again for each stored sample.
+        arm, reward = trajectory.actions[0], materialize_floats(trajectory.rewards)[0]
         arms, places = (jnp.arange(len(x), dtype=jnp.int32) for x in (state.pulls, state.samples))
         first, end = (jnp.sum(state.pulls * earlier) for earlier in (arms < arm, arms <= arm))
 
