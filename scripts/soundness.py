@@ -3,6 +3,9 @@
     python scripts/soundness.py [LEARNER]... [--case NAME]... [--seeds N] [--episodes T]
         [--minutes M]
 
+A learner that reads features gets one-hot ones on those cases. All that can serve them also play
+some linear models.
+
 A LEARNER is spelt as in the command, such as ucbvi:spread=0.25. A seed is *linear* if the second
 half of its run costs over 0.9 of what the first did, and over a tenth of what the uniform policy
 would. A square root's second half costs 0.41 of its first.
@@ -21,9 +24,11 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from stress import CASES
+import stress
 
 import jaxcorrl as jc
+from jaxcorrl.learners.cobe_base import CobeBase
+from jaxcorrl.learners.contract import check_fit
 from jaxcorrl.learners.epochs import ListingLearner
 from jaxcorrl.sweeps.names import LEARNERS, look_up
 
@@ -31,6 +36,20 @@ SEEDS, MINUTES, GROWTH = 64, 10, 5
 SCAN_EPISODES, LEAP_EPISODES = 20_000, 1e12  # the first length, for each engine
 MOST_SCANNED, MOST_LEAPT = 2**31 - 1, 1e18
 STUCK = 1.8  # the late share of a seed that plays the worse of two actions nine times in ten
+_MOST_ONE_HOT = 16  # pairs; more would take hours
+_SPREAD_ARMS = np.random.default_rng(0).normal(size=(30, 6))
+# Its third arm is nearly the best, and only the second, which is far worse, tells the two apart.
+_CLOSE_ARMS = [[1, 0], [0, 1], [0.98, 0.1]]
+CASES = stress.CASES | {
+    "linear-fresh": stress.Case(jc.mdps.linear_bandit, None),
+    "linear-fixed": stress.Case(
+        lambda: jc.mdps.linear_bandit(range(6), _SPREAD_ARMS, noise=5), None
+    ),
+    "linear-close": stress.Case(
+        lambda: jc.mdps.linear_bandit((1, 0), _CLOSE_ARMS, noise=0.5), None
+    ),
+    "linear-mdp": stress.Case(jc.mdps.linear_mdp, None),
+}
 
 
 class Outcome(NamedTuple):
@@ -55,10 +74,26 @@ def play(
     return jax.vmap(one_seed)(keys)
 
 
+def as_seen_by(learner: jc.Learner, mdp: jc.MDP) -> jc.MDP:
+    """The model, with one-hot features if it is small and the learner needs some."""
+    pairs = mdp.num_states * mdp.num_actions
+    if not learner.reads_features or mdp.features is not None or pairs > _MOST_ONE_HOT:
+        return mdp
+    return mdp.replace(features=np.eye(pairs).reshape(mdp.num_states, -1, pairs))
+
+
+def serves(learner: jc.Learner, mdp: jc.MDP, episodes: float) -> bool:
+    try:
+        check_fit(learner, jc.Spec.of(as_seen_by(learner, mdp), episodes))
+    except ValueError:
+        return False
+    return True
+
+
 def clean_runs(
     mdp: jc.MDP, learner: jc.Learner, seeds: int, episodes: float, root: int = 0
 ) -> Outcome:
-    keys = jax.random.split(jax.random.key(root), seeds)
+    keys, mdp = jax.random.split(jax.random.key(root), seeds), as_seen_by(learner, mdp)
     program = play.lower(keys, mdp, learner, float(episodes)).compile()
     began = time.process_time()
     regret, diagnostics = jax.device_get(program(keys, mdp, learner))
@@ -66,12 +101,13 @@ def clean_runs(
 
     half, whole = regret.astype(float).T
     uniform = np.full((mdp.horizon, *mdp.rewards.shape), 1 / mdp.num_actions)
-    chance = episodes / 2 * float(jc.optimal_value(mdp) - jc.evaluate(mdp, uniform))
+    by_chance = mdp.rewards.mean() if mdp.has_fresh_arms else jc.evaluate(mdp, uniform)
+    chance = episodes / 2 * float(jc.optimal_value(mdp) - by_chance)
     late = whole - half
     share = late / chance if chance > 0 else 0 * late
     linear = np.isnan(whole) | ((late > 0.9 * half) & (share > 0.1))
     # The `fails` of the BARBAR-RL family only ask for more samples, which clean runs also need.
-    races = isinstance(learner, jc.learners.Cobe | jc.learners.GCobe)
+    races = isinstance(learner, CobeBase)
     alarmed = diagnostics["fails"][:, -1] > 0 if races else np.zeros(seeds, bool)
     return Outcome(episodes, whole, linear, alarmed, share, seconds)
 
@@ -86,6 +122,8 @@ def until_settled(
     while found.linear.any() and GROWTH * found.episodes <= most:
         if found.seconds * (1 if leaps else GROWTH) > 60 * minutes:
             break
+        if not serves(learner, mdp, GROWTH * found.episodes):
+            break
         found = clean_runs(mdp, learner, seeds, GROWTH * found.episodes)
     return found
 
@@ -97,11 +135,7 @@ def learner_for(name: str, case: str) -> jc.Learner | None:
         if policies is None:
             return None
         learner = learner.replace(policies=policies)
-    try:
-        learner.check(jc.Spec.of(CASES[case].mdp(), SCAN_EPISODES))
-    except ValueError:
-        return None
-    return learner
+    return learner if serves(learner, CASES[case].mdp(), SCAN_EPISODES) else None
 
 
 def main() -> None:

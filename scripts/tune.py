@@ -19,7 +19,7 @@ from typing import Any
 import jax
 import numpy as np
 import stress
-from soundness import STUCK, clean_runs
+from soundness import STUCK, clean_runs, serves
 
 import jaxcorrl as jc
 from jaxcorrl.sweeps.names import LEARNERS
@@ -28,7 +28,7 @@ TRIALS, SEEDS, ROOT = 12, 32, 20_211
 LENGTHS = (16_000, 1e8, 1e12)
 # These take UCBVI's `spread`, or have none. Their other constants state how much corruption they
 # tolerate. The tuning attacks are small, so a search would give that tolerance up.
-UNTUNED = ("ucbvi-phased", "ucbvi-robust", "crane", "policy-elimination", "uniform")
+UNTUNED = ("ucbvi-phased", "ucbvi-median", "ucbvi-robust", "crane", "policy-elimination", "uniform")
 VETO_CASES = ("bandit", "bandit-ten-arms", "fork", "fork-long", "fork-small-gap")
 
 
@@ -59,6 +59,13 @@ GRIDS = {
     "cobe": grid(scale=(0.004, 0.008, 0.016), margin=(1, 1.25), regret_scale=(0.03, 0.1)),
     "q-learning": grid(scale=powers(-4.5, 12, 0.5)),
     "epsilon-greedy": grid(scale=powers(-4, 12)),
+    "ucb-trimmed": grid(scale=powers(-4, 12, 0.5)),
+    "exp3": grid(learning_rate=powers(-2, 12, 0.5)),
+    "oful": grid(scale=powers(-3, 4), shrink=(0.01, 0.1, 1)),
+    "cw-oful": grid(scale=powers(-3, 4), shrink=(0.01, 0.1, 1)),
+    "lsvi-ucb": grid(scale=powers(-4, 4), shrink=(0.01, 0.1, 1)),
+    # Its base learners have the constants of lsvi-ucb.
+    "cobe-linear": grid(margin=powers(-2, 4), regret_scale=(0.01, 0.1, 1)),
 }
 
 
@@ -79,8 +86,26 @@ def tuning_mdps() -> list[jc.MDP]:
     ]
 
 
+def linear_mdps() -> list[jc.MDP]:
+    """Those on which the learners that read features are tuned instead."""
+    generator = np.random.default_rng(ROOT)
+    return [
+        jc.mdps.linear_bandit((0.7, -0.2, 0.5), 8, noise=0.3),
+        jc.mdps.linear_bandit(
+            (0.3, 0.6, -0.4, 0.2), generator.uniform(-0.5, 0.5, (10, 4)), noise=0.2
+        ),
+        jc.mdps.linear_mdp(4, 3, 3, 3, ROOT, bernoulli=True, noise=0),
+    ]
+
+
 def attacks(mdp: jc.MDP) -> list[jc.Adversary]:
-    """None; rewards flipped at the start; a random model mixed in later."""
+    """None; rewards flipped at the start; a random model mixed in later.
+
+    With features, the later attack is a weaker flip, since fresh arms have no table to mix in.
+    """
+    if mdp.features is not None:
+        early = jc.adversaries.Flip(stop=160)
+        return [early.replace(strength=0), early, early.replace(strength=0.5, start=500, stop=1500)]
     other = jc.mdps.random(mdp.num_states, mdp.num_actions, mdp.horizon, seed=ROOT + 3)
     scheduled = jc.adversaries.Scheduled
     flip = scheduled(rewards=1 - mdp.rewards, transitions=mdp.transitions, stop=160)
@@ -103,7 +128,7 @@ def tasks(learner: jc.Learner) -> list[dict[str, Any]]:
     lengths = LENGTHS if isinstance(learner, jc.PhasedLearner) else LENGTHS[:1]
     return [
         {"mdp": mdp, "adversary": attacks(mdp), "episodes": lengths[-1], "records": lengths}
-        for mdp in tuning_mdps()
+        for mdp in (linear_mdps() if learner.reads_features else tuning_mdps())
         if accepts(learner, mdp)
     ]
 
@@ -114,6 +139,7 @@ def is_unsound(learner: jc.Learner) -> bool:
     found = (
         clean_runs(mdp, learner, 64, episodes, ROOT + batch)
         for mdp, episodes in trials
+        if serves(learner, mdp, episodes)
         for batch in range(4)
     )
     return any((each.linear | each.alarmed).any() for each in found)
@@ -152,6 +178,11 @@ def raises_false_alarms(learner: jc.Learner) -> bool:
     return any(clean_runs(x, learner, SEEDS, 100_000, ROOT).alarmed.any() for x in tuning_mdps())
 
 
+def raises_alarms_with_features(learner: jc.Learner) -> bool:
+    models = [*linear_mdps(), tuning_mdps()[0]]
+    return any(clean_runs(x, learner, 64, LENGTHS[0], ROOT).alarmed.any() for x in models)
+
+
 def settles_on_a_wrong_arm(learner: jc.Learner) -> bool:
     """A strong prior about 1/2 hides an arm with a high mean, and the tuning bandit has none."""
     found = clean_runs(jc.mdps.bandit((0.95, 0.85, 0.6)), learner, SEEDS, LENGTHS[0], ROOT)
@@ -183,6 +214,11 @@ VETOES: dict[str, Callable[[jc.Learner], bool]] = {
     "ftrl-unknown": sticks_on_a_long_fork,
     "epsilon-greedy": is_unsound,
     "cobe": is_unsound_race,
+    "exp3": is_unsound,
+    "oful": is_unsound,
+    "cw-oful": is_unsound,
+    "lsvi-ucb": is_unsound,
+    "cobe-linear": raises_alarms_with_features,
 }
 
 

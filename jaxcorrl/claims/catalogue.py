@@ -14,7 +14,7 @@ from jaxcorrl.claims import (
     reward_only,
     reward_vs_transition,
 )
-from jaxcorrl.claims.published import jun, xu_kumar_abernethy, xu_li, zimmert_seldin
+from jaxcorrl.claims.published import he, jun, xu_kumar_abernethy, xu_li, zimmert_seldin
 
 CLAIMS: dict[str, ModuleType] = {
     "clean-regret": clean_regret,
@@ -33,5 +33,6 @@ PUBLISHED: dict[str, ModuleType] = {
     "xu-li": xu_li,
     "xu-kumar-abernethy": xu_kumar_abernethy,
     "jun": jun,
+    "he": he,
 }
 FIGURES = CLAIMS | PUBLISHED

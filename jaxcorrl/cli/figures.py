@@ -30,7 +30,7 @@ def figures(
 
     The NAMEs are clean-regret, additive, reward-vs-transition, reward-only, fine-measure,
     bandit-warm-up, naive-extension, estall, ambush and league; by default all. A second group,
-    reported in published.md, is zimmert-seldin, xu-li, xu-kumar-abernethy and jun; --published
+    reported in published.md, is zimmert-seldin, xu-li, xu-kumar-abernethy, jun and he; --published
     stands for all of those. The same command goes on from where it was stopped.
     """
     from jaxcorrl.audits.audit import Audit

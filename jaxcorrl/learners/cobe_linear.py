@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxcorrl.learners.cobe_base import CobeBase, Race, halving_weights, last_level
 from jaxcorrl.learners.contract import FeatureLearner, unless_nan
@@ -69,7 +69,11 @@ class CobeLinear(CobeBase, FeatureLearner):
         self, state: LinearRace, trajectory: Trajectory, key: Array, features: Array
     ) -> LinearRace:
         fit = self._base().update(_playing(state), trajectory, key, features).fit
-        fits = jax.tree.map(lambda every, own: every.at[state.playing].set(own), state.fits, fit)
+        fits = jax.tree.map(
+            lambda every, own: jnp.where(_is_playing(state, every), own[None], every),
+            state.fits,
+            fit,
+        )
         gain = (trajectory.rewards.mean() - scales_of(state.spec).low) / _width(state.spec)
         state = state.replace(fits=fits).credited(gain)
         return rarely(self._some_learner_lags(state, *self._base_learners(state)), _restart, state)
@@ -103,9 +107,16 @@ def _copies(fit: Regression, count: int) -> Regression:
     return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (count, *leaf.shape)), fit)
 
 
+def _is_playing(state: LinearRace, every: Array) -> Array:
+    """A mask for an array [L, ...]. Indexing it would transpose the whole batch in each episode."""
+    return lax.broadcasted_iota(jnp.int32, every.shape, 0) == state.playing
+
+
 def _playing(state: LinearRace) -> LSVIState:
     """The state of this episode's base learner."""
-    fit = jax.tree.map(lambda leaf: leaf[state.playing], state.fits)
+    fit = jax.tree.map(
+        lambda every: sum(jnp.where(_is_playing(state, every), every, 0)), state.fits
+    )
     return state.untrained.replace(fit=fit, played=state.plays[state.playing])
 
 

@@ -9,7 +9,7 @@ from jax import Array
 from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.learners.contract import Learner
-from jaxcorrl.learners.optimism import robust_plan
+from jaxcorrl.learners.optimism import SPREAD, robust_plan
 from jaxcorrl.learners.presets import DELTA, FROM_PRESET, Constant, Presets, Scalar
 from jaxcorrl.tabular.counts import Counts, Tally
 from jaxcorrl.tabular.layout import Layout
@@ -41,7 +41,7 @@ class UCBVIMedian(Presets, Learner):
         delta: the failure probability.
     """
 
-    constants: ClassVar = {"spread": Constant(theory=1, practical=0.35), "delta": DELTA}
+    constants: ClassVar = {"spread": Constant(theory=1, practical=SPREAD.practical), "delta": DELTA}
 
     _: KW_ONLY
     groups: int = static(default=5)
