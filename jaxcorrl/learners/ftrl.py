@@ -12,8 +12,9 @@ from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners.contract import Learner, refuse_if_too_large, unless_nan
 from jaxcorrl.learners.occupancy import Program, minimise, uniform_occupancy
 from jaxcorrl.learners.presets import FROM_PRESET, Presets, Scalar
-from jaxcorrl.numerics.sampling import draw
+from jaxcorrl.numerics.sampling import as_key, pick, stream_of, uniforms
 from jaxcorrl.numerics.sums import Sum
+from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
 
@@ -74,7 +75,9 @@ class FTRL(Presets, Learner):
         occupancy, converged = minimise(program, leader.occupancy)
         leader = leader.replace(occupancy=occupancy)
         state = state.replace(leader=leader, unconverged=state.unconverged + ~converged)
-        return state, unless_nan(draw(key, leader.policy), leader.losses.total)
+        once = Layout.dense(*occupancy.shape[1:]).once
+        points = once(uniforms(as_key(once(stream_of(key))), occupancy.shape[:2]))
+        return state, unless_nan(pick(leader.policy, points), leader.losses.total)
 
 
 def visited(spec: Spec, trajectory: Trajectory) -> Array:

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxcorrl.base.pytree import Pytree
 from jaxcorrl.learners.ftrl import FTRL, FTRLState, Leader, visited, weighted_losses
 from jaxcorrl.learners.presets import FROM_PRESET, Constant, Scalar
-from jaxcorrl.numerics.short_axes import contract
+from jaxcorrl.numerics.short_axes import contract, fold_last
 from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
@@ -77,7 +77,7 @@ class FTRLUnknown(FTRL):
         policy = leader.policy
         reach = upper_reach(leader.transitions, model.widths, spec.start, policy, trajectory.states)
         losses = weighted_losses(spec, trajectory, reach[:, None, None] * policy)
-        bonus = self.bonus_scale * spec.horizon * jnp.minimum(model.widths.sum(-1), 1)
+        bonus = self.bonus_scale * spec.horizon * jnp.minimum(fold_last(jnp.add, model.widths), 1)
         losses -= jnp.concatenate([bonus, jnp.zeros_like(losses[:1])])
 
         arrived = jax.nn.one_hot(trajectory.next_states, spec.num_states, dtype=bool)[:, None, None]
@@ -139,11 +139,11 @@ def _largest_mean(values: Array, low: Array, high: Array) -> Array:
     ahead = ((other > mine) | ((other == mine) & (index[None] < index[:, None])[None])).astype(
         values.dtype
     )
-    if Layout.of(room).unrolled:
-        taken = contract(ahead[:, None, None], room[:, :, None], -1)
+    if (layout := Layout.of(room)).unrolled:
+        taken = contract(layout.once(ahead)[:, None, None], room[:, :, None], -1)
     else:
         taken = jnp.einsum("nyz,saz->nsay", ahead, room, precision="highest")
-    spare = 1 - low.sum(-1, keepdims=True)
+    spare = 1 - fold_last(jnp.add, low)[..., None]
     return contract(
         low[None] + jnp.clip(spare[None] - taken, 0, room[None]), values[:, None, None], -1
     )

@@ -51,8 +51,11 @@ def minimise(program: Program, guess: Array) -> tuple[Array, Array]:
 
     `guess` is an occupancy measure, up to rounding, that is 0 just where no policy can go.
     """
-    unrolled = Layout.dense(*guess.shape[1:]).unrolled
-    return in_float64(_minimise, (program, guess), seeds_last=unrolled)
+    return in_float64(_minimise, (program, guess), seeds_last=_layout_of(guess).unrolled)
+
+
+def _layout_of(q: Array) -> Layout:
+    return Layout.dense(*q.shape[1:])
 
 
 def _by_step(transitions: Array, horizon: int) -> Array:
@@ -65,13 +68,14 @@ def _minimise(program: Program, guess: Array) -> tuple[Array, Array]:
     moves = _by_step(wide(program.transitions), len(guess))
     alpha = None if program.alpha is None or guess.shape[-1] == 1 else wide(program.alpha)
     start, eta, beta = wide(program.start), wide(program.eta), wide(program.beta)
+    once = _layout_of(guess).once
 
     def newton(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         q, steps, _ = carry
         gradient, inverse = _derivatives(q, eta, alpha, beta)
-        direction, decrement = _direction(moves, start, q, losses + gradient, inverse)
-        falls = jnp.maximum(-direction / jnp.where(q > 0, q, 1), 0)
-        fall = fold(jnp.maximum, falls)
+        direction, decrement = _direction(moves, start, q, once(losses + gradient), once(inverse))
+        falls = once(jnp.maximum(-direction / jnp.where(q > 0, q, 1), 0))
+        fall, decrement = once(jnp.stack([fold(jnp.maximum, falls), decrement]))
         # While no entry more than halves, the curvature changes too little for the objective to
         # rise, so there is no need of a line search. A larger fall is first tried at once, along
         # the curve on which the gradient of sqrt(q) is linear; the next step restores the flow.
@@ -92,8 +96,8 @@ def _minimise(program: Program, guess: Array) -> tuple[Array, Array]:
 def _derivatives(q: Array, eta: Array, alpha: Array | None, beta: Array) -> tuple[Array, Array]:
     """The regulariser's gradient [H, S, A] and inverse Hessian [H, S, A, A], 0 where q is."""
     eye, reachable = jnp.eye(q.shape[-1], dtype=q.dtype), q > 0
-    q = jnp.where(reachable, q, 1)
-    root = 1 / jnp.sqrt(q)
+    q, once = jnp.where(reachable, q, 1), _layout_of(q).once
+    root = once(1 / jnp.sqrt(q))
     gradient = -root / (2 * eta) - beta * root**2
     curvature = root**3 / (4 * eta) + beta * root**4
     if alpha is None:
@@ -103,7 +107,7 @@ def _derivatives(q: Array, eta: Array, alpha: Array | None, beta: Array) -> tupl
     gradient -= alpha / (2 * eta) * contract(others, root[..., None, :], -1)
     shared = contract(others[:, None] * others[None], root[..., None, None, :] ** 3, -1)
     hessian = curvature[..., None] * eye[None, None] + alpha / (4 * eta) * shared
-    inverse = solve_positive(hessian, jnp.broadcast_to(eye, hessian.shape))
+    inverse = solve_positive(once(hessian), jnp.broadcast_to(eye, hessian.shape))
     return gradient, jnp.where(reachable[..., None], inverse, 0)
 
 
@@ -114,7 +118,7 @@ def _direction(
 
     The flow constraints' multipliers [H, S] solve a system that is block tridiagonal in the step.
     """
-    states = q.shape[1]
+    states, once = q.shape[1], _layout_of(q).once
     eye, ones = jnp.eye(states, dtype=q.dtype), jnp.ones(q.shape[-1], q.dtype)
 
     def onward(pairs: Array) -> Array:
@@ -122,18 +126,18 @@ def _direction(
         flat = pairs.reshape(len(moves), states * len(ones), 1, pairs.shape[-1])
         return contract(moves.reshape(*flat.shape[:2], states, 1), flat, 1)
 
-    free = q - contract(inverse, gradient[..., None, :], -1)  # the step without constraints
+    free = once(q - contract(inverse, gradient[..., None, :], -1))  # the step without constraints
     arriving = jnp.concatenate([start[None], onward(free[:-1, ..., None])[..., 0]])
     excess = contract(free, ones, -1) - arriving
-    row_sums = contract(inverse, ones, -1)
+    row_sums = once(contract(inverse, ones, -1))
     # A state that cannot be reached has no constraint, and gets a row of the identity.
     diagonal = jnp.where(q[..., 0] > 0, contract(row_sums, ones, -1), 1)[..., None] * eye[None]
-    inflow = onward(contract(inverse[:-1, ..., None], moves[:, :, None], -2))
+    inflow = onward(once(contract(inverse[:-1, ..., None], moves[:, :, None], -2)))
     coupling = contract(row_sums[:-1, ..., None], moves, -2)
 
     def eliminate(row: tuple[Array, Array], below: tuple[Array, ...]) -> tuple[tuple, Array]:
         (block, right), (link, next_block, next_right) = row, below
-        solved = solve_positive(block, jnp.concatenate([link, right[:, None]], -1))
+        solved = once(solve_positive(block, jnp.concatenate([link, right[:, None]], -1)))
         passed = contract(link[..., None], solved[:, None], 0)
         return (next_block - passed[:, :-1], next_right + passed[:, -1]), solved
 
@@ -147,5 +151,5 @@ def _direction(
     prices = jnp.concatenate([lax.scan(substitute, last, solved, reverse=True)[1], last[None]])
     expected = contract(moves, prices[1:, None, None], -1)
     force = gradient + prices[..., None] - jnp.concatenate([expected, jnp.zeros_like(q[:1])])
-    direction = -contract(inverse, force[..., None, :], -1)
+    direction = once(-contract(inverse, force[..., None, :], -1))
     return direction, -fold(jnp.add, force * direction)

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxcorrl.base.jax_settings import always_compiled, is_eager
 from jaxcorrl.numerics import cells
-from jaxcorrl.numerics.batching import plain_vmap_is_on, seeds_last
+from jaxcorrl.numerics.batching import computed_once, plain_vmap_is_on, seeds_last
 from jaxcorrl.numerics.short_axes import contract
 from jaxcorrl.numerics.vmap_last import vmap_last
 from jaxcorrl.tabular.successors import Successors
@@ -62,6 +62,10 @@ class Layout:
         if is_eager():
             return always_compiled(plain)
         return seeds_last(plain, unrolled) if self.unrolled else plain
+
+    def once(self, table: Array) -> Array:
+        """The same table, which a batch computes once and not again in each kernel that reads it."""
+        return self.kernel(lambda same: same, computed_once)(table)
 
     def take(self, table: Array, flat_cells: Array) -> Array:
         """The entries at row-major cells, which must all exist."""
