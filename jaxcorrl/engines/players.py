@@ -103,13 +103,10 @@ class PhasedPlayer(Pytree):
         moves, recent = self.tally.count(trajectory, self.recent, slot)
         return self.replace(tally=self.tally.replace(transitions=moves), recent=recent)
 
-    def settle(self, now: Array | bool = True) -> "PhasedPlayer":
+    def settle(self) -> "PhasedPlayer":
         """Move the recent rewards to the compensated sums, which is too slow for every episode."""
-        sums = self.tally.rewards
-        sums = jax.tree.map(lambda new, old: jnp.where(now, new, old), sums.add(self.recent), sums)
-        return self.replace(
-            tally=self.tally.replace(rewards=sums), recent=jnp.where(now, 0, self.recent)
-        )
+        tally = self.tally.replace(rewards=self.tally.rewards.add(self.recent))
+        return self.replace(tally=tally, recent=jnp.zeros_like(self.recent))
 
 
 def layout_of(player: Pytree, states: int, actions: int) -> Layout:

@@ -39,6 +39,7 @@ from jaxcorrl.tabular.successors import WITHHELD, Successors, lend
 MAX_STEPS = 2**31 - 1  # episodes times horizon, so that no 32-bit count can overflow
 _BLOCK = 32  # episodes in one `lax.scan`, which skips those that are not due
 _TILE_BYTES = 2**20  # what a tile's seeds read in every episode should fit a CPU's cache
+_OUTER_CACHE = 8  # and all that their learners keep should fit one that is so many times larger
 _MAX_TILE = 256
 _LANES = 32  # with fewer seeds, a CPU spends more on finding a row than on its arithmetic
 
@@ -59,6 +60,9 @@ class ScanState(EpisodeState):
     def learner(self) -> LearnerState:
         """The learner's own state."""
         return self.player.learner
+
+
+Playing = tuple[ScanState, Held]  # what the loops over blocks and records carry
 
 
 class ScanEngine(Engine):
@@ -110,6 +114,7 @@ def tile_size(state: ScanState) -> int:
     )
     entries = states * actions * (2 * width + 2 * horizon)
     entries += state.dimension * (states * actions + state.dimension)
+    entries = max(entries, sum(leaf.size for leaf in jax.tree.leaves(state.player)) // _OUTER_CACHE)
     fitting = 2 ** max((_TILE_BYTES // (4 * entries)).bit_length() - 1, 0)
     return min(_MAX_TILE, max(fitting, _LANES if _layout_of(state).unrolled else 1))
 
@@ -208,7 +213,7 @@ def _advance_tile(layout: Layout, axes: Any, arguments: Any) -> tuple[ScanState,
         capped = hold_tile(task, episode, states.ledger)
         return capped, episode, episode + capped.lasts.min()
 
-    def play_block(stop: Array, carry: tuple[ScanState, Held]) -> tuple[ScanState, Held]:
+    def play_block(stop: Array, carry: Playing) -> Playing:
         """Play to the end of the block, a record, a phase or the corruption, whichever is first."""
         states, held = carry
         clock = states.episode[0]
@@ -224,23 +229,25 @@ def _advance_tile(layout: Layout, axes: Any, arguments: Any) -> tuple[ScanState,
         )
         if phased:
             # Only after a whole block, so that the sums do not depend on where a run paused.
-            states = states.replace(player=states.player.settle(stop % _BLOCK == 0))
+            players = rarely(stop % _BLOCK == 0, PhasedPlayer.settle, states.player)
+            states = states.replace(player=players)
         return states.replace(episode=jnp.full_like(states.episode, stop)), held
 
-    def play_until(states: ScanState, stop: Array) -> tuple[ScanState, Totals]:
-        held: Held = None, jnp.int32(0), jnp.int32(0)
-        if is_held:
-            held = jax.tree.map(jnp.zeros_like, jax.eval_shape(measure, stop, states))
+    def play_until(carry: Playing, stop: Array) -> tuple[Playing, Totals]:
         block = functools.partial(play_block, stop)
-        states, _ = lax.while_loop(lambda carry: carry[0].episode[0] < stop, block, (states, held))
-        return states, jax.vmap(_totals, (task_axes, axis))(task, states)
+        carry = lax.while_loop(lambda carry: carry[0].episode[0] < stop, block, carry)
+        return carry, jax.vmap(_totals, (task_axes, axis))(task, carry[0])
 
     # Seeds that resume from different episodes cannot share the clock. Traced code cannot raise.
     clock = jnp.full_like(states.episode, states.episode.max())
     regret = jnp.where(states.episode < clock, jnp.nan, states.regret.total)
     states = states.replace(episode=clock, regret=Sum(regret, states.regret.error))
     states = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, axis), states)
-    states, totals = lax.scan(play_until, states, records.reshape(-1, records.shape[-1]).max(0))
+    held: Held = None, jnp.int32(0), jnp.int32(0)
+    if is_held:
+        held = jax.tree.map(jnp.zeros_like, jax.eval_shape(measure, clock[0], states))
+    stops = records.reshape(-1, records.shape[-1]).max(0)
+    (states, _), totals = lax.scan(play_until, (states, held), stops)
     return (
         jax.tree.map(lambda leaf: jnp.moveaxis(leaf, axis, 0), states),
         jax.tree.map(lambda leaf: jnp.swapaxes(leaf, 0, 1), totals),

@@ -64,8 +64,8 @@ class Layout:
         return seeds_last(plain, unrolled) if self.unrolled else plain
 
     def once(self, table: Array) -> Array:
-        """The same table, which a batch computes once and not again in each kernel that reads it."""
-        return self.kernel(lambda same: same, computed_once)(table)
+        """The same table, which a batch computes once, and not in each kernel that reads it."""
+        return self.kernel(jnp.asarray, computed_once)(table)
 
     def take(self, table: Array, flat_cells: Array) -> Array:
         """The entries at row-major cells, which must all exist."""
