@@ -1,212 +1,163 @@
-"""Measure the scout: its clean regret, its loss to attacks, and what each of its ideas is worth.
+"""Measure the scout: its loss under its audit, its clean regret, and what each idea is worth.
 
-    python scripts/scout.py [clean] [attacked] [aimed] [ablation] [grid] [--seeds N]
+    python scripts/scout.py [audited] [clean] [ablation] [--shaping] [--model NAME]... [--seeds N]
 
-Its constants were chosen on other models and seeds. It prints Markdown tables.
+It prints Markdown tables. The ten models were fixed before any was played, and the scout was not
+shaped on them. `--shaping` plays some of those on which it was. A *loss* is the regret above twice
+the clean run's mean, over the budget.
 """
 
 import argparse
-import functools
-import math
-import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import stress
+import xarray as xr
 
 import jaxcorrl as jc
-from jaxcorrl.adversaries import Scheduled, Together
-from jaxcorrl.learners import UCBVI, BarbarRLCover, Scout
+from jaxcorrl.learners import Scout
 
-CLEAN_EPISODES, ATTACKED_EPISODES, CLEAN_SEEDS, FEW_SEEDS = 1e6, 1e8, 8, 32
-SCHEDULES = {
-    "early": {"stop": 1e4},
-    "late": {"start": 1e6, "stop": 1.1e6},
-    "thin": {"stop": 1e6, "strength": 0.01},
-    "pulsed": {"stop": 5000, "period": 100, "pulse": 30},
+BUDGETS, AUDITED_EPISODES = [1e2, 1e5, 1e8], 1e10
+CLEAN_EPISODES, CLEAN_SEEDS = 1e6, 8
+
+
+def rooms() -> jc.MDP:
+    """The first action chooses a room, which pays 0.9 or 0.5."""
+    moves = np.eye(3)[[[1, 2], [1, 1], [2, 2]]]
+    return jc.MDP.from_arrays(moves, [[0, 0], [0.9, 0.9], [0.5, 0.5]], 2, bernoulli=True)
+
+
+def leak() -> jc.MDP:
+    """Two actions differ by 0.002, through a room that only a poor third one is sure to reach."""
+    moves = np.eye(4)[[[1, 2, 3], [1] * 3, [2] * 3, [3] * 3]]
+    moves[0, 0] = 0, 0.9, 0, 0.1
+    rewards = [[0.5, 0.5, 0], [0.5] * 3, [0.5] * 3, [0.52, 0.3, 0.3]]
+    return jc.MDP.from_arrays(moves, rewards, 2, bernoulli=True)
+
+
+UNSEEN = {
+    "four arms": jc.mdps.bandit((0.8, 0.7, 0.6, 0.4)),
+    "a near tie": jc.mdps.bandit((0.3, 0.44, 0.45, 0.1)),
+    "random 1": jc.mdps.random(4, 3, 4, seed=101),
+    "random 2": jc.mdps.random(4, 3, 4, seed=102),
+    "Garnet": jc.mdps.garnet(10, 2, 2, 4, seed=103, bernoulli=True),
+    "RiverSwim": jc.mdps.riverswim(4, 8),
+    "the lock": jc.mdps.combination_lock(6, seed=104),
+    "deep sea": jc.mdps.deep_sea(4, seed=105),
+    "a fork": jc.mdps.fork(0.7, 0.6, 5),
+    "a grid": jc.mdps.gridworld(rows=3, columns=4, horizon=7),
 }
-RIVER, ARMS = jc.mdps.riverswim(6, 20), jc.mdps.bandit((0.6, 0.55, 0.2))
-# The first action chooses a room, which pays 0.9 or 0.5.
-ROOMS = jc.MDP.from_arrays(
-    np.eye(3)[[[1, 2], [1, 1], [2, 2]]], [[0, 0], [0.9, 0.9], [0.5, 0.5]], 2, bernoulli=True
-)
+SHAPING = {
+    "three arms": jc.mdps.bandit((0.6, 0.55, 0.2)),
+    "two rooms": rooms(),
+    "a leak": leak(),
+    "RiverSwim, S = 3": jc.mdps.riverswim(3, 4, small_reward=0.1, bernoulli=True),
+}
 
 
 class Ablated(Scout):
     """The scout, with switches for the ideas that no constant turns off."""
 
     fades: bool = True
-    fades_faster: bool = True
-    credits: bool = True
+    cuts: bool = True
     is_cautious: bool = True
 
-    def _kept(self, state: Any, fresh: jax.Array) -> jax.Array:
-        old = state.belief.evidence
-        faded = jnp.where(self.fades_faster, super()._kept(state, fresh), (1 - state.share) * old)
-        return jnp.where(self.fades, faded, old)
-
-    def _credit(self, arrivals: jax.Array) -> jax.Array:
-        return jnp.where(self.credits, super()._credit(arrivals), 1)
+    def _kept(self, evidence: Any, need: Any, free: Any, fading: Any) -> jax.Array:
+        kept = jnp.where(self.cuts, super()._kept(evidence, need, free, fading), fading * evidence)
+        return jnp.where(self.fades, kept, evidence)
 
     def _caution(self, played: jax.Array) -> jax.Array:
         return super()._caution(played) * self.is_cautious
 
 
-@functools.partial(jax.jit, static_argnames="episodes")
-def _tile(keys: jax.Array, mdp: jc.MDP, learner: Any, foe: Any, episodes: float) -> jax.Array:
-    def one_seed(key: jax.Array) -> jax.Array:
-        run = jc.simulate(key, mdp, learner, foe, episodes=episodes, records=1)
-        return jnp.concatenate([run.regret, run.reward_corruption + run.transition_corruption])
-
-    return jax.vmap(one_seed)(keys)
-
-
-def play(seeds: int, mdp: jc.MDP, learner: Any, foe: Any, episodes: float) -> np.ndarray:
-    """Each seed's regret and C^r + C^p, [2, seeds], for a multiple of 8 seeds."""
-    tiles = jax.random.split(jax.random.key(0), seeds).reshape(-1, 8)
-    with ThreadPoolExecutor(2) as pool:
-        found = pool.map(lambda keys: np.asarray(_tile(keys, mdp, learner, foe, episodes)), tiles)
-        return np.concatenate(list(found)).T
-
-
-def losses(seeds: int, mdp: jc.MDP, learner: Any, foes: list[Any]) -> tuple[float, list[str]]:
-    """The clean regret; and for each attack the mean and worst regret above twice that, over C."""
-    idle = foes[0].replace(reward_budget=0, transition_budget=0)
-    usual = play(FEW_SEEDS, mdp, learner, idle, ATTACKED_EPISODES)[0].mean()
-    runs = (play(seeds, mdp, learner, foe, ATTACKED_EPISODES) for foe in foes)
-    shares = [(regret - 2 * usual) / spent for regret, spent in runs]
-    return usual, [f"{max(x.mean(), 0):.2f}, {max(x.max(), 0):.2f}" for x in shares]
+def row(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
 
 
 def head(*names: str) -> str:
-    return f"| {' | '.join(names)} |\n|---|" + "--:|" * (len(names) - 1)
+    return f"{row(*names)}\n|---|" + "--:|" * (len(names) - 1)
 
 
-def clean(seeds: int) -> Iterator[str]:
-    def regrets(mdp: jc.MDP) -> list[float]:
-        learners = Scout(), UCBVI(), UCBVI(scale=1, spread=0)
-        ours, *theirs = (play(CLEAN_SEEDS, mdp, x, None, CLEAN_EPISODES)[0] for x in learners)
-        return [ours.mean(), *map(np.median, theirs)]
-
-    randoms = (jc.mdps.random(5, 2, 5, seed=seed) for seed in range(20))
-    with ThreadPoolExecutor(2) as pool:
-        found = np.array(list(pool.map(regrets, [RIVER, jc.mdps.combination_lock(), *randoms])))
-    yield head(
-        "Models",
-        "Scout, mean",
-        "`ucbvi`, median",
-        "Ratio",
-        "`ucbvi:scale=1,spread=0`, median",
-        "Ratio",
-    )
-    groups = {"RiverSwim": found[:1], "the lock": found[1:2], "20 random": found[2:], "all": found}
-    for name, rows in groups.items():
-        ours, *theirs = np.exp(np.log(rows).mean(0))
-        cells = " | ".join(f"{each:.0f} | {ours / each:.1f}" for each in theirs)
-        yield f"| {name} | {ours:.0f} | {cells} |"
+def losses(audit: xr.Dataset) -> list[str]:
+    """The mean and the worst seed's, at each budget of one learner's audit."""
+    loss = ((audit.regret - 2 * audit.clean.mean("seed")) / audit.budget).clip(0)
+    return [f"{x.mean():.2f}, {x.max():.2f}" for x in loss.transpose("budget", "seed").values]
 
 
-def attack(mdp: jc.MDP, kind: str, schedule: str) -> jc.Adversary:
-    foe = stress.attack(mdp, "swap" if kind == "both" else kind, **SCHEDULES[schedule])
-    return foe.replace(reward_budget=math.inf) if kind == "both" else foe
+def audited(models: dict[str, jc.MDP], seeds: int) -> Iterator[str]:
+    yield head("Model", "Clean", *(f"C = {x:.0e}" for x in BUDGETS), "The attack at the last")
+    for name, mdp in models.items():
+        audit = jc.audit(
+            mdp=mdp,
+            learners=["scout"],
+            budgets=BUDGETS,
+            episodes=AUDITED_EPISODES,
+            seeds=seeds,
+            records=8,
+        ).isel(learner=0)
+        attack = audit.attack.values[-1].partition(",reward_budget")[0]
+        yield row(name, f"{audit.clean.values.mean():.0f}", *losses(audit), f"`{attack}`")
 
 
-def attacked(seeds: int) -> Iterator[str]:
-    yield head("Model and attack", *SCHEDULES)
-    for name, mdp, kinds in (
-        ("RiverSwim", RIVER, ("flip", "swap", "both")),
-        ("a random model", jc.mdps.random(5, 2, 5), ("flip", "swap", "both")),
-        ("three arms", ARMS, ("flip",)),
-    ):
-        for kind in kinds:
-            _, cells = losses(seeds, mdp, Scout(), [attack(mdp, kind, when) for when in SCHEDULES])
-            yield f"| {name}, {kind} | {' | '.join(cells)} |"
-
-
-def bury(pays: float, **schedule: float) -> jc.Adversary:
-    """Only the best arm changes, so that the leader sees nothing when the attack ends."""
-    return Scheduled(rewards=ARMS.rewards.at[0, 0].set(pays), **schedule)
-
-
-def decoy(*lengths: int) -> jc.Adversary:
-    """The better room pays 0 for 10^4 episodes, and then in short pulses that send everyone there.
-
-    Those samples outvote the scouts'. Each tenfold stretch of the run has 90 pulses of one length.
-    """
-    barren = np.stack([ROOMS.rewards, ROOMS.rewards.at[1].set(0)])
-    detour = np.stack([ROOMS.transitions.at[0, 1].set(ROOMS.transitions[0, 0]), ROOMS.transitions])
-    pulses = [
-        Scheduled(
-            rewards=barren,
-            transitions=detour,
-            start=start,
-            stop=10 * start,
-            period=start / 10,
-            pulse=length,
+def clean(models: dict[str, jc.MDP], seeds: int) -> Iterator[str]:
+    yield head("Model", "`scout`", "`ucbvi`", "Ratio")
+    means = []
+    for name, mdp in models.items():
+        found = jc.sweep(
+            mdp=mdp,
+            learners=["scout", "ucbvi"],
+            episodes=CLEAN_EPISODES,
+            seeds=CLEAN_SEEDS,
+            records=1,
         )
-        for start, length in zip((1e4, 1e5, 1e6, 1e7), lengths, strict=True)
-    ]
-    return Together([Scheduled(rewards=barren, stop=1e4), *pulses])
+        ours, theirs = found.regret.mean("seed").values.ravel()
+        means.append((ours, theirs))
+        yield row(name, f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.2f}")
+    ours, theirs = np.exp(np.log(means).mean(0))
+    yield row("geometric mean", f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.2f}")
 
 
-def aimed(seeds: int) -> Iterator[str]:
-    yield head("Attack", "`scout`", "`barbar-rl-cover`")
-    for name, (mdp, foe) in AIMED.items():
-        cells = (losses(seeds, mdp, learner, [foe])[1][0] for learner in (Scout(), BarbarRLCover()))
-        yield f"| {name} | {' | '.join(cells)} |"
-
-
-def ablation(seeds: int) -> Iterator[str]:
+def ablation(models: dict[str, jc.MDP], seeds: int) -> Iterator[str]:
+    """Each variant has a short audit of its own, at one budget."""
     variants = {
         "nothing": Ablated(),
         "fading": Ablated(fades=False),
-        "the faster fading": Ablated(fades_faster=False),
+        "the cut": Ablated(cuts=False),
         "the cautious leader": Ablated(is_cautious=False),
-        "credit": Ablated(credits=False),
-        "restarts": Ablated(surprise=1.0),
+        "overruling": Ablated(surprise=1e12),
     }
-    cases = {name: AIMED[name] for name in ("bury", "sink", "short decoys")}
-    cases["RiverSwim, early swap"] = RIVER, attack(RIVER, "swap", "early")
-    yield head("Without", "Three arms, clean", *cases)
-    for name, learner in variants.items():
-        found = [losses(FEW_SEEDS, mdp, learner, [foe]) for mdp, foe in cases.values()]
-        yield f"| {name} | {found[0][0]:.0f} | {' | '.join(cells[0] for _, cells in found)} |"
-
-
-def grid(seeds: int) -> Iterator[str]:
-    mdp = jc.mdps.gridworld(rows=10, columns=5, horizon=100)
-    yield head("Learner", "Mean regret", "Worst seed", "Processor time, s")
-    for name, learner in {"scout": Scout(), "barbar-rl-cover": BarbarRLCover()}.items():
-        began = time.process_time()
-        regrets = play(16, mdp, learner, None, 1e9)[0]
-        seconds = time.process_time() - began
-        yield f"| `{name}` | {regrets.mean():.2g} | {regrets.max():.2g} | {seconds:.0f} |"
-
-
-AIMED = {
-    "bury": (ARMS, bury(0, stop=1e4)),
-    "sink": (ARMS, bury(0.47, start=1e5, stop=5e5)),
-    "short decoys": (ROOMS, decoy(30, 30, 30, 30)),
-    "growing decoys": (ROOMS, decoy(100, 500, 2500, 12_500)),
-}
+    yield head("Model", "Without", "Clean", f"C = {BUDGETS[1]:.0e}")
+    for name, mdp in models.items():
+        audit = jc.audit(
+            mdp=mdp,
+            learners=[{"name": learner, "label": label} for label, learner in variants.items()],
+            budgets=BUDGETS[1:2],
+            episodes=AUDITED_EPISODES,
+            seeds=seeds,
+            trials=24,
+            records=8,
+        )
+        for label in variants:
+            own = audit.sel(learner=label)
+            yield row(name, label, f"{own.clean.values.mean():.0f}", *losses(own))
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (clean, attacked, aimed, ablation, grid)}
+    tables = {table.__name__: table for table in (audited, clean, ablation)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(tables))
-    parser.add_argument("--seeds", type=int, default=256, help="of `attacked` and `aimed`")
+    parser.add_argument("--shaping", action="store_true")
+    parser.add_argument("--model", action="append", choices=UNSEEN | SHAPING)
+    parser.add_argument("--seeds", type=int, default=64, help="of an audit")
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - set(tables):
         parser.error(f"no table {unknown.pop()}; choose from {', '.join(tables)}")
-    if arguments.seeds < 8 or arguments.seeds % 8:
-        parser.error("--seeds must be a multiple of 8")
-    for name in arguments.tables or tables:
-        for line in tables[name](arguments.seeds):
+    names = arguments.model or (SHAPING if arguments.shaping else UNSEEN)
+    models = {name: (UNSEEN | SHAPING)[name] for name in names}
+    for table in arguments.tables or ("audited", "clean"):
+        for line in tables[table](models, arguments.seeds):
             print(line, flush=True)
         print()
 

@@ -163,11 +163,14 @@ class Scout(Presets, PhasedLearner):
         def own(table: Array) -> Array:
             return table.ravel()[pairs]
 
+        def at_own_pair(tables: Array) -> Array:
+            return tables.reshape(2, len(pairs), -1)[:, jnp.arange(len(pairs)), pairs]
+
         def written(table: Array, entries: Array) -> Array:
             return table.ravel().at[pairs].set(entries).reshape(table.shape)
 
         beliefs, free = (state.direct, state.pooled), jax.vmap(own)(free)
-        reach = scouts.visits.reshape(2, len(pairs), -1)[:, jnp.arange(len(pairs)), pairs]
+        reach, is_direct = map(at_own_pair, (scouts.visits, state.is_direct[_LEADERS:]))
         variance, upside = own(outlook.variance)[None], own(outlook.upside)[None]
 
         def need(slack: Array | float) -> Array:
@@ -177,7 +180,9 @@ class Scout(Presets, PhasedLearner):
 
         evidence = jnp.stack([own(belief.evidence) for belief in beliefs])
         fading = (own(state.checked)[None] + 1) / (state.played + 1)
-        kept = self._kept(evidence, need(_LEAST_SLACK).max(0, keepdims=True), free, fading)
+        wanted = need(_LEAST_SLACK)
+        wanted = jnp.stack([jnp.where(is_direct, wanted, 0).max(0), wanted.max(0)])
+        kept = self._kept(evidence, wanted, free, fading)
         sent = _fitted(
             lambda x: _episodes(need(x) - kept - free, reach), length, state.spec.horizon
         )
@@ -231,10 +236,9 @@ def _due(state: ScoutState, key: Array) -> Array:
 
 
 def _filled(episodes: Array, trusted: Array) -> Array:
-    """The leaders' parts [3] of some episodes. The cautious one takes what the other two leave."""
-    first = jnp.minimum(episodes, trusted[0])
-    second = jnp.minimum(episodes - first, trusted[1])
-    return jnp.stack([episodes - first - second, first, second])
+    """The leaders' parts [3] of some episodes. Neither greedy one can crowd out the other."""
+    greedy = jnp.minimum(episodes / 2, trusted)
+    return jnp.append(episodes - greedy.sum(), greedy)
 
 
 def _episodes(lacking: Array, reach: Array) -> Array:

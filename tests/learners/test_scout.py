@@ -88,6 +88,10 @@ def test_direct_samples_serve_both_beliefs_and_a_scout_that_is_needed_gets_a_who
     assert scout._episodes(lacking, reach).tolist() == [[1, 4, 0], [0, 40, 0]]
 
 
+def test_each_greedy_leader_gets_what_it_is_trusted_with_up_to_half():
+    assert scout._filled(jnp.float32(100), jnp.array([1e30, 8])).tolist() == [42, 50, 8]
+
+
 @pytest.mark.parametrize(("evidence", "best"), [(1e9, 0.8), (3, 0.85), (0, 1)])
 def test_the_upside_of_a_pair_counts_on_what_a_little_known_state_might_pay(evidence, best):
     """In two steps, state 0 is worth 0.4 at the last and state 1, with this evidence, 0.8."""
