@@ -58,7 +58,7 @@ class Scout(Presets, PhasedLearner):
             times its evidence, is over this times the logarithm of the episodes so far.
     """
 
-    revision: ClassVar = 2  # Release 0.1.0 had other rules, so its results are not this one's.
+    _revision: ClassVar = 2  # Release 0.1.0 had other rules, so its results are not this one's.
     constants: ClassVar = {
         "noise_effort": Constant(theory=1, practical=2.5),
         "rare_effort": Constant(theory=1, practical=1),

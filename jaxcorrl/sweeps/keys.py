@@ -30,6 +30,7 @@ from jaxcorrl.tabular.transitions import next_states_of, weights_of
 
 ROLES = {"mdp": "MDP", "learner": "learner", "adversary": "adversary"}  # as messages name them
 USERS_CODE = {"its code": "the user's"}  # marks the description of an object of their class
+REVISION = "its revision"  # in that of a class whose rules have changed since a release
 _MAX_LISTED = 16
 
 Json = Any  # None, a number or text, or lists and dicts of those
@@ -113,6 +114,8 @@ def describe(value: object, *, by_behaviour: bool = False) -> Json:
         return f"a list with digest {key_of(parts)}" if len(parts) > _MAX_LISTED else parts
     if isinstance(value, Pytree) and (is_ours(type(value)) or not by_behaviour):
         fields = {k: describe(x, by_behaviour=by_behaviour) for k, x in contents(value).items()}
+        if revision := getattr(type(value), "_revision", None):
+            fields[REVISION] = revision
         return {"its class": type(value).__name__, **fields} | (
             {} if is_ours(type(value)) else USERS_CODE
         )
@@ -120,6 +123,12 @@ def describe(value: object, *, by_behaviour: bool = False) -> Json:
         return getattr(value, "__name__", type(value).__name__)
     leaves = jax.tree.leaves_with_path(value)
     return {jax.tree_util.keystr(path): describe(x) for path, x in leaves if not callable(x)}
+
+
+def has_older_rules(stored: Json, today: Json) -> bool:
+    """Whether a stored description is of the same class as today's, before its rules changed."""
+    same_class = stored.get("its class") == today.get("its class")
+    return same_class and stored.get(REVISION, 1) < today.get(REVISION, 1)
 
 
 def meaning_of(value: object, description: Json = None) -> tuple[str, Hashable, Hashable]:
