@@ -38,7 +38,7 @@ def columns_in(header: list[str], meanings: dict[str, str]) -> dict[str, list[in
         alike = [place for place, cell in enumerate(plain) if cell == _plain(name)]
         own |= dict.fromkeys(exact or alike, meant)
     others = {place: cell for place, cell in enumerate(plain) if place not in own}
-    found = {}
+    found: dict[str, list[int]] = {}
     for name, spellings in (COLUMNS | SWITCHES).items():
         short = rf"({_SHORT.get(name, name)})(s|id)?(\(.*\))?"
         places = (
@@ -54,7 +54,10 @@ def places_in(header: list[str], meanings: dict[str, str]) -> dict[str, int]:
     """The place of each column, or a refusal that says how to name it."""
     plain, written = [_plain(cell) for cell in header], f"{', '.join(header):.200}"
     if "idoutcome" in plain:
-        raise InputError("the column idoutcome means many models in one file; keep one")
+        raise InputError(
+            "the column idoutcome means many models in one file; keep the rows of one, and delete "
+            "the column"
+        )
     if absent := [name for name in meanings if _plain(name) not in plain]:
         raise InputError(f"names has {absent[0]!r}, which is not among {written}")
     found = columns_in(header, meanings)

@@ -49,7 +49,7 @@ def index_of_start(given: Any, names: tuple[str, ...]) -> Any:
     parts, by_state = _parts(text), [_parts(name) for name in composed]
     # Where states have as many coordinates, only a list, and not a tuple, can be a distribution.
     is_list = text.startswith("[") and not isinstance(given, tuple)
-    has_coordinates = any(len(own) == len(parts) for own in by_state)
+    has_coordinates = any(list(map(type, own)) == [float] * len(parts) for own in by_state)
     chances = [part for part in parts if isinstance(part, float)]
     if by_state.count(parts) == 1:
         index = by_state.index(parts)

@@ -63,7 +63,8 @@ def rows_of(lines: list[str]) -> dict[int, str]:
                 f"line {number} of the map has {len(row)} cells, and its first row has {widths[0]}"
                 + ("; a space is a cell of floor" if " " in "".join(rows.values()) else "")
             )
-    width = max(widths)
+    if len(rows) * (width := max(widths)) > MAX_MAP_BYTES:
+        raise InputError(f"the map has over {MAX_MAP_BYTES:,} cells; use a smaller one")
     return {number: row.ljust(width).replace(" ", ".") for number, row in rows.items()}
 
 
@@ -80,8 +81,8 @@ def refuse_letters(lines: list[str], known: str, advice: str) -> None:
 def _as_written(lines: list[str]) -> dict[int, str]:
     rows = {number: line for number, line in enumerate(lines, 1) if line}
     _refuse_blank([number for number in range(min(rows), max(rows)) if number not in rows])
-    if "\t" in "".join(lines):
-        raise InputError("the map has a tab, which could be any number of cells; remove it")
+    if odd := re.search(r"[^\S ]", "".join(lines)):
+        raise InputError(f"the map has the blank {odd[0]!r}; remove it, or write a space for floor")
     return rows
 
 

@@ -174,7 +174,11 @@ def bandit(
     Rewards are Bernoulli by default, at the two ends of `reward_range`, and Gaussian about their
     means if `noise` is given.
     """
-    arms = checks.real_array("means", means)
+    arms = checks.real_array("means", means, finite=False)
+    if not checks.is_traced(arms):
+        checks.refuse_entry(
+            "means", arms, ~(arms < np.inf), "it must be finite, or -inf to forbid it"
+        )
     if arms.ndim != 1 or arms.size == 0:
         raise InputError(f"means must be a list such as [0.9,0.8], got shape {arms.shape}")
     if horizon != 1:

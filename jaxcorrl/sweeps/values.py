@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -13,10 +12,11 @@ import numpy as np
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.files import read_text
 
-Kind = Literal["any", "switch", "text", "optional text", "state", "map"]
+Kind = Literal["any", "switch", "text", "state", "map"]
 
 MAX_TEXT_BYTES = 2**26
-_WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "nan": math.nan}
+_WORDS: dict[str, Any] = {"true": True, "false": False}
+_WORDS |= {word: float(word) for word in ("inf", "-inf", "nan")}
 _SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True)
 _SWITCHES |= dict.fromkeys(("false", "no", "off", "0"), False)
 _BEFORE_A_PARAMETER = re.compile(r"[,;](?=\s*[\w-]+\s*=)(?![^\[{]*[\]}])")  # outside brackets
@@ -54,7 +54,7 @@ def kinds_of(factory: Callable) -> dict[str, Kind]:
         if types - {"None", "Optional"} == {"bool"}:
             return "switch"
         if types - {"None", "Optional", "Mapping", "PathLike"} == {"str"}:
-            return "optional text" if types & {"None", "Optional"} else "text"
+            return "text"
         return "any"
 
     return {name: kind(each) for name, each in inspect.signature(factory).parameters.items()}
@@ -69,14 +69,14 @@ def parse_value(name: str, text: str, base: Path = Path(), kind: Kind = "any") -
     if kind == "map":
         return _map(name, text, base)
     text = text.strip()
-    if kind == "switch" and text.lower() != "none":
+    if text.lower() == "none" and kind != "state":  # Many annotations leave None out.
+        return None
+    if kind == "switch":
         if text.lower() not in _SWITCHES:
             raise InputError(f"{name} must be true or false, got {text!r}")
         return _SWITCHES[text.lower()]
-    if kind == "optional text" and text.lower() == "none":
-        return None
     is_index_or_file = re.fullmatch(r"0|[1-9]\d*|@.+\.\w+", text)
-    if kind in ("text", "optional text") or (kind == "state" and not is_index_or_file):
+    if kind == "text" or (kind == "state" and not is_index_or_file):
         return text[1:-1] if re.fullmatch("'[^']*'|\"[^\"]*\"", text) else text
     if text.startswith("@"):
         return _read_array(name, base / text[1:])

@@ -28,7 +28,7 @@ def with_ends_absorbing(
     """
     if checks.is_traced(chances):
         return next_states, chances, rewards, allowed
-    ends = ~chances.any((-2, -1))[..., None]  # [..., S, 1]
+    ends = ~np.asarray(np.any(chances, (-2, -1)))[..., None]  # [..., S, 1]
     if not ends.any() or ends.all():
         return next_states, chances, rewards, allowed
     module, states = array_module(allowed), np.arange(chances.shape[-3])[:, None, None]

@@ -106,7 +106,8 @@ def _as_dense(lists: Successors) -> Array:
     states, actions, _ = np.ogrid[: lists.shape[-1], : lists.shape[-2], :1]
     # XLA adds a subnormal number as 0, and a model must be the same whether or not it was traced.
     weights = np.where(abs(weights) < np.finfo(weights.dtype).tiny, 0, weights)
-    np.add.at(table, (..., states, actions, np.asarray(lists.next_states)), weights)
+    cells: tuple = (..., states, actions, np.asarray(lists.next_states))
+    np.add.at(table, cells, weights)
     return checks.as_jax(table)
 
 

@@ -79,7 +79,7 @@ def test_a_start_may_still_be_a_distribution_but_not_by_a_slip(write):
     write("first.txt", "0.25\n0.75\n")
     for typed in ("[0.25,0.75]", "@first.txt"):
         assert value_of(model(f"m.csv:start={typed}")) == 1.5
-    write("m.csv", two_states("poor", "rich"))
+    write("m.csv", two_states("very poor", "very rich"))
     assert value_of(jc.mdps.from_file("m.csv", 2, start=(0.25, 0.75))) == 1.5
 
 
@@ -287,6 +287,11 @@ def test_an_environment_without_a_start_is_told_how_to_give_one():
     assert "set env.isd to the first state" in refusal(jc.mdps.from_gymnasium, env, 2)
     env.isd = 1
     assert value_of(jc.mdps.from_gymnasium(env, 2)) == 3
+
+
+def test_an_arm_with_a_huge_penalty_can_be_forbidden_as_advised():
+    assert "give it the reward -inf" in refusal(make, "MDP", "bandit:means=[0.25,0.5,-1e9]")
+    assert make("MDP", "bandit:means=[0.25,0.5,-inf]").allowed.tolist() == [[True, True, False]]
 
 
 @pytest.mark.slow
