@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import json
 import os
 import warnings
 from collections.abc import Sequence
@@ -37,6 +38,7 @@ CORRUPTS = {"both": (True, True), "rewards": (True, False), "transitions": (Fals
 TRIALS, TRIAL_SEEDS, SEEDS = 48, 2, 32
 _KEYS = ("mdp", "horizon", "learners", "episodes", "seeds", "seed", "engine", "records", "memory")
 _LEAST_EPISODES = 10
+_SCANNED_SEEDS, _LEAPING_SEEDS = 64, 16  # in a CPU's batch
 # It is of the portfolio's family, so that the clean runs need no program of their own.
 _IDLE = "staged:length=0,reward_budget=0,transition_budget=0"
 
@@ -100,14 +102,10 @@ class Audit:
     """An audit that has been checked, and not yet played."""
 
     mdp: MDP
-    fields: dict[str, Any]
-    learners: dict[str, Any]
+    arena: Arena
     budgets: list[float]
     search: Search
     first: dict[float, list[Trial]]  # the first round's trials at each budget but 0
-    store: Store | None
-    begun: Store | None
-    overwrite: bool
 
     @classmethod
     def of(
@@ -166,14 +164,16 @@ class Audit:
         if added := [trial.attack for trial in first[budgets[-1]] if trial.shape is None]:
             prepare(None, fields | {"adversary": added}, store=begun)  # They may need to scan.
         fields |= {"episodes": episodes}
-        return cls(mdp, fields, learners, budgets, search, first, store, begun, overwrite)
+        scans = any(cell.signature.engine == "scan" for cell in clean.cells.values())
+        rows = max((_SCANNED_SEEDS if scans else _LEAPING_SEEDS) // trial_seeds, 1)
+        return cls(
+            mdp, Arena(fields, learners, store, begun, overwrite, rows), budgets, search, first
+        )
 
     def play(self, open_pool: OpenPool, progress: Progress) -> xr.Dataset:
         """The sweep that is reported, with every record, and with the clean runs as budget 0."""
-        store, budgets = self.store, [0.0, *self.first]
-        arena = Arena(
-            self.fields, self.learners, store, self.begun, self.overwrite, open_pool, progress
-        )
+        arena = dataclasses.replace(self.arena, open_pool=open_pool, progress=progress)
+        store, budgets = arena.store, [0.0, *self.first]
         with contextlib.nullcontext() if store is None else store.locked():
             finals = self.search.finals(arena, self.first)
             worst = [
@@ -195,13 +195,14 @@ def _judged(worst: list[list[Trial]], finals: list[Found], results: xr.Dataset) 
         shown = [(x, trial.label) for x, trial, is_so in zip(budgets, trials, broken) if is_so]  # noqa: B905
         shown += [(x, each.trial.label) for x in found for each in found[x] if each.breaks]
         breaking.append(min(shown, key=lambda pair: pair[0], default=(np.inf, "")))
+    experiment = json.loads(results.attrs["experiment"]) | {"adversary": "the worst found"}
     names = [[trial.label for trial in trials] for trials in worst]
     return results.assign(
         clean=results.regret.sel(budget=0, drop=True),
         attack=(("learner", "budget"), np.array(names, object)),
         breakdown=("learner", [budget for budget, _ in breaking]),
         breaking_attack=("learner", np.array([name for _, name in breaking], object)),
-    ).assign_attrs(audit=LOWER_BOUND)
+    ).assign_attrs(audit=LOWER_BOUND, experiment=json.dumps(experiment))
 
 
 def _write_reports(results: xr.Dataset, folder: Path) -> None:

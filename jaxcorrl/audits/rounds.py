@@ -12,6 +12,7 @@ from jaxcorrl.audits.attackers import Trial
 from jaxcorrl.audits.portfolio import BRIEF
 from jaxcorrl.results.cautions import unsettled
 from jaxcorrl.sweeps.grid import Grid
+from jaxcorrl.sweeps.pools import LocalPool
 from jaxcorrl.sweeps.progress import Progress
 from jaxcorrl.sweeps.store import Store
 from jaxcorrl.sweeps.sweep import OpenPool, gather, prepare
@@ -37,8 +38,9 @@ class Arena:
     store: Store | None
     begun: Store | None  # the one whose defaults they all keep
     overwrite: bool
-    open_pool: OpenPool
-    progress: Progress
+    rows: int  # tiles in a batch, the same in every sweep so that all share their programs
+    open_pool: OpenPool = LocalPool
+    progress: Progress = dataclasses.field(default_factory=Progress)
 
     def outcomes(
         self, trials: Sequence[Sequence[Trial]], title: str, seeds: int, root: int
@@ -93,6 +95,7 @@ class Arena:
             axes={"trial": list(range(len(points)))},
             cells={cell.key: dataclasses.replace(cell, label=title) for cell in cells},
             points=points,
+            rows=self.rows,
             entries=first.entries | {"learner": learners, "adversary": list(foes.values())},
             labels=first.labels | {"learner": list(grids), "adversary": list(foes)},
         )

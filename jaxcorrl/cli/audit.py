@@ -82,8 +82,8 @@ def audit(
         plan = Audit.of(**defaults | fields, out=out, overwrite=overwrite)
     with on_interrupt(playing.STOPPED), playing.pool_opener(workers, scheduler) as open_pool:
         say(
-            f"An audit on {plan.fields['mdp']}, H = {plan.mdp.horizon}; "
-            f"{plan.fields['episodes']:,} episodes"
+            f"An audit on {plan.arena.fields['mdp']}, H = {plan.mdp.horizon}; "
+            f"{plan.arena.fields['episodes']:,} episodes"
         )
         results = plan.play(open_pool, ProgressBars())
     _print_results(results)

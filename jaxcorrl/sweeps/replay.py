@@ -54,7 +54,7 @@ def replay(
     It warns if the regret is not the one that the results hold.
 
     Args:
-        results: a sweep's dataset, a part of it, or its folder.
+        results: a sweep's or an audit's dataset, a part of it, or its folder.
         seed: by default the one with the most regret at the last episode.
         records: as in `simulate`; by default the sweep's, which a leap needs for its draws.
         sums: as in `simulate`.
@@ -119,10 +119,13 @@ def _chosen(
 ) -> tuple[xr.Dataset, Players]:
     """The cell's part of the results, and its model, learner and adversary."""
     axes: dict[str, list[Any]] = dict(manifest.labels) | {name: [] for name, _ in manifest.sweep}
+    # An audit has an axis of budgets, and at each a different attack on each learner.
+    if is_audit := "audit" in results.attrs:
+        axes |= {"budget": [], "adversary": axes["adversary"][:1]}
     axes |= {x: np.atleast_1d(results[x]).tolist() for x in axes if x in results.coords}
     whole = xr.Dataset(coords=axes)
     asked = {selection.axis_named(whole, name): value for name, value in cell.items()}
-    point = {name: _one_of(name, asked.get(name), axes[name]) for name, _ in manifest.sweep}
+    point = {name: _one_of(name, asked.get(name), axes[name]) for name in axes if name not in ROLES}
     given = {}
     for role, kind in ROLES.items():
         if (value := asked.get(role)) is None or (isinstance(value, str) and value in axes[role]):
@@ -140,6 +143,8 @@ def _chosen(
     players = []
     for role, kind in ROLES.items():
         entry = given.get(role)
+        if is_audit and role == "adversary":
+            axes[role] = [part_at(point).attack.item()]
         for label in axes[role]:
             point[role] = label
             name = part_at(point).cell.item()
