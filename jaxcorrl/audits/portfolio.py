@@ -78,7 +78,9 @@ class Portfolio:
         observation_free = _with(lure, share=0.5)
         # Pulses that send everyone to the buried pairs outvote the few episodes that check them.
         decoys = Shape("bury", "detour", "bury", share=0.25)
-        yield from (observation_free, lure, bury, swap, pulsed(decoys, 100, 48, 0.3), trap)
+        # These push a learner off its path, and pay it there.
+        bribes = pulsed(Shape("lure", "swap"), math.inf, 32, 0.4)
+        yield from (observation_free, lure, bury, swap, pulsed(decoys, 100, 48, 0.3), bribes, trap)
         yield from (_with(shape, is_brief=True) for shape in (observation_free, bury, trap))
         yield from (thin(lure), soon(sink), Shape("flip", "swap"), late(lure), flip, soon(bury))
         yield from (pulsed(lure, 10), _with(lure, share=0.9), sink, late(swap), soon(trap))

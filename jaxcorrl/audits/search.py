@@ -1,5 +1,6 @@
 """Finding each learner's worst attack at each budget, on seeds that no sweep reports."""
 
+import math
 import random
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -39,8 +40,8 @@ class Search(NamedTuple):
         """For each learner, the outcomes of its finalists. All begin with the same trials."""
         root = self.root ^ _SEARCH_ROOT
         found = _play(arena, [first] * len(arena.learners), FIRST_ROUND, self.seeds, root)
-        for index, count in enumerate(self._rounds(), 1):
-            steps = [{x: self._steps(own[x], x, count, index) for x in own} for own in found]
+        for index in range(1, self._rounds + 1):
+            steps = [{x: self._steps(own[x], x, index) for x in own} for own in found]
             more = _play(arena, steps, f"search {index}", self.seeds, root)
             found = [{x: a[x] + b[x] for x in a} for a, b in zip(found, more, strict=True)]
         finalists = [{budget: self._finalists(own[budget]) for budget in own} for own in found]
@@ -48,18 +49,18 @@ class Search(NamedTuple):
 
     @property
     def _in_portfolio(self) -> int:
-        return min(self.trials, max(round(_PORTFOLIO_SHARE * self.trials), _LEAST_PORTFOLIO), 34)
+        return min(self.trials, max(round(_PORTFOLIO_SHARE * self.trials), _LEAST_PORTFOLIO))
 
-    def _rounds(self) -> list[int]:
-        """The trials in each round of the search."""
-        left = self.trials - self._in_portfolio
-        rounds = min(-(-left // _TRIALS_PER_ROUND), _MOST_ROUNDS)
-        return [(left + index) // rounds for index in range(rounds)]
+    @property
+    def _rounds(self) -> int:
+        return min(math.ceil((self.trials - self._in_portfolio) / _TRIALS_PER_ROUND), _MOST_ROUNDS)
 
-    def _steps(self, tried: list[Outcome], budget: float, count: int, index: int) -> list[Trial]:
-        """New trials near the most harmful so far, half of them near the very worst."""
+    def _steps(self, tried: list[Outcome], budget: float, index: int) -> list[Trial]:
+        """A round's new trials near the most harmful so far, half of them near the very worst."""
         chance = random.Random(f"{self.root} {index}")
         shapes = [each.trial.shape for each in _worst_first(tried) if each.trial.shape]
+        # The search also gets the trials that a model's portfolio was too short to use.
+        count = (self.trials - len(shapes)) // (self._rounds + 1 - index)
         parents = shapes[:1] + shapes[:_PARENTS]
 
         def draws() -> Iterator[Shape]:
