@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
@@ -123,10 +124,16 @@ def _drawn_rounds(draw: Callable[[Array], ArrayLike], dimension: int) -> Numbers
     key = jax.random.key(0, impl="threefry2x32")
 
     def one_round(key: Array) -> Array:
-        return jax.numpy.asarray(draw(key), float)
+        return jnp.asarray(draw(key), float)
 
     with errors_named("in drawing the arms"):
         shape = jax.eval_shape(one_round, key).shape
     _check_arms("the arms that are drawn", shape, dimension)
     rounds = jax.vmap(one_round)(jax.random.split(key, _rounds_to_sample(shape)))
-    return read_vectors("the arms that are drawn", rounds)
+    rounds = read_vectors("the arms that are drawn", rounds)
+    if not checks.is_traced(rounds) and len(rounds) > 1 and (rounds == rounds[:1]).all():
+        raise InputError(
+            "arms is a function that gives the same arms for every key; draw them with jax.random, "
+            "since NumPy would be called only once, or give fixed arms as an array"
+        )
+    return rounds

@@ -165,6 +165,7 @@ def play(mdp, learner, attack=None, **options):
         (lambda: jc.mdps.linear_bandit(THETA, 10**9), "over the limit of 16,777,216"),
         (lambda: jc.mdps.linear_bandit(THETA, np.ones((4, 2))), r"arms must have shape.*\(A, 3\)"),
         (lambda: jc.mdps.linear_bandit(THETA, lambda key: jnp.ones(3)), "arms that are drawn must"),
+        (lambda: jc.mdps.linear_bandit(THETA, lambda key: np.eye(3)), "same arms for every key"),
         (lambda: jc.mdps.linear_bandit([1, np.nan]), r"theta\[1\] is nan"),
         (lambda: FRESH.replace(rewards=np.zeros((1, 4))), "replacing rewards needs a fixed model"),
         (lambda: jc.rollout(KEY, FRESH, [0]), "rollout needs a fixed model"),
