@@ -1,6 +1,5 @@
 """Holding a user's methods to the state that they began with."""
 
-import chex
 import jax
 import jax.numpy as jnp
 
@@ -11,6 +10,10 @@ from jaxcorrl.base.pytree import Tree
 def same_kind(owner: object, method: str, before: Tree, after: Tree) -> Tree:
     """Return the state that a method gave, or refuse it in words that a loop's error lacks."""
     after = jax.tree.map(jnp.asarray, after)
+    if _kind(before) == _kind(after):
+        return after
+    import chex  # It names the difference, and is slow to import.
+
     try:
         chex.assert_trees_all_equal_shapes_and_dtypes(before, after)
     except AssertionError as error:
@@ -19,3 +22,8 @@ def same_kind(owner: object, method: str, before: Tree, after: Tree) -> Tree:
             f"state: {' '.join(str(error).split())}"
         ) from None
     return after
+
+
+def _kind(state: object) -> object:
+    leaves, structure = jax.tree.flatten(state)
+    return structure, [(jnp.shape(leaf), jnp.result_type(leaf)) for leaf in leaves]

@@ -13,6 +13,7 @@ import typer
 
 from jaxcorrl import __version__
 from jaxcorrl.base.errors import InputError
+from jaxcorrl.base.garbage import rare_collections
 from jaxcorrl.cli import attack, audit, check, figures, listing, reports, run
 from jaxcorrl.cli.terminal import note
 
@@ -45,7 +46,7 @@ def about(
 def main() -> None:
     """Run the command. A fault that is not the program's gets one line, and no traceback."""
     try:
-        with _warnings_as_notes():
+        with _warnings_as_notes(), rare_collections():
             status = app(standalone_mode=False)
         if status == _INTERRUPTED:
             _exit_now(status)

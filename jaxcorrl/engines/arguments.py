@@ -61,11 +61,21 @@ def check_players(
     mdp: MDP, learner: AnyLearner, adversary: Adversary | None, episodes: int
 ) -> Adversary:
     """Refuse a model, learner or adversary that cannot take part, and fill in the adversary."""
+    adversary = check_numbers(mdp, learner, adversary, episodes)
+    target_shapes(mdp, adversary)
+    return adversary
+
+
+@entry_point
+def check_numbers(
+    mdp: MDP, learner: AnyLearner, adversary: Adversary | None, episodes: int
+) -> Adversary:
+    """`check_players` but for the trace of the attack, which is the same for the same shapes."""
     _check_model(mdp)
     check_class("learner", learner, Learner, PhasedLearner)
     check_fit(learner, Spec.of(mdp, episodes))
-    adversary = check_adversary(mdp, adversary)
-    if not checks.is_traced(adversary):
+    adversary = _check_attack(mdp, adversary)
+    if type(learner).fill_known is not Learner.fill_known and not checks.is_traced(adversary):
         refuse = functools.partial(_require_budgets, mdp, learner, adversary)
         shapes_of(lambda table: learner.fill_known(table, mdp.horizon, refuse), mdp.table)
     return adversary
@@ -74,12 +84,17 @@ def check_players(
 @entry_point
 def check_adversary(mdp: MDP, adversary: Adversary | None) -> Adversary:
     """`check_players`, without a learner."""
-    adversary = NoAdversary() if adversary is None else adversary
     _check_model(mdp)
+    adversary = _check_attack(mdp, adversary)
+    target_shapes(mdp, adversary)
+    return adversary
+
+
+def _check_attack(mdp: MDP, adversary: Adversary | None) -> Adversary:
+    adversary = NoAdversary() if adversary is None else adversary
     check_class("adversary", adversary, Adversary)
     checks.one_of("measure", adversary.measure, MEASURES)
     adversary.check(mdp)
-    target_shapes(mdp, adversary)
     return adversary
 
 

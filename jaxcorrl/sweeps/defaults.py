@@ -34,6 +34,7 @@ class Defaults:
         self.stored = stored
         self.used: dict[str, Json] = {}
         self.kept: dict[str, None] = {}
+        self._constants = functools.cache(_constants)
 
     def build(self, entry: Entry) -> Any:
         if isinstance(entry.factory, type) and issubclass(entry.factory, Pytree):
@@ -53,7 +54,7 @@ class Defaults:
             return player
         kind, preset = type(player), getattr(player, "preset", None)
         ours = next(each for each in kind.__mro__ if is_ours(each))
-        today = _constants(ours, preset)
+        today = self._constants(ours, preset)
         chosen = {name for name in today if outline(getattr(player, name)) != today[name]}
         if isinstance(player, Presets):
             chosen |= player.constants.keys() - player._not_given

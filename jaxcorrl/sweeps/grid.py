@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 import itertools
 import math
 from collections.abc import Callable, Hashable
@@ -15,12 +14,13 @@ import numpy as np
 from jaxcorrl.base import checks
 from jaxcorrl.base.devices import paths_for
 from jaxcorrl.base.errors import InputError, errors_named
-from jaxcorrl.engines.arguments import check_players
+from jaxcorrl.base.machines import refuse_tpu_slice
+from jaxcorrl.engines.arguments import check_adversary, check_numbers
 from jaxcorrl.engines.choice import choose_engine
 from jaxcorrl.engines.measures import MeasureFunctions
 from jaxcorrl.engines.records import record_episodes
 from jaxcorrl.sweeps.defaults import Defaults
-from jaxcorrl.sweeps.experiment import MAX_CELLS, Experiment
+from jaxcorrl.sweeps.experiment import MAX_CELLS, Experiment, make_experiment
 from jaxcorrl.sweeps.keys import ROLES, Json, describe, key_of, meaning_of, outline, run_settings
 from jaxcorrl.sweeps.names import Entry, check_label, look_up
 from jaxcorrl.sweeps.programs import Players, Signature
@@ -89,13 +89,24 @@ class Grid:
     rows: int | None = None  # small tiles in a CPU's batch, if several grids must share a program
 
 
-def make_grid(
-    experiment: Experiment, bases: dict[str, Path], measures: MeasureFunctions, defaults: Defaults
-) -> Grid:
-    """`bases` says from which folder the files of each role, and of the sweep, are looked for."""
-    given = dict(
-        zip(ROLES, (experiment.mdp, experiment.learners, experiment.adversary), strict=True)
-    )
+class Request(NamedTuple):
+    """An experiment whose names have been looked up. Nothing is built yet."""
+
+    experiment: Experiment
+    entries: dict[str, list[Entry]]  # by role
+    swept: dict[str, Swept]  # by dimension
+    listed: list[str]  # the roles that were given as lists, and so are dimensions
+    sizes: list[int]  # of each role, and then of each swept dimension
+    records: np.ndarray  # [R]
+
+
+def read_request(file: Path | None, fields: dict[str, Any]) -> Request:
+    """It finds most typing errors. A file's own paths start from its folder."""
+    refuse_tpu_slice()
+    experiment, base = make_experiment(file, fields), Path() if file is None else file.parent
+    keys = {"mdp": "mdp", "learner": "learners", "adversary": "adversary", "sweep": "sweep"}
+    bases = {role: base if fields.get(key) is None else Path() for role, key in keys.items()}
+    given = {role: getattr(experiment, keys[role]) for role in ROLES}
     listed = {role: each if isinstance(each, list) else [each] for role, each in given.items()}
     records = record_episodes(experiment.records, experiment.episodes)
     sizes = [len(each) for each in (*listed.values(), *experiment.sweep.values())]
@@ -109,6 +120,14 @@ def make_grid(
     swept = dict(
         _swept(key, values, entries, bases["sweep"]) for key, values in experiment.sweep.items()
     )
+    for entry in itertools.chain(*entries.values()):
+        entry.check_names()
+    lists = [role for role in ROLES if isinstance(given[role], list)]
+    return Request(experiment, entries, swept, lists, sizes, records)
+
+
+def make_grid(request: Request, measures: MeasureFunctions, defaults: Defaults) -> Grid:
+    experiment, entries, swept, listed, sizes, records = request
     coordinates = {name: coordinates_of(name, each.values) for name, each in swept.items()}
     variants = {
         role: [_variants(role, each, swept, experiment.seed, defaults) for each in entries[role]]
@@ -132,7 +151,7 @@ def make_grid(
         cell = make_cell(learner, place, tuple(origins))
         points.append(cells.setdefault(cell.key, cell).key)
 
-    axes = {role: labels[role] for role in ROLES if isinstance(given[role], list)} | coordinates
+    axes = {role: labels[role] for role in listed} | coordinates
     return Grid(
         experiment, axes, cells, points, records, entries, labels, swept, measures, defaults
     )
@@ -152,15 +171,17 @@ def _cell_maker(
 ) -> Callable[[str, str, tuple[Player, ...]], Cell]:
     episodes, names = experiment.episodes, {kind: list(each) for kind, each in measures.items()}
     settings = run_settings(episodes, experiment.seed, records, jax.enable_x64.value, names)
-    with_code = functools.cache(lambda signature: signature.with_code(measures))
+    coded: dict[Signature, Signature] = {}
 
     def make_cell(label: str, place: str, origins: tuple[Player, ...]) -> Cell:
         players = Players(*(each.built for each in origins))
         # Cells are checked with a CPU's paths, since a TPU's host plays what the TPU cannot.
         with errors_named(place), paths_for("cpu"):
-            check_players(*players, episodes)
-            signature = with_code(Signature.of(players, episodes))
-            signature = on_engine(signature, players, experiment.engine)
+            check_numbers(*players, episodes)
+            if (bare := Signature.of(players, episodes)) not in coded:
+                check_adversary(players.mdp, players.adversary)
+                coded[bare] = bare.with_code(measures)
+            signature = on_engine(coded[bare], players, experiment.engine)
         code = signature.code.digest, signature.measures_digest
         key = key_of([[each.meaning[0] for each in origins], settings, signature.engine, code])
         request = key_of([[each.digest for each in origins], settings, experiment.engine])

@@ -149,9 +149,12 @@ class Entry:
                 return dataclasses.replace(self, factory=factory, parameters=parameters)
         return self
 
-    def build(self) -> Any:
+    def check_names(self) -> None:
         for key in self.parameters if self.accepted is not None else ():
             checks.one_of(f"{self.name} parameter", key, self.accepted or ())
+
+    def build(self) -> Any:
+        self.check_names()
         for key, default in defaults_of(self.factory).items():
             if default is inspect.Parameter.empty and key not in self.parameters:
                 needed = "a horizon, such as --horizon 20" if key == "horizon" else key

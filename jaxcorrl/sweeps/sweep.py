@@ -14,7 +14,7 @@ import xarray as xr
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.files import write_whole
-from jaxcorrl.base.machines import refuse_tpu_slice
+from jaxcorrl.base.garbage import rare_collections
 from jaxcorrl.engines.measures import Functions, MeasureFunctions, check_measures
 from jaxcorrl.results.cautions import cautions
 from jaxcorrl.results.summary import as_csv, summarise
@@ -29,8 +29,7 @@ from jaxcorrl.sweeps.dataset import (
     variables_of,
 )
 from jaxcorrl.sweeps.defaults import Defaults
-from jaxcorrl.sweeps.experiment import make_experiment
-from jaxcorrl.sweeps.grid import Grid, make_grid
+from jaxcorrl.sweeps.grid import Grid, Request, make_grid, read_request
 from jaxcorrl.sweeps.progress import Progress, display_for
 from jaxcorrl.sweeps.replay import remember
 from jaxcorrl.sweeps.resuming import Finder, Holding
@@ -93,13 +92,17 @@ def prepare(
     measures: MeasureFunctions | None = None,
     store: Store | None = None,
 ) -> Grid:
-    """The checked grid, with the store's defaults. A file's own paths start from its folder."""
-    refuse_tpu_slice()
+    """The checked grid of an experiment."""
+    return grid_for(read_request(file, fields), measures, store)
+
+
+@rare_collections()
+def grid_for(
+    request: Request, measures: MeasureFunctions | None = None, store: Store | None = None
+) -> Grid:
+    """The checked grid, with the store's defaults."""
     check_measure_names(measures := measures or {})
-    experiment, base = make_experiment(file, fields), Path() if file is None else file.parent
-    keys = {"mdp": "mdp", "learner": "learners", "adversary": "adversary", "sweep": "sweep"}
-    bases = {role: base if fields.get(key) is None else Path() for role, key in keys.items()}
-    grid = make_grid(experiment, bases, measures, Defaults(store.defaults if store else {}))
+    grid = make_grid(request, measures, Defaults(store.defaults if store else {}))
     variables_of(grid)
     return grid
 
@@ -164,6 +167,7 @@ def plan(
             yield batcher, batcher.batches(own, grid.records[-1])
 
 
+@rare_collections()
 def _play(
     grid: Grid,
     holdings: dict[str, Holding],
