@@ -13,6 +13,7 @@ from jaxcorrl.tabular.transitions import at_step, each_step, next_states_of, wei
 
 PAIRS_AT_ONCE = 32
 _LURE = 6  # widths that a scout's pair pays, in the plan that sends it there
+_ROUNDING = 1e-5
 
 
 class Routes(Pytree):
@@ -21,7 +22,8 @@ class Routes(Pytree):
     policies: Array  # int [..., H, S]
     visits: Array  # [..., S, A]
     presence: Array  # [..., S], the largest chance, over the steps, of being in each state
-    cost: Array  # [...], the policy gap, or the doubt about it if that is larger
+    gap: Array  # [...], the policy gap
+    cost: Array  # [...], the same, or the doubt about it if that is larger
 
 
 class Outlook(Pytree):
@@ -53,14 +55,23 @@ class Outlook(Pytree):
         """[S, A], about the error of an action value that rests on this evidence [S, A]."""
         return jnp.sqrt(self.variance / (evidence + 1)) + (self.climb + 1) / (evidence + 1)
 
-    def leaders(self, direct: Belief, caution: Array, key: Array) -> Routes:
-        """Three policies: the cautious one, the greedy one, and the direct belief's greedy one.
+    def leaders(self, last: Array, direct: Belief, caution: Array, key: Array) -> Routes:
+        """The leader, the candidate, the greedy policy, and the direct belief's greedy policy.
 
-        The first pays `caution` widths at each pair that it visits.
+        The candidate is the best policy if each visit to a pair costs `caution` widths. It leads
+        only after a phase of trial, unless all its evidence is direct. Otherwise a few forged
+        samples could hand it a whole phase. `last` [2, H, S] is the last leader and candidate.
         """
-        cautious = self._best_with(-caution * self.width(self.belief.evidence), key)
+        toll = caution * self.width(self.belief.evidence)
         second = plan(direct.model, direct.rewards, self.spec.horizon, key, finite=True).policy
-        return jax.vmap(self._route)(jnp.stack([cautious, self.greedy, second]))
+        fresh = jnp.stack([self._best_with(-toll, key), self.greedy, second])
+        routes = jax.vmap(self._route)(jnp.concatenate([last, fresh]))
+
+        is_new = routes.visits[2] > routes.visits[0]
+        has_strays = self.belief.evidence > (1 + _ROUNDING) * direct.evidence
+        losses = routes.gap[:2] + (routes.visits[:2] * toll[None]).reshape(2, -1).sum(1)
+        leader = jnp.where((is_new & has_strays).any(), jnp.where(losses[1] <= losses[0], 1, 0), 2)
+        return jax.tree.map(lambda leaf: jnp.concatenate([leaf[leader][None], leaf[2:]]), routes)
 
     def scouts(self, pairs: Array, direct: Belief, usual: Array, key: Array) -> Routes:
         """Two policies [2, N] for each of the row-major pairs [N], which go there and act well.
@@ -96,9 +107,9 @@ class Outlook(Pytree):
         occupancy = occupancy_in(self.belief.model, self.spec.start, policy)
         visits = self.spec.pooled(occupancy)
         doubt = jnp.sqrt(jnp.sum((visits * self.width(self.belief.evidence)) ** 2)) / 2
-        cost = jnp.maximum(jnp.sum(occupancy * self.gaps), doubt)
-        presence = occupancy.sum(-1)
-        return Routes(policy, visits, presence if self.spec.by_step else presence.max(0), cost)
+        gap, presence = jnp.sum(occupancy * self.gaps), occupancy.sum(-1)
+        presence = presence if self.spec.by_step else presence.max(0)
+        return Routes(policy, visits, presence, gap, jnp.maximum(gap, doubt))
 
 
 def _ahead(spec: Spec, belief: Belief, values: Array) -> tuple[Array, Array]:

@@ -20,9 +20,9 @@ from jaxcorrl.tabular.spec import Spec
 from jaxcorrl.tabular.transitions import weights_of
 
 MAX_ENTRIES = 2**27  # of the slots' policies, and of their counts
-_LEADERS = 3
+_LEADERS = 4  # the slots before the scouts'; see `Outlook.leaders`
 _DIRECT_SHARE = 1 / 4  # of the most visits that any policy pays to a pair
-_SPARE, _STEEPEST_CUT = 1.5, 32  # see `_kept`
+_SPARE, _STEEPEST_CUT = 1.5, 64  # see `_kept`
 _LEAST_SLACK, _HALVINGS = 1e-9, 13
 _TINY = 1e-30
 
@@ -31,6 +31,7 @@ class ScoutState(Pytree):
     spec: Spec
     pooled: Belief  # from all samples
     direct: Belief  # from those of policies that were meant to bring many of them
+    leaders: Array  # int [2, H, S], the leader and the candidate to replace it
     is_direct: Array  # bool [K, S, A], whether each slot's samples of a pair are of that kind
     most_visits: Array  # [S, A], that a policy was lately expected to pay in one episode
     checked: Array  # [S, A], the episodes up to the end of the phase of each pair's last turn
@@ -53,7 +54,7 @@ class Scout(Presets, PhasedLearner):
         rare_effort: multiplies those that guard against an outcome that has not been seen.
             Below 1 a clean run is cheaper, but recovery from an attack has a heavy tail.
         growth: a phase is this share of the episodes so far.
-        trust: in a phase a greedy policy may add so many times their evidence to its pairs.
+        trust: in a phase a rival of the leader may add so many times their evidence to its pairs.
         surprise: the second belief overrules the first at a pair where their squared difference,
             times its evidence, is over this times the logarithm of the episodes so far.
     """
@@ -80,8 +81,17 @@ class Scout(Presets, PhasedLearner):
     def init(self, key: Array, spec: Spec) -> ScoutState:
         blank, zeros = Belief.blank(spec), jnp.zeros(spec.pairs)
         _refuse_if_too_large(spec, weights_of(blank.model).size)
-        is_direct = jnp.ones((_slots(spec), *spec.pairs), bool)
-        return ScoutState(spec, blank, blank, is_direct, zeros, zeros, jnp.zeros(()), jnp.int32(0))
+        return ScoutState(
+            spec,
+            pooled=blank,
+            direct=blank,
+            leaders=jnp.zeros((2, spec.horizon, spec.num_states), jnp.int32),
+            is_direct=jnp.ones((_slots(spec), *spec.pairs), bool),
+            most_visits=zeros,
+            checked=zeros,
+            played=jnp.zeros(()),
+            restarts=jnp.int32(0),
+        )
 
     def num_slots(self, state: ScoutState) -> int:
         return _slots(state.spec)
@@ -95,18 +105,22 @@ class Scout(Presets, PhasedLearner):
         played = state.played + length
 
         outlook = Outlook.of(state.spec, state.pooled, keys[0])
-        leaders = outlook.leaders(state.direct, self._caution(played), keys[0])
-        led = _filled(length, self._trusted(state, leaders.visits))
-        usual = jnp.tensordot(led / length, leaders.visits, 1, precision="highest")
+        leaders = outlook.leaders(state.leaders, state.direct, self._caution(played), keys[0])
+        trusted = self._trusted(state, leaders.visits)
+
+        def brought(visits: Array) -> Array:
+            return jnp.tensordot(_filled(length, trusted), visits, 1, precision="highest")
+
         pairs = _due(state, keys[1])
-        scouts = outlook.scouts(pairs, state.direct, usual, keys[2])
+        scouts = outlook.scouts(pairs, state.direct, brought(leaders.visits) / length, keys[2])
         routes = jax.tree.map(lambda x, y: jnp.concatenate([x, *y]), leaders, scouts)
 
         state = self._with_credit(state, routes, state.played / played)
+        state = state.replace(leaders=leaders.policies[:2], played=played)
         direct = jnp.where(state.is_direct[:_LEADERS], leaders.visits, 0)
-        free = jnp.stack([jnp.tensordot(led, direct, 1, precision="highest"), length * usual])
-        state, sent = self._send(state.replace(played=played), outlook, pairs, scouts, free, length)
-        led = _filled(jnp.maximum(length - sent.sum(), 0), led[1:])
+        free = jnp.stack([brought(direct), brought(leaders.visits)])
+        state, sent = self._send(state, outlook, pairs, scouts, free, length)
+        led = _filled(jnp.maximum(length - sent.sum(), 0), trusted)
         return state, Phase(routes.policies, jnp.concatenate([led, *sent]), length)
 
     def _review(self, state: ScoutState, counts: Counts) -> ScoutState:
@@ -121,16 +135,16 @@ class Scout(Presets, PhasedLearner):
         )
 
     def _caution(self, played: Array) -> Array:
-        """The widths that the cautious leader pays for each visit."""
+        """The widths that the candidate pays for each visit."""
         return jnp.sqrt(jnp.log(played + 2)) / 2
 
     def _trusted(self, state: ScoutState, visits: Array) -> Array:
-        """The most episodes [2] for the greedy leaders, given all three's visits [3, S, A].
+        """The most episodes [3] for the leader's rivals, given its visits and theirs [4, S, A].
 
-        Each is limited by its own belief's evidence, at the pairs where it leaves the cautious one.
+        Each is limited by its own belief's evidence, at the pairs where it leaves the leader.
         """
-        evidence = jnp.stack([state.pooled.evidence, state.direct.evidence])
-        boldness = (jnp.abs(visits[1:] - visits[:1]) / (evidence + 1)).reshape(2, -1).max(1)
+        evidence = jnp.stack([x.evidence for x in (state.pooled, state.pooled, state.direct)])
+        boldness = (jnp.abs(visits[1:] - visits[:1]) / (evidence + 1)).reshape(3, -1).max(1)
         return jnp.maximum(self.trust / jnp.maximum(boldness, _TINY), 1)
 
     def _with_credit(self, state: ScoutState, routes: Routes, fading: Array) -> ScoutState:
@@ -236,9 +250,10 @@ def _due(state: ScoutState, key: Array) -> Array:
 
 
 def _filled(episodes: Array, trusted: Array) -> Array:
-    """The leaders' parts [3] of some episodes. Neither greedy one can crowd out the other."""
-    greedy = jnp.minimum(episodes / 2, trusted)
-    return jnp.append(episodes - greedy.sum(), greedy)
+    """The leader's part of some episodes and its rivals', [4]. No rival can crowd out another."""
+    rivals = jnp.minimum(episodes, trusted)
+    rivals *= jnp.minimum(episodes / jnp.maximum(rivals.sum(), _TINY), 1)
+    return jnp.append(jnp.maximum(episodes - rivals.sum(), 0), rivals)
 
 
 def _episodes(lacking: Array, reach: Array) -> Array:

@@ -35,10 +35,10 @@ def rooms(leak, near_tie):
 
 
 def test_evidence_fades_as_a_time_average_and_is_cut_to_what_fresh_samples_keep_up():
-    """A leader keeps four fifths; a former one 1.5 times its need, or a 32nd, of that."""
+    """A leader keeps four fifths; a former one 1.5 times its need, or a 64th, of that."""
     need, free = jnp.array([0.0, 400, 10]), jnp.array([1600.0, 0, 0])
     kept = Scout()._kept(jnp.full(3, 8000.0), need, free, 0.8)
-    np.testing.assert_allclose(kept, [6400, 480, 200], rtol=1e-6)
+    np.testing.assert_allclose(kept, [6400, 480, 100], rtol=1e-6)
 
 
 @pytest.mark.parametrize(("direct_samples", "restarts"), [(28, 0), (29, 1)])
@@ -48,9 +48,9 @@ def test_direct_samples_overrule_the_pool_just_past_their_noise(direct_samples, 
         pooled=two_arms([0.5, 0.2], [1e3, 1e3]),
         direct=two_arms([0.5, 0.6], [1e3, direct_samples]),
         played=jnp.float32(1e4),
-        is_direct=jnp.zeros((7, 1, 2), bool),
+        is_direct=jnp.zeros((8, 1, 2), bool),
     )
-    strays = jnp.zeros((7, 1, 2)).at[0, 0, 1].set(1000)
+    strays = jnp.zeros((8, 1, 2)).at[0, 0, 1].set(1000)
     state = Scout()._review(state, jc.Counts(strays[..., None], 0.2 * strays))
     assert state.restarts == restarts
     assert state.direct.evidence.tolist() == [[1000, direct_samples]]
@@ -75,7 +75,7 @@ def test_a_rare_move_can_surprise():
 )
 def test_samples_are_direct_from_a_quarter(visits, presence, remembered, direct):
     visits = jnp.array(visits, float)[:, None, None] * jnp.ones((1, 1, 2))
-    routes = Routes(None, visits, jnp.full((3, 1), presence), None)
+    routes = Routes(None, visits, jnp.full((3, 1), presence), None, None)
     state = state_for_two_arms(most_visits=jnp.full((1, 2), remembered))
     assert Scout()._with_credit(state, routes, 0.5).is_direct[:, 0, 0].tolist() == direct
 
@@ -88,8 +88,22 @@ def test_direct_samples_serve_both_beliefs_and_a_scout_that_is_needed_gets_a_who
     assert scout._episodes(lacking, reach).tolist() == [[1, 4, 0], [0, 40, 0]]
 
 
-def test_each_greedy_leader_gets_what_it_is_trusted_with_up_to_half():
-    assert scout._filled(jnp.float32(100), jnp.array([1e30, 8])).tolist() == [42, 50, 8]
+def test_rivals_get_what_they_are_trusted_with_and_share_a_phase_that_is_too_short():
+    assert scout._filled(100.0, jnp.array([1.0, 20, 8])).tolist() == [71, 1, 20, 8]
+    np.testing.assert_allclose(scout._filled(100.0, jnp.array([1e30, 92, 8])), [0, 50, 46, 4])
+
+
+@pytest.mark.parametrize(
+    ("last_candidate", "direct_samples", "leader"),
+    [(0, 10, 0), (1, 10, 1), (0, 1000, 1)],
+    ids=["on stray samples", "after its trial", "on direct samples"],
+)
+def test_a_better_arm_leads_at_once_only_on_direct_evidence(last_candidate, direct_samples, leader):
+    spec = jc.Spec.of(jc.mdps.bandit((0.5, 0.2)), 1)
+    outlook = Outlook.of(spec, two_arms([0.5, 0.8], [1000, 1000]), KEY)
+    last = jnp.array([0, last_candidate]).reshape(2, 1, 1)
+    found = outlook.leaders(last, two_arms([0.5, 0.4], [1000, direct_samples]), 2.0, KEY)
+    assert found.policies.ravel().tolist() == [leader, 1, 1, 0]
 
 
 @pytest.mark.parametrize(("evidence", "best"), [(1e9, 0.8), (3, 0.85), (0, 1)])
