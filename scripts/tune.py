@@ -26,9 +26,17 @@ from jaxcorrl.sweeps.names import LEARNERS
 
 TRIALS, SEEDS, ROOT = 12, 32, 20_211
 LENGTHS = (16_000, 1e8, 1e12)
-# These take UCBVI's `spread`, or have none. Their other constants state how much corruption they
-# tolerate. The tuning attacks are small, so a search would give that tolerance up.
-UNTUNED = ("ucbvi-phased", "ucbvi-median", "ucbvi-robust", "crane", "policy-elimination", "uniform")
+# These take UCBVI's `spread` or UCB's bonus, or have none. Their other constants state how much
+# corruption they tolerate. The tuning attacks are small, so a search would give that up.
+UNTUNED = (
+    "ucbvi-phased",
+    "ucbvi-median",
+    "ucb-trimmed",
+    "ucbvi-robust",
+    "crane",
+    "policy-elimination",
+    "uniform",
+)
 VETO_CASES = ("bandit", "bandit-ten-arms", "fork", "fork-long", "fork-small-gap")
 
 
@@ -59,7 +67,6 @@ GRIDS = {
     "cobe": grid(scale=(0.004, 0.008, 0.016), margin=(1, 1.25), regret_scale=(0.03, 0.1)),
     "q-learning": grid(scale=powers(-4.5, 12, 0.5)),
     "epsilon-greedy": grid(scale=powers(-4, 12)),
-    "ucb-trimmed": grid(scale=powers(-4, 12, 0.5)),
     "exp3": grid(learning_rate=powers(-2, 12, 0.5)),
     "oful": grid(scale=powers(-3, 4), shrink=(0.01, 0.1, 1)),
     "cw-oful": grid(scale=powers(-3, 4), shrink=(0.01, 0.1, 1)),
@@ -178,6 +185,13 @@ def raises_false_alarms(learner: jc.Learner) -> bool:
     return any(clean_runs(x, learner, SEEDS, 100_000, ROOT).alarmed.any() for x in tuning_mdps())
 
 
+def sticks_with_one_hot_features(learner: jc.Learner) -> bool:
+    """A bonus that ignores the variance is still learning when `is_unsound` stops the fork."""
+    trials = [(jc.mdps.bandit((0.85, 0.78)), 256, 100_000), (jc.mdps.fork(0.45, 0.38), 64, 20_000)]
+    found = (clean_runs(mdp, learner, seeds, episodes, ROOT) for mdp, seeds, episodes in trials)
+    return any((each.late_share > STUCK).any() for each in found)
+
+
 def raises_alarms_with_features(learner: jc.Learner) -> bool:
     models = [*linear_mdps(), tuning_mdps()[0]]
     return any(clean_runs(x, learner, 64, LENGTHS[0], ROOT).alarmed.any() for x in models)
@@ -217,7 +231,7 @@ VETOES: dict[str, Callable[[jc.Learner], bool]] = {
     "exp3": is_unsound,
     "oful": is_unsound,
     "cw-oful": is_unsound,
-    "lsvi-ucb": is_unsound,
+    "lsvi-ucb": sticks_with_one_hot_features,
     "cobe-linear": raises_alarms_with_features,
 }
 

@@ -12,7 +12,7 @@ from jaxcorrl.base import checks
 from jaxcorrl.learners.contract import must_be_told
 from jaxcorrl.learners.linear_optimism import checked_budget, scales_of
 from jaxcorrl.learners.oful import OFUL, OFULState
-from jaxcorrl.learners.presets import DELTA, Constant, Scalar
+from jaxcorrl.learners.presets import DELTA, FROM_PRESET, Constant, Scalar
 from jaxcorrl.tabular.spec import Spec
 from jaxcorrl.tabular.transitions import Transitions
 
@@ -24,20 +24,24 @@ class CWOFUL(OFUL):
 
     Args:
         alpha: by default (R sqrt(d) + sqrt(ridge) norm) / budget, as in Theorems 4.2 and 4.9. The
-            default beta gains that numerator.
+            default beta gains that numerator, times `caution` if the budget is a guess.
         budget: the C^r to allow for, or "known" to have the run work it out from the attack. By
-            default it is sqrt(T) times the largest mean reward, the guess of Theorem 4.9.
+            default it is the guess caution sqrt(T) times the largest mean reward.
+        caution: 1 in Theorem 4.9. In practice it is 1/16, with which that theorem gives about the
+            authors' own alpha in their experiment. Less gives up robustness, so it is not tuned.
     """
 
     constants: ClassVar = {
         "scale": Constant(theory=1, practical=0.5),
         "shrink": Constant(theory=1, practical=0.1, low=1e-9),
+        "caution": Constant(theory=1, practical=1 / 16),
         "delta": DELTA,
     }
 
     _: KW_ONLY
     alpha: Scalar | None = None
     budget: Scalar | str | None = None
+    caution: Scalar = FROM_PRESET
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,11 +58,12 @@ class CWOFUL(OFUL):
     def init(self, key: Array, spec: Spec) -> OFULState:
         state, scales = super().init(key, spec), scales_of(spec)
         allowance = scales.deviation * math.sqrt(spec.dimension) + self._bias(spec)
-        guess = math.sqrt(spec.episodes) * scales.reward
+        guess = self.caution * math.sqrt(spec.episodes) * scales.reward
         budget = guess if self.budget is None else must_be_told("budget", self.budget)
         alpha = jnp.where(budget == 0, jnp.inf, allowance / budget)
         if self.alpha is not None:
             alpha = jnp.asarray(self.alpha, float)
         if self.beta is None:
-            state = state.replace(beta=state.beta + jnp.where(jnp.isinf(alpha), 0, allowance))
+            room = allowance * (self.caution if self.budget is None else 1)
+            state = state.replace(beta=state.beta + jnp.where(jnp.isinf(alpha), 0, room))
         return state.replace(alpha=alpha)

@@ -38,7 +38,7 @@ class Exp3(BanditLearner):
         learning_rate: c.
     """
 
-    constants: ClassVar = {"learning_rate": Constant(theory=1, practical=1, strict=True)}
+    constants: ClassVar = {"learning_rate": Constant(theory=1, practical=1.4, strict=True)}
 
     _: KW_ONLY
     learning_rate: Scalar = FROM_PRESET

@@ -40,7 +40,7 @@ class OFUL(LinearOptimist):
 
     constants: ClassVar = {
         "scale": Constant(theory=1, practical=0.5),
-        "shrink": Constant(theory=1, practical=0.1, low=1e-9),
+        "shrink": Constant(theory=1, practical=0.01, low=1e-9),
         "delta": DELTA,
     }
 

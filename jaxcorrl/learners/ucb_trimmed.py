@@ -40,7 +40,7 @@ class UCBTrimmed(BanditLearner):
     Args:
         preset: "practical" or "theory"; it sets the constants that are not given.
         trim: the share that is dropped at each end. It should exceed the share of outliers.
-        scale: c.
+        scale: c. In practice it gives the bonus the size of `UCB`'s.
         margin: our own, and 0 in theory. Without it, an arm whose first samples hold a few
             outliers too many is never pulled again.
     """

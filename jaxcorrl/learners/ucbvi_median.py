@@ -1,5 +1,6 @@
 """UCBVI on medians of means, for heavy tails and outliers. It is our own, and has no proof."""
 
+import functools
 from dataclasses import KW_ONLY
 from typing import ClassVar
 
@@ -62,7 +63,7 @@ class UCBVIMedian(Presets, Learner):
 
     def act(self, state: MedianState, key: Array) -> tuple[MedianState, Array]:
         moves = state.tally.counts.transitions
-        moves = with_weights(moves, sum(weights_of(moves)))
+        moves = with_weights(moves, functools.reduce(jnp.add, weights_of(moves)))
         counts = Counts(moves, state.medians * Layout.of(moves).row_sums(moves))
         best = robust_plan(state.spec, counts, 0, self.spread, self.delta, jnp.zeros(()), key)
         return state, best.policy
@@ -85,13 +86,14 @@ class UCBVIMedian(Presets, Learner):
 def _median(groups: Counts, unseen: Array) -> Array:
     """Of the groups [K, ...] that have samples. Counting ranks vectorises, and sorting does not."""
     means, is_seen = groups.mean_rewards, groups.visits > 0
-    seen, total, middles = sum(is_seen.astype(jnp.int32)), 0 * sum(means), 0
+    # The total starts from every group, so that a NaN in any of them shows.
+    seen, total, middles = sum(is_seen.astype(jnp.int32)), 0 * sum(means), jnp.int32(0)
     for own in range(len(means)):
         rank = sum(
             is_seen[other]
             & (means[other] <= means[own] if other < own else means[other] < means[own])
             for other in range(len(means))
         )
-        is_middle = is_seen[own] & (abs(2 * rank + 1 - seen) <= 1)
+        is_middle = is_seen[own] & (jnp.abs(2 * rank + 1 - seen) <= 1)
         total, middles = total + jnp.where(is_middle, means[own], 0), middles + is_middle
     return jnp.where(seen > 0, total / jnp.maximum(middles, 1), unseen)

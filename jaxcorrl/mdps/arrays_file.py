@@ -16,7 +16,7 @@ from jaxcorrl.tabular.dense import MAX_DENSE_ENTRIES
 from jaxcorrl.tabular.mdp import MDP
 
 _STARTS = ("start", "initial_state_distrib", "isd")
-_ARRAYS = ("transitions", "rewards", "start", "allowed", "next_states", "probabilities")
+_ARRAYS = ("transitions", "rewards", "start", "allowed", "features", "next_states", "probabilities")
 _WHAT_IS_READ = "an .npz holds transitions and rewards, or next_states, probabilities and rewards"
 
 
@@ -107,6 +107,6 @@ def _sources(stored: list[str], meanings: dict[str, str]) -> dict[str, str]:
             f"it has no array {missing[0]!r}, only {', '.join(stored)}; {_WHAT_IS_READ}. Say "
             f"which of yours they are with {advice_for(missing)}"
         )
-    found = {name: names[name] for name in (*needed, "allowed") if name in names}
+    found = {name: names[name] for name in (*needed, "allowed", "features") if name in names}
     starts = [names[name] for name in _STARTS if name in names]
     return found | {"start": starts[0]} if starts else found

@@ -33,6 +33,8 @@ def from_file(
     allowed: ArrayLike | None = None,
     reward_range: RewardRange | None = None,
     noise: ArrayLike = 0,
+    tails: ArrayLike | None = None,
+    features: ArrayLike | None = None,
     random_rewards: bool | None = None,
     by_step: bool | None = None,
     names: Names | None = None,
@@ -40,9 +42,9 @@ def from_file(
     """Read an .npz of arrays, or a CSV with one transition in each row.
 
     An .npz holds `transitions` and `rewards`, or `next_states`, `probabilities` and `rewards`, and
-    perhaps `allowed` and `start`. The CSV's columns are state, action, next_state, probability and
-    reward, and perhaps done and allowed. Its ids are sorted, and kept as the MDP's `state_labels`
-    and `action_labels`. A warning says what was filled in, and what was not read.
+    perhaps `allowed`, `start` and `features`. The CSV's columns are state, action, next_state,
+    probability and reward, and perhaps done and allowed. Its ids are sorted, and kept as the MDP's
+    `state_labels` and `action_labels`. A warning says what was filled in, and what was not read.
 
     The arguments not listed here are those of `MDP.from_arrays`.
 
@@ -57,13 +59,15 @@ def from_file(
     path = Path(path)
     horizon = None if horizon is None else checks.whole("horizon", horizon, high=MAX_HORIZON)
     options: dict[str, Any] = {"bernoulli": bernoulli, "reward_range": reward_range}
-    options |= {"noise": noise, "random_rewards": random_rewards}
+    options |= {"noise": noise, "tails": tails, "random_rewards": random_rewards}
     try:
         if path.suffix.lower() != ".npz":
             if by_step:
                 raise InputError("only an .npz can differ by step")
-            return _from_table(path, horizon, start, names, allowed=allowed, **options)
-        given = {"start": start, "allowed": allowed}
+            return _from_table(
+                path, horizon, start, names, allowed=allowed, features=features, **options
+            )
+        given = {"start": start, "allowed": allowed, "features": features}
         arrays = read_arrays(path, names, has_start=start is not None) | {
             name: x for name, x in given.items() if x is not None
         }

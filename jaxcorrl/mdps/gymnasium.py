@@ -38,6 +38,8 @@ def from_gymnasium(
     bernoulli: bool = False,
     reward_range: RewardRange | None = None,
     noise: ArrayLike = 0,
+    tails: ArrayLike | None = None,
+    features: ArrayLike | None = None,
     random_rewards: bool | None = None,
     **options: Any,
 ) -> MDP:
@@ -91,6 +93,8 @@ def from_gymnasium(
         bernoulli=bernoulli,
         reward_range=reward_range,
         noise=noise,
+        tails=tails,
+        features=features,
         random_rewards=random_rewards,
     )
 

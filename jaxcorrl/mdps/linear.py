@@ -55,7 +55,7 @@ def linear_bandit(
 
     if callable(arms):
         rounds = _drawn_rounds(arms, len(vector))
-        size, norm = abs(rounds @ vector).max(), longest(rounds)
+        size, norm = array_module((rounds, vector)).abs(rounds @ vector).max(), longest(rounds)
     elif isinstance(arms, list | tuple) or np.ndim(arms):
         vectors = read_vectors("arms", arms)
         _check_arms("arms", vectors.shape, len(vector))
@@ -65,7 +65,10 @@ def linear_bandit(
         check_feature_size("arms", shape)
         rounds = np.random.default_rng(0).uniform(-1, 1, (_rounds_to_sample(shape), *shape))
         rounds /= math.sqrt(len(vector))
-        size, norm = abs(vector).sum() / math.sqrt(len(vector)), checks.as_jax(1)
+        size, norm = (
+            array_module(vector).abs(vector).sum() / math.sqrt(len(vector)),
+            checks.as_jax(1),
+        )
     module = array_module((rounds, vector))
     ends = module.where(size > 0, size, 1) * np.array([-1, 1])
     by_rank = -module.sort(-(rounds @ vector)).mean(0)
@@ -129,8 +132,8 @@ def _drawn_rounds(draw: Callable[[Array], ArrayLike], dimension: int) -> Numbers
     with errors_named("in drawing the arms"):
         shape = jax.eval_shape(one_round, key).shape
     _check_arms("the arms that are drawn", shape, dimension)
-    rounds = jax.vmap(one_round)(jax.random.split(key, _rounds_to_sample(shape)))
-    rounds = read_vectors("the arms that are drawn", rounds)
+    drawn = jax.vmap(one_round)(jax.random.split(key, _rounds_to_sample(shape)))
+    rounds = read_vectors("the arms that are drawn", drawn)
     if not checks.is_traced(rounds) and len(rounds) > 1 and (rounds == rounds[:1]).all():
         raise InputError(
             "arms is a function that gives the same arms for every key; draw them with jax.random, "

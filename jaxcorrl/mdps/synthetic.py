@@ -1,6 +1,7 @@
 """MDPs that are defined by a formula. Their rewards and probabilities may be traced.
 
-`noise` is the standard deviation of Gaussian noise on each reward.
+`noise` is the standard deviation of Gaussian noise on each reward. With `tails`, the noise is that
+times Student's t, as in `MDP.from_arrays`.
 """
 
 from typing import Any
@@ -26,6 +27,7 @@ def riverswim(
     small_reward: float = 0.005,
     bernoulli: bool = False,
     noise: ArrayLike = 0,
+    tails: ArrayLike | None = None,
 ) -> MDP:
     """A chain with a small reward at the start and a large one upstream.
 
@@ -42,7 +44,9 @@ def riverswim(
     rewards[-1, _RIGHT] = 1
     bank = (np.arange(states * 2).reshape(states, 2) == _LEFT).astype(float)
     rewards = rewards + checks.number("small_reward", small_reward, 0, 1) * bank
-    return MDP.from_successors(near, chances, rewards, horizon, bernoulli=bernoulli, noise=noise)
+    return MDP.from_successors(
+        near, chances, rewards, horizon, bernoulli=bernoulli, noise=noise, tails=tails
+    )
 
 
 def random(
@@ -54,6 +58,7 @@ def random(
     concentration: float = 1.0,
     bernoulli: bool | None = None,
     noise: ArrayLike | None = None,
+    tails: ArrayLike | None = None,
 ) -> MDP:
     """Dirichlet transitions and uniform mean rewards, drawn from `seed`.
 
@@ -65,7 +70,7 @@ def random(
     generator = _generator(seed)
     transitions = generator.dirichlet(np.full(states, concentration), (states, actions))
     rewards = generator.random((states, actions))
-    return MDP.from_arrays(transitions, rewards, horizon, **_draws(bernoulli, noise))
+    return MDP.from_arrays(transitions, rewards, horizon, tails=tails, **_draws(bernoulli, noise))
 
 
 def garnet(
@@ -77,6 +82,7 @@ def garnet(
     seed: int = 0,
     bernoulli: bool = False,
     noise: ArrayLike = 0,
+    tails: ArrayLike | None = None,
 ) -> MDP:
     """A random model in which each pair leads to `branching` states, drawn from `seed`.
 
@@ -92,12 +98,17 @@ def garnet(
     rewards = generator.random((states, actions))
     following = following.reshape(chances.shape)
     return MDP.from_successors(
-        following, chances, rewards, horizon, bernoulli=bernoulli, noise=noise
+        following, chances, rewards, horizon, bernoulli=bernoulli, noise=noise, tails=tails
     )
 
 
 def deep_sea(
-    size: int = 10, horizon: int | None = None, *, seed: int = 0, noise: ArrayLike = 0
+    size: int = 10,
+    horizon: int | None = None,
+    *,
+    seed: int = 0,
+    noise: ArrayLike = 0,
+    tails: ArrayLike | None = None,
 ) -> MDP:
     """A dive of `size` steps, which pays only if every one of them goes right.
 
@@ -117,7 +128,9 @@ def deep_sea(
     )
     following = np.where(rows < size - 1, below, 0)[..., None]
     rewards = np.where(is_right, (columns == size - 1) - 0.01 / size, 0)
-    return MDP.from_successors(following, np.ones(following.shape), rewards, size, noise=noise)
+    return MDP.from_successors(
+        following, np.ones(following.shape), rewards, size, noise=noise, tails=tails
+    )
 
 
 def combination_lock(
@@ -127,6 +140,7 @@ def combination_lock(
     *,
     seed: int = 0,
     noise: ArrayLike = 0,
+    tails: ArrayLike | None = None,
 ) -> MDP:
     """One secret action in each state advances, and any other returns to the start.
 
@@ -143,10 +157,19 @@ def combination_lock(
     rewards = np.zeros((states, actions))
     rewards[-1] = 1
     horizon, certain = states if horizon is None else horizon, np.ones((states, actions, 1))
-    return MDP.from_successors(following[..., None], certain, rewards, horizon, noise=noise)
+    return MDP.from_successors(
+        following[..., None], certain, rewards, horizon, noise=noise, tails=tails
+    )
 
 
-def fork(good: float = 0.55, bad: float = 0.5, horizon: int = 12, *, noise: ArrayLike = 0) -> MDP:
+def fork(
+    good: float = 0.55,
+    bad: float = 0.5,
+    horizon: int = 12,
+    *,
+    noise: ArrayLike = 0,
+    tails: ArrayLike | None = None,
+) -> MDP:
     """The first action decides everything, by a small margin and with large noise.
 
     Action 0 leads with probability `good`, and action 1 with probability `bad`, to a sink that pays
@@ -158,7 +181,9 @@ def fork(good: float = 0.55, bad: float = 0.5, horizon: int = 12, *, noise: Arra
     first = module.stack([0 * chances, chances, 1 - chances], -1)
     sinks = np.repeat(np.eye(3)[1:, None], 2, axis=1)
     transitions = module.concatenate([first[None], sinks])
-    return MDP.from_arrays(transitions, np.array([[0, 0], [1, 1], [0, 0]]), horizon, noise=noise)
+    return MDP.from_arrays(
+        transitions, np.array([[0, 0], [1, 1], [0, 0]]), horizon, noise=noise, tails=tails
+    )
 
 
 def bandit(
@@ -167,6 +192,7 @@ def bandit(
     *,
     bernoulli: bool | None = None,
     noise: ArrayLike | None = None,
+    tails: ArrayLike | None = None,
     reward_range: RewardRange | None = None,
 ) -> MDP:
     """One state and one step, with an action for each of `means`.
@@ -185,7 +211,7 @@ def bandit(
         raise InputError(f"a bandit's horizon is 1, got {horizon}")
     stay = np.ones((1, arms.size, 1))
     return MDP.from_arrays(
-        stay, arms[None], 1, reward_range=reward_range, **_draws(bernoulli, noise)
+        stay, arms[None], 1, reward_range=reward_range, tails=tails, **_draws(bernoulli, noise)
     )
 
 

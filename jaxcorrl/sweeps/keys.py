@@ -210,6 +210,10 @@ def _describe_array(array: Any) -> Json:
 
 def _model(mdp: MDP) -> dict[str, Any]:
     """An MDP by its meaning, however it is stored. List a new option only where it is in use."""
+    if mdp.has_fresh_arms:  # Its tables are estimates, which another machine may round otherwise.
+        assert mdp.linear is not None
+        drawn = {"theta": mdp.linear.theta, "arms": mdp.num_actions, "draw": mdp.linear.draw}
+        return drawn | {"noise": mdp.noise, "tails": mdp.tails}
     weights = np.asarray(weights_of(mdp.table))
     used = np.nonzero(weights)
     reached = np.broadcast_to(next_states_of(mdp.table), weights.shape)[used]
@@ -229,7 +233,7 @@ def _model(mdp: MDP) -> dict[str, Any]:
     if mdp.tails is not None:
         meaning["tails"] = mdp.tails
     if mdp.linear is not None:
-        meaning |= {"features": mdp.features, "linear": mdp.linear}
+        meaning |= {"features": mdp.features, "ends": mdp.linear.reward_range}
     if mdp.allowed is not None:
         meaning["allowed"] = mdp.allowed
     if mdp.outcomes is not None:

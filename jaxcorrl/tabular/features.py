@@ -48,7 +48,7 @@ def check_feature_size(name: str, shape: tuple[int, ...]) -> None:
         )
 
 
-def read_vectors(name: str, given: ArrayLike) -> Numbers:
+def read_vectors(name: str, given: object) -> Numbers:
     """Finite vectors [..., d] within the limits."""
     check_feature_size(name, getattr(given, "shape", ()))
     vectors = checks.real_array(name, given)

@@ -23,7 +23,7 @@ from jaxcorrl.tabular.noise import for_pairs, largest_deviation, read_noise, rea
 from jaxcorrl.tabular.outcomes import Outcomes
 from jaxcorrl.tabular.replacing import replaced
 from jaxcorrl.tabular.reward_range import RewardRange, reward_range_of, unshifted_range
-from jaxcorrl.tabular.storage import ModelTables, array_module, lists_of
+from jaxcorrl.tabular.storage import ModelTables, Numbers, array_module, lists_of
 from jaxcorrl.tabular.successors import Successors
 from jaxcorrl.tabular.transitions import Transitions, as_dense, table_of, take_listed
 
@@ -39,7 +39,7 @@ class _Draws(NamedTuple):
 
     bernoulli: bool
     random_rewards: bool | None
-    noise: ArrayLike
+    noise: Numbers | float
     tails: ArrayLike | None
 
     @classmethod

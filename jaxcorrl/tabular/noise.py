@@ -16,8 +16,9 @@ _MOST_INFLATION = 3  # of a scale to a deviation, which is infinite up to 2 degr
 
 def read_noise(noise: ArrayLike | None) -> Numbers | float:
     """One number, or a table that `for_pairs` has yet to fit to a model."""
+    noise = 0 if noise is None else noise
     if not isinstance(noise, list | tuple) and np.ndim(noise) == 0:
-        return checks.number("noise", 0 if noise is None else noise, 0, _LARGEST_NOISE)
+        return checks.number("noise", noise, 0, _LARGEST_NOISE)
     table = checks.real_array("noise", noise)
     if not checks.is_traced(table):
         wrong = (table < 0) | (table > _LARGEST_NOISE)

@@ -65,7 +65,7 @@ def unshifted_range(
         unit = module.maximum(-low, high)
         return checks.as_jax(unit), checks.as_jax(module.stack([low, high]) / unit)
     paid = _payable(tables)
-    module, size = array_module((paid, noise)), abs(paid).max()
+    module, size = array_module((paid, noise)), array_module(paid).abs(paid).max()
     slack = 4 * np.finfo(paid.dtype).eps * size
     is_ordinary = bernoulli | (size == 0) | (size + noise >= _ORDINARY_REWARD)
     unit = module.where((size <= 1 + slack) & is_ordinary, 1, size)

@@ -123,7 +123,7 @@ def test_a_sweep_counts_the_samples_of_every_cell():
     [
         (lambda: model(noise=[[1, -1]]), r"noise\[0, 1\] is -1"),
         (lambda: model(noise=np.ones((2, 2))), r"shape of the mean rewards, \(1, 2\)"),
-        (lambda: model(noise=1, tails=1), "tails must be in"),
+        (lambda: make("MDP", "riverswim:noise=1,tails=1"), "tails must be in"),
         (lambda: model(tails=3), "give noise too"),
         (lambda: make("adversary", "contaminate:rate=2"), "rate must be in"),
         (lambda: make("adversary", "contaminate:outlier=nan"), "outlier is nan"),

@@ -140,6 +140,19 @@ def test_a_linear_mdp_is_linear_in_its_features():
     assert (rank, mdp.horizon, mdp.reward_low) == (4, 5, 0)
 
 
+def test_a_file_may_hold_features_and_a_table_may_be_given_some(tmp_path):
+    features = np.arange(6).reshape(1, 2, 3)
+    np.savez(
+        tmp_path / "m.npz", transitions=np.ones((1, 2, 1)), rewards=[[1, 2]], features=features
+    )
+    (tmp_path / "m.csv").write_text(
+        "state,action,next_state,probability,reward\n0,0,0,1,1\n0,1,0,1,2"
+    )
+    for file, options in (("m.npz", {}), ("m.csv", {"features": features})):
+        mdp = jc.mdps.from_file(tmp_path / file, 1, noise=1, tails=3, **options)
+        assert (mdp.features.tolist(), mdp.tails) == (features.tolist(), 3)
+
+
 def test_a_forbidden_action_has_the_features_and_noise_of_its_stand_in():
     options = {"features": np.eye(3)[None], "noise": [1, 2, 3]}
     mdp = jc.MDP.from_arrays(np.ones((1, 3, 1)), [[-np.inf, 0.5, 0.2]], 1, **options)
