@@ -1,4 +1,4 @@
-"""The tables of docs/results.md that need the leap engine, as Markdown.
+"""The tables of docs/measurements that need the leap engine, as Markdown.
 
 python scripts/long_runs.py {cost,phased,theory}...
 """

@@ -52,7 +52,7 @@ def grid(**values: Sequence[float]) -> dict[str, Sequence[float]]:
 GRIDS = {
     "barbar-rl": grid(scale=powers(-4, 12, 0.5)),
     "barbar-rl-cover": grid(scale=powers(-4, 12, 0.5)),
-    "scout": grid(noise_effort=(0.4, 0.8, 1.6), rare_effort=powers(-0.5, 4, 0.5)),
+    "scout": grid(noise_effort=(1.25, 2.5, 5), rare_effort=powers(-0.5, 4, 0.5)),
     "ftrl-known": grid(learning_rate=powers(-1, 6), barrier=(0, 0.001)),
     "ftrl-unknown": grid(learning_rate=powers(-1, 3), scale=powers(-13, 4, 2)),
     "psrl": grid(transition_prior=powers(-2, 3, 2), reward_prior=powers(-2, 4, 2)),
