@@ -1,4 +1,4 @@
-"""Every code block of the README and the manual runs, and so do the notebooks."""
+"""The notebook and every code block of the README and the manual run, and print what they show."""
 
 import ast
 import json
@@ -14,17 +14,18 @@ import numpy as np
 import pytest
 
 import jaxcorrl as jc
+from jaxcorrl.sweeps.names import ADVERSARIES, LEARNERS
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(
     r"(?:`([\w.]+)`:\n\n|(<!-- needs a cluster -->)\n)?```(\w*)\n(.*?)```", re.DOTALL
 )
+NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d*)?(?:e[-+]\d+)?")
 PAGES = [
     str(page.relative_to(ROOT))
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
-    if "```" in page.read_text("utf-8")
+    if {found[2] for found in BLOCK.findall(page.read_text("utf-8"))} - {"math"}
 ]
-SMALLER = {"run": "--episodes 50 --seeds 2", "attack": "--episodes 50 --seeds 4 --steps 1"}
 
 
 @pytest.fixture
@@ -37,36 +38,46 @@ def scope(monkeypatch, tmp_path):
     return vars(module)
 
 
+def assert_reads_alike(printed, shown):
+    """Another machine may round differently, break a tie the other way, and so move a mean."""
+
+    def words(text):
+        return re.findall(r"[A-Za-z_]+", NUMBER.sub(" ", text))
+
+    def numbers(text):
+        without_intervals = re.sub(r"± [\d.,]+|(?<=\d) \[[^\]\n]*, [^\]\n]*\]", "", text)
+        return [float(each.replace(",", "")) for each in NUMBER.findall(without_intervals)]
+
+    assert words(printed) == words(shown)
+    assert numbers(printed) == pytest.approx(numbers(shown), rel=0.15)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES)
 def test_the_blocks_of_a_page_run(page, scope, command, capsys):
+    printed = ""
     for file, exempt, language, text in BLOCK.findall((ROOT / page).read_text("utf-8")):
         if file:
             Path(file).write_text(text)
         if language == "python":
             exec(text, scope)
-            assert "nan" not in capsys.readouterr().out
-        elif language in ("console", "sh") and not exempt:
-            # The README's other command is the one that runs these tests.
-            lines = re.findall(r"(?m)(?:^\$ |\.venv/bin/)jaxcorrl (.*)", text)
-            assert len(lines) == len(text.splitlines()) or "pytest" in text
-            for words in map(shlex.split, lines):
-                status, _, errors = command("", *words, *SMALLER.get(words[0], "").split())
+            printed = capsys.readouterr().out
+            assert "nan" not in printed
+        elif language == "text":
+            assert_reads_alike(printed, text)
+        elif language == "console" and not exempt:
+            for line in text.splitlines():
+                assert line.startswith("$ jaxcorrl ")
+                status, printed, errors = command("", *shlex.split(line)[2:])
                 assert status == 0, errors
         else:
-            assert file or exempt
+            # Of the README's two commands, one runs these tests and the other has tests of its own.
+            assert file or exempt or language == "math" or (language, page) == ("sh", "README.md")
 
 
 def python_blocks(page):
     blocks = BLOCK.findall((ROOT / page).read_text("utf-8"))
     return [text for _, _, language, text in blocks if language in ("python", "py")]
-
-
-def test_the_first_example_in_python_runs(scope, capsys):
-    exec(python_blocks("docs/python.md")[0], scope)
-    printed = capsys.readouterr().out
-    assert re.search(r"\d", printed)
-    assert "nan" not in printed
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -77,42 +88,43 @@ def test_the_python_of_a_page_uses_names_that_exist(page):
 
 
 def test_the_example_of_a_learner_is_short():
-    example = BLOCK.search((ROOT / "docs/extending.md").read_text("utf-8"))[4]
+    example = python_blocks("docs/guides/extending.md")[0]
     assert "class MyLearner" in example
     assert len(example.splitlines()) < 40
 
 
-def code_of(name):
-    cells = json.loads((ROOT / f"notebooks/{name}.ipynb").read_text("utf-8"))["cells"]
+@pytest.mark.parametrize(
+    ("pages", "names", "headings"),
+    [
+        ("*-learners.md", LEARNERS, ["Rule", "Sources", "Guarantee", "Needs", "Parameters"]),
+        ("attacks.md", ADVERSARIES, ["Rule", "Sources", "Parameters"]),
+    ],
+)
+def test_the_reference_has_one_entry_for_each_name_with_the_same_headings(pages, names, headings):
+    text = "\n".join(page.read_text("utf-8") for page in (ROOT / "docs/reference").glob(pages))
+    entries = re.findall(r"(?ms)^## `([\w-]+)`$(.*?)(?=^##? |\Z)", text)
+    assert sorted(name for name, _ in entries) == sorted(names)
+    for name, entry in entries:
+        assert re.findall(r"(?m)^### (.*)", entry) == headings
+        assert entry.rstrip().endswith(f"`jaxcorrl list {name}` prints them.")
+
+
+def test_the_links_of_the_readme_lead_to_files():
+    targets = re.findall(r"\]\(([^)#]+)", (ROOT / "README.md").read_text("utf-8"))
+    assert targets
+    assert not [target for target in targets if not (ROOT / target).exists()]
+
+
+def notebook_code():
+    cells = json.loads((ROOT / "notebooks/a-paper.ipynb").read_text("utf-8"))["cells"]
     return "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
-
-
-def run_notebook(name, scope):
-    exec(code_of(name), scope)
-
-
-@pytest.mark.slow
-def test_the_first_experiment_shows_what_it_says(scope):
-    run_notebook("first-experiment", scope)
-    final = {name: run.regret[:, -1].mean() for name, run in scope["runs"].items()}
-    assert final["BARBAR-RL"] < final["UCBVI, phased"] / 100
-
-
-@pytest.mark.slow
-def test_the_research_notebook_shows_what_it_says(scope):
-    run_notebook("research-code", scope)
-    mdp = scope["mdp"]
-    assert (np.diff(scope["regrets"].mean(1)) > 0).all()
-    assert scope["values"][-1] == pytest.approx(float(jc.optimal_value(mdp)), abs=0.01)
-    visits = jc.occupancy(mdp, scope["policy"]).sum(0)
-    np.testing.assert_allclose(scope["by_reward"], visits, atol=1e-6)
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*at the edge of its grid")
 def test_the_paper_notebook_ends_with_its_figure_and_table(scope):
     with matplotlib.rc_context():
-        run_notebook("a-paper", scope)
+        exec(notebook_code(), scope)
     last, pdf = scope["results"].isel(episode=-1), Path("figure.pdf").read_bytes()
     assert scope["tuned"].trials.learner.value_counts().tolist() == [5, 5, 5]
     assert scope["tuned"].best["Forgetful"].memory == 10_000
@@ -127,7 +139,7 @@ def test_the_paper_notebook_ends_with_its_figure_and_table(scope):
 
 
 def test_the_paper_notebook_is_short_and_uses_only_public_names():
-    code = code_of("a-paper")
+    code = notebook_code()
     assert len(code.splitlines()) < 60
     assert re.findall(r".*jaxcorrl(?!\.paper).*", code) == ["import jaxcorrl as jc"]
     attributes = [node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Attribute)]

@@ -30,7 +30,7 @@ _SURVEY_SECONDS = 180
 _ONE_HOST = (
     "to use this host's chips alone, set TPU_PROCESS_BOUNDS=1,1,1 and "
     "TPU_CHIPS_PER_PROCESS_BOUNDS=2,2,1; to use every host, see 'A TPU slice' in "
-    "docs/accelerators.md"
+    "docs/reference/devices.md"
 )
 
 
