@@ -23,6 +23,7 @@ from jaxcorrl.engines.tracing import is_ours
 from jaxcorrl.sweeps.defaults import FIRST_RELEASE, Defaults, model_name, name_of
 from jaxcorrl.sweeps.grid import Cell, Grid
 from jaxcorrl.sweeps.keys import (
+    REVISION,
     ROLES,
     USERS_CODE,
     Json,
@@ -91,6 +92,22 @@ def with_todays_state(tile: Tile, signature: Signature) -> Tile:
     return dataclasses.replace(tile, state=state, records=records)
 
 
+def has_older_rules(description: Json) -> bool:
+    """Whether it describes one of our learners as it was before its rules changed."""
+    kinds = {name_of(kind): kind for kind in CATALOGUES["learner"].values()}
+    today = getattr(kinds.get(description.get("its class")), "_revision", 1)
+    return bool(description.get(REVISION, 1) < today)
+
+
+def begun_with_older_rules(grid: Grid, manifests: list[Manifest]) -> list[str]:
+    """The labels of the grid's learners that a folder holds only as they were before a change."""
+    described = (each for manifest in manifests for each in manifest.descriptions.values())
+    changed = {each["its class"] for each in described if has_older_rules(each)}
+    begun = {cell.key for manifest in manifests for cell in manifest.cells.values()}
+    cells = [cell for key, cell in grid.cells.items() if key not in begun]
+    return sorted({x.label for x in cells if name_of(type(x.players.learner)) in changed})
+
+
 def account_of(results: xr.Dataset) -> tuple[Manifest, xr.DataArray]:
     """The manifest of some results, and the name of the cell at each of their points."""
     try:
@@ -118,7 +135,9 @@ def manifest_from(version: int, identity: Json) -> Manifest:
     typed = identity["typed"] if version == 2 else {role: identity[role] for role in ROLES}
     marked = [name for each in typed["mdp"] for name in _model_defaults(each["name"])]
     if version == 2:
-        marked += [name_of(x["its class"], x.get("preset")) for x in _objects(identity["built"])]
+        # Old constants would not suit new rules.
+        objects = [x for x in _objects(identity["built"]) if not has_older_rules(x)]
+        marked += [name_of(x["its class"], x.get("preset")) for x in objects]
     else:
         presets = (None, "practical", "theory")
         marked += [name_of(*pair) for pair in itertools.product(_classes(typed), presets)]

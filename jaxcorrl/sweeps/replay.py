@@ -26,7 +26,7 @@ from jaxcorrl.sweeps.cpu_batches import SMALL_TILE
 from jaxcorrl.sweeps.defaults import Defaults
 from jaxcorrl.sweeps.grid import Grid
 from jaxcorrl.sweeps.keys import ROLES, Json, Manifest, describe, from_outline, key_of
-from jaxcorrl.sweeps.migrations import account_of, role_and_parameter
+from jaxcorrl.sweeps.migrations import account_of, has_older_rules, role_and_parameter
 from jaxcorrl.sweeps.names import ADVERSARIES, LEARNERS, Entry, defaults_of, look_up
 from jaxcorrl.sweeps.programs import Players, seed_key
 
@@ -188,7 +188,7 @@ def _rebuilt(
         if ".py" not in label.lower() or is_named:
             yield lambda: look_up(kind, label)
         if digests:
-            yield lambda: look_up(kind, _described(manifest.descriptions[digests[role]]))
+            yield lambda: look_up(kind, _described(description))
 
     swept = {"horizon": typed["horizon"]} if role == "mdp" and "horizon" in typed else {}
     for dimension, values in manifest.sweep:
@@ -198,6 +198,12 @@ def _rebuilt(
             swept[role_and_parameter(dimension)[1]] = _described(by_text.get(value, value))
     # A swept array or function is stored as a digest or a name, so the caller's object brings it.
     numbers = {name: x for name, x in swept.items() if isinstance(x, int | float)}
+    description = manifest.descriptions[digests[role]] if digests else {}
+    if has_older_rules(description):
+        raise InputError(
+            f"the rules of {label} have changed since {manifest.releases}, so only that release "
+            "can replay these results"
+        )
     for source in sources():
         for changes in (swept, numbers):
             with contextlib.suppress(InputError):

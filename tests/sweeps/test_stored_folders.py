@@ -216,6 +216,27 @@ def test_a_checkpoint_with_a_swept_parameter_goes_on_to_its_results(tmp_path, co
     assert not jobs
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", ["half", "finished"])
+def test_a_learner_whose_rules_have_changed_is_played_anew_and_its_old_files_stay(stage, tmp_path):
+    with pytest.warns(UserWarning, match="scout is played anew, since its rules have changed"):
+        found = resume("v2/scout", stage, tmp_path)
+    old, fresh = finished("v2/scout"), resume("v2/scout", None, tmp_path / "fresh")
+    xr.testing.assert_equal(found.regret.sel(learner="ucb"), old.regret.sel(learner="ucb"))
+    xr.testing.assert_equal(found.regret.sel(learner="scout"), fresh.regret.sel(learner="scout"))
+    if stage == "half":
+        assert len(list((tmp_path / "checkpoint").glob("*.npz"))) == 1
+    else:
+        xr.testing.assert_equal(jc.load(tmp_path / "earlier" / "results-1.nc").regret, old.regret)
+    with warnings.catch_warnings(action="error"):
+        resume("v2/scout", None, tmp_path)
+
+
+def test_a_seed_of_a_learner_whose_rules_have_changed_is_not_replayed():
+    with pytest.raises(ValueError, match="rules of scout have changed since jaxcorrl 0.1.0"):
+        jc.replay(finished("v2/scout"), learner="scout")
+
+
 def test_a_state_that_does_not_fit_is_refused_and_kept(tmp_path):
     shutil.copytree(STORED / "v1/objects/half", tmp_path, dirs_exist_ok=True)
     [file] = (tmp_path / "checkpoint").glob("*.npz")
