@@ -233,7 +233,7 @@ def test_a_learner_whose_rules_have_changed_is_played_anew_and_its_old_files_sta
 
 
 def test_a_seed_of_a_learner_whose_rules_have_changed_is_not_replayed():
-    with pytest.raises(ValueError, match="rules of scout have changed since jaxcorrl 0.1.0"):
+    with pytest.raises(ValueError, match="rules of scout have changed since jaxcorrl"):
         jc.replay(finished("v2/scout"), learner="scout")
 
 
