@@ -63,8 +63,9 @@ class Outlook(Pytree):
         samples could hand it a whole phase. `last` [2, H, S] is the last leader and candidate.
         """
         toll = caution * self.width(self.belief.evidence)
+        candidate = self._best_with(-toll, jax.random.clone(key))
         second = plan(direct.model, direct.rewards, self.spec.horizon, key, finite=True).policy
-        fresh = jnp.stack([self._best_with(-toll, key), self.greedy, second])
+        fresh = jnp.stack([candidate, self.greedy, second])
         routes = jax.vmap(self._route)(jnp.concatenate([last, fresh]))
 
         is_new = routes.visits[2] > routes.visits[0]

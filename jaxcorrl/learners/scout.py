@@ -30,9 +30,9 @@ _TINY = 1e-30
 class ScoutState(Pytree):
     spec: Spec
     pooled: Belief  # from all samples
-    direct: Belief  # from those of policies that were meant to bring many of them
+    direct: Belief  # from those of policies that often visit the pair; the rest are "stray"
     leaders: Array  # int [2, H, S], the leader and the candidate to replace it
-    is_direct: Array  # bool [K, S, A], whether each slot's samples of a pair are of that kind
+    is_direct: Array  # bool [K, S, A], whether each slot's samples of a pair are direct
     most_visits: Array  # [S, A], that a policy was lately expected to pay in one episode
     checked: Array  # [S, A], the episodes up to the end of the phase of each pair's last turn
     played: Array  # [], episodes up to the end of this phase
@@ -104,8 +104,10 @@ class Scout(Presets, PhasedLearner):
         length = jnp.maximum(1, jnp.floor(self.growth * state.played))
         played = state.played + length
 
-        outlook = Outlook.of(state.spec, state.pooled, keys[0])
-        leaders = outlook.leaders(state.leaders, state.direct, self._caution(played), keys[0])
+        # The leader's rivals all break ties alike, so that they differ only where evidence does.
+        ties = keys[0]
+        outlook = Outlook.of(state.spec, state.pooled, jax.random.clone(ties))
+        leaders = outlook.leaders(state.leaders, state.direct, self._caution(played), ties)
         trusted = self._trusted(state, leaders.visits)
 
         def brought(visits: Array) -> Array:
@@ -155,9 +157,8 @@ class Scout(Presets, PhasedLearner):
         """
         most = jnp.maximum(routes.visits.max(0), routes.presence.max(0)[..., None])
         most = jnp.maximum(most, fading * state.most_visits)
-        return state.replace(
-            most_visits=most, is_direct=routes.visits >= _DIRECT_SHARE * most[None]
-        )
+        is_direct = routes.visits >= _DIRECT_SHARE * most[None]
+        return state.replace(most_visits=most, is_direct=is_direct)
 
     def _send(
         self,
@@ -194,6 +195,7 @@ class Scout(Presets, PhasedLearner):
 
         evidence = jnp.stack([own(belief.evidence) for belief in beliefs])
         fading = (own(state.checked)[None] + 1) / (state.played + 1)
+        # A need that stray samples meet brings no fresh direct ones, so it keeps no old ones.
         wanted = need(_LEAST_SLACK)
         wanted = jnp.stack([jnp.where(is_direct, wanted, 0).max(0), wanted.max(0)])
         kept = self._kept(evidence, wanted, free, fading)

@@ -125,12 +125,6 @@ def describe(value: object, *, by_behaviour: bool = False) -> Json:
     return {jax.tree_util.keystr(path): describe(x) for path, x in leaves if not callable(x)}
 
 
-def has_older_rules(stored: Json, today: Json) -> bool:
-    """Whether a stored description is of the same class as today's, before its rules changed."""
-    same_class = stored.get("its class") == today.get("its class")
-    return same_class and stored.get(REVISION, 1) < today.get(REVISION, 1)
-
-
 def meaning_of(value: object, description: Json = None) -> tuple[str, Hashable, Hashable]:
     """Equal for two values that surely play alike. Code and objects count by their identity.
 
