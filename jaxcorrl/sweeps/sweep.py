@@ -30,6 +30,7 @@ from jaxcorrl.sweeps.dataset import (
 )
 from jaxcorrl.sweeps.defaults import Defaults
 from jaxcorrl.sweeps.grid import Grid, Request, make_grid, read_request
+from jaxcorrl.sweeps.migrations import begun_with_older_rules
 from jaxcorrl.sweeps.progress import Progress, display_for
 from jaxcorrl.sweeps.replay import remember
 from jaxcorrl.sweeps.resuming import Finder, Holding
@@ -223,6 +224,12 @@ def _say_what_may_surprise(grid: Grid, store: Store) -> None:
             f"{store.folder} goes on with the defaults that it was begun with: "
             f"{'; '.join(grid.defaults.kept)}. For today's, choose another --out, or pass "
             "--overwrite",
+            stacklevel=5,
+        )
+    for label in begun_with_older_rules(grid, store.manifests):
+        warnings.warn(
+            f"{label} is played anew, since its rules have changed; what {store.folder} holds of "
+            "the old ones is kept, and is left out of the new results",
             stacklevel=5,
         )
     opaque = [cell.place for cell in grid.cells.values() if cell.signature.is_opaque]
