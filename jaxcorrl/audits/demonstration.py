@@ -24,9 +24,11 @@ DEMONSTRATION: dict[str, Any] = {
     ],
     "budgets": [1e3, 1e4, 1e5, 1e6, 1e7, 1e8],
     "episodes": 1e10,
-    "seeds": 16,
-    "records": 24,
+    # The effort is a fraction of the default's, so that a first command is quick.
+    "seeds": 8,
+    "records": 11,
     "trials": 8,
+    "trial_seeds": 1,
 }
 
 

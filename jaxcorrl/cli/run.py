@@ -56,11 +56,8 @@ def run(
         return
     with on_interrupt("Stopped before any work."):
         from jaxcorrl.base import machines
-        from jaxcorrl.cli import playing
         from jaxcorrl.sweeps.experiment import DEMONSTRATION
-        from jaxcorrl.sweeps.progress import ProgressBars
-        from jaxcorrl.sweeps.store import FILES, Store
-        from jaxcorrl.sweeps.sweep import complete, prepare
+        from jaxcorrl.sweeps.grid import read_request
 
         given: dict[str, Any] = {
             "mdp": _one_or_list(mdp),
@@ -76,8 +73,15 @@ def run(
         fields = {name: value for name, value in given.items() if value is not None}
         if (workers or scheduler) and not dry_run:
             machines.stay_on_the_cpu()  # before the models are built
+        request = read_request(file, fields if file or mdp else DEMONSTRATION | fields)
+        # These load xarray, which the report of a typing error should not wait for.
+        from jaxcorrl.cli import playing
+        from jaxcorrl.sweeps.progress import ProgressBars
+        from jaxcorrl.sweeps.store import FILES, Store
+        from jaxcorrl.sweeps.sweep import complete, grid_for
+
         store = Store(out, overwrite)
-        grid = prepare(file, fields if file or mdp else DEMONSTRATION | fields, store=store)
+        grid = grid_for(request, store=store)
     if dry_run:
         _print_plan(grid)
         return
