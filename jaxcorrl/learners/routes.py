@@ -83,20 +83,19 @@ class Outlook(Pytree):
         """
         lures = [_LURE * self.width(x.evidence).ravel() for x in (direct, self.belief)]
 
-        def send_both(pair_and_keys: tuple[Array, Array]) -> Routes:
-            pair, keys = pair_and_keys
+        def send_both(pair: Array) -> Routes:
             own = (jnp.arange(self.spec.num_pairs) == pair).reshape(self.spec.pairs)
 
-            def send(lure: Array, key: Array) -> tuple[Array, Routes]:
-                route = self._route(self._best_with(jnp.where(own, lure, 0), key))
+            def send(lure: Array, number: Array) -> tuple[Array, Routes]:
+                policy = self._best_with(jnp.where(own, lure, 0), jax.random.fold_in(key, number))
+                route = self._route(policy)
                 extra = route.visits.ravel()[pair] - usual.ravel()[pair]
                 price = jnp.where(extra > 0, route.cost / extra, jnp.inf)
                 return jnp.minimum(lures[1][pair], price / 2), route
 
-            return lax.scan(send, lures[0][pair], keys)[1]
+            return lax.scan(send, lures[0][pair], jnp.stack([2 * pair, 2 * pair + 1]))[1]
 
-        keys = jax.random.split(key, (len(pairs), 2))
-        found = lax.map(send_both, (pairs, keys), batch_size=min(len(pairs), PAIRS_AT_ONCE))
+        found = lax.map(send_both, pairs, batch_size=min(len(pairs), PAIRS_AT_ONCE))
         return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), found)
 
     def _best_with(self, bonus: Array, key: Array) -> Array:
