@@ -40,6 +40,7 @@ _MOST_ONE_HOT = 16  # pairs; more would take hours
 _SPREAD_ARMS = np.random.default_rng(0).normal(size=(30, 6))
 # Its third arm is nearly the best, and only the second, which is far worse, tells the two apart.
 _CLOSE_ARMS = [[1, 0], [0, 1], [0.98, 0.1]]
+_UNEVEN_ARMS = [[100, 0], [80, 1], [90, 0]]  # The features are in very different units.
 CASES = stress.CASES | {
     "linear-fresh": stress.Case(jc.mdps.linear_bandit, None),
     "linear-fixed": stress.Case(
@@ -48,6 +49,7 @@ CASES = stress.CASES | {
     "linear-close": stress.Case(
         lambda: jc.mdps.linear_bandit((1, 0), _CLOSE_ARMS, noise=0.5), None
     ),
+    "linear-units": stress.Case(lambda: jc.mdps.linear_bandit((0.005, 0.5), _UNEVEN_ARMS), None),
     "linear-mdp": stress.Case(jc.mdps.linear_mdp, None),
 }
 

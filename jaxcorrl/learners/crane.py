@@ -48,6 +48,8 @@ class Crane(Presets, Learner):
     An episode starts at level 1, and before each step jumps from l up to k with probability
     2^(l - k) / (2 e H k). It is charged to the level that it ends in.
 
+    Its bounds on Q are **clipped** to [0, v], with v steps left.
+
     Args:
         preset: "practical" or "theory"; it sets the constants that are not given.
         scale: c.
@@ -82,6 +84,7 @@ class Crane(Presets, Learner):
         return state.replace(charged=path[-1]), unless_nan(policy, state.everything.rewards.total)
 
     def update(self, state: CraneState, trajectory: Trajectory, key: Array) -> CraneState:
+        trajectory = trajectory.replace(rewards=state.spec.as_shares(trajectory.rewards))
         return state.replace(
             everything=state.everything.add(trajectory),
             by_level=state.by_level.add(trajectory, state.charged),

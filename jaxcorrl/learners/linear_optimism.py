@@ -28,19 +28,24 @@ class LinearOptimist(Presets, FeatureLearner):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, low in (("ridge", 1e-24), ("beta", 0), ("norm", 0)):
+        for name, low in (("ridge", 1e-24), ("beta", 0), ("norm", 1e-24)):
             if (given := getattr(self, name)) is not None:
                 self._set(**{name: checks.number(name, given, low, 1e24)})
 
     def _ridge(self, spec: Spec) -> Array:
-        usual = self.shrink * scales_of(spec).norm ** 2
+        usual = self.shrink * (scales_of(spec).reward / self._norm(spec)) ** 2
         return usual if self.ridge is None else jnp.asarray(self.ridge, float)
 
     def _bias(self, spec: Spec) -> Array:
-        """sqrt(ridge) S, the part of the radius that covers the pull of the ridge towards 0."""
+        """The part of the radius that covers the pull of the ridge towards 0."""
+        return jnp.sqrt(self._ridge(spec)) * self._norm(spec)
+
+    def _norm(self, spec: Spec) -> Array:
+        """S, the length that theta is taken to have, on the learners' scale."""
         scales = scales_of(spec)
-        norm = scales.reward / scales.norm if self.norm is None else self.norm / scales.unit
-        return jnp.sqrt(self._ridge(spec)) * norm
+        if self.norm is not None:
+            return self.norm / scales.unit
+        return jnp.maximum(scales.reward / scales.norm, scales.theta_size)
 
     def _radius(self, spec: Spec, deviation: Array, bias: Array) -> Array:
         """Beta on the learners' scale, for targets of that deviation."""

@@ -54,8 +54,8 @@ class LSVIUCB(LinearOptimist):
     """
 
     constants: ClassVar = {
-        "scale": Constant(theory=1, practical=0.5),
-        "shrink": Constant(theory=1, practical=0.01, low=1e-9),
+        "scale": Constant(theory=1, practical=0.25),
+        "shrink": Constant(theory=1, practical=1, low=1e-9),
         "delta": DELTA,
     }
 

@@ -24,15 +24,15 @@ class OFUL(LinearOptimist):
     """Takes the arm x with the largest <M^-1 b, x> + beta sqrt(x' M^-1 x), with no defence.
 
     Here M = ridge I + sum(x x') and b = sum(r x). With beta = 0 it is the greedy learner. Below,
-    L is the longest arm's length, and R the deviation of a reward.
+    L is the longest arm's length, R the deviation of a reward, and B the largest size of a mean.
 
     Args:
         preset: "practical" or "theory"; it sets the constants that are not given.
-        ridge: by default shrink L^2.
+        ridge: by default shrink (B / norm)^2.
         beta: in the model's own units of reward. By default it is
             scale R sqrt(d ln((1 + T L^2 / ridge) / delta)) + sqrt(ridge) norm.
-        norm: the length of theta. By default it is taken as the largest mean reward over L, which
-            may fall short of the bound that the guarantee needs.
+        norm: the length of theta. The guarantee needs a true bound, and the default is only the
+            larger of B / L and that length over sqrt(d).
         scale: as above.
         shrink: as above.
         delta: the failure probability.

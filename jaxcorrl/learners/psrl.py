@@ -55,7 +55,7 @@ class PSRL(Presets, Learner):
     def update(self, state: State, trajectory: Trajectory, key: Array) -> State:
         spec, tally = state
         if spec.noise is None:
-            trajectory = trajectory.replace(rewards=share_of_range(spec, trajectory.rewards))
+            trajectory = trajectory.replace(rewards=spec.as_shares(trajectory.rewards))
         return spec, tally.add(trajectory)
 
     def _sample(
@@ -80,12 +80,6 @@ class PSRL(Presets, Learner):
         precision = prior + each * counts.visits
         normal = to_normal(random_bits(stream_of(key), 0, precision.size)).reshape(precision.shape)
         return (prior / 2 + each * counts.rewards) / precision + normal / jnp.sqrt(precision)
-
-
-def share_of_range(spec: Spec, rewards: Array) -> Array:
-    """Rewards as a Beta posterior counts them. In a model with features they may be negative."""
-    low, high = spec.reward_range
-    return rewards if spec.scales is None else (rewards - low) / (high - low)
 
 
 def _shares(logarithms: Array) -> Array:

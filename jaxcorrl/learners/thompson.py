@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxcorrl.learners.bandit import BanditLearner
 from jaxcorrl.learners.presets import FROM_PRESET, Constant, Scalar
-from jaxcorrl.learners.psrl import PSRL, State, share_of_range
+from jaxcorrl.learners.psrl import PSRL, State
 from jaxcorrl.numerics.sampling import uniforms
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
@@ -40,7 +40,7 @@ class Thompson(BanditLearner):
     def update(self, state: State, trajectory: Trajectory, key: Array) -> State:
         spec, tally = state
         if spec.noise is None:
-            paid = share_of_range(spec, trajectory.rewards)
+            paid = spec.as_shares(trajectory.rewards)
             success = uniforms(key, (1,)) < paid
             trajectory = trajectory.replace(rewards=jnp.where(jnp.isnan(paid), paid, success))
         return spec, tally.add(trajectory)

@@ -72,8 +72,13 @@ def linear_bandit(
     module = array_module((rounds, vector))
     ends = module.where(size > 0, size, 1) * np.array([-1, 1])
     by_rank = -module.sort(-(rounds @ vector)).mean(0)
+    theta_size = checks.as_jax(module.sqrt((vector**2).mean()))
     linear = Linear(
-        checks.as_jax(ends), norm, checks.as_jax(vector), arms if callable(arms) else None
+        checks.as_jax(ends),
+        norm,
+        theta_size,
+        checks.as_jax(vector),
+        arms if callable(arms) else None,
     )
     return with_fresh_arms(fixed(rounds[0]), linear, checks.as_jax(by_rank[None]))
 

@@ -18,6 +18,7 @@ from jaxcorrl.tabular.storage import ModelTables, Numbers, array_module
 MAX_DIMENSION = 1024  # A learner keeps matrices [d, d] for each seed.
 MAX_FEATURE_ENTRIES = 2**24
 _LARGEST_FEATURE = 1e12  # Its square must fit float32, summed over a run.
+_LEAST_SINGULAR_VALUE = 1e-5  # as a share of the largest; float32 cannot fit a lesser direction
 
 
 class Linear(Pytree):
@@ -25,6 +26,7 @@ class Linear(Pytree):
 
     reward_range: Array  # [2], on the learners' scale, which shares its 0 with the user's
     norm: Array  # [], the length of the longest feature vector
+    theta_size: Array  # [], the root mean square of the entries of theta, in the user's units
     theta: Array | None = None  # [d], if arms are fresh: an arm x pays <theta, x>
     draw: Callable[[Array], ArrayLike] | None = static(default=None)  # None for the cube's arms
 
@@ -72,6 +74,14 @@ def read_features(given: ArrayLike, tables: ModelTables) -> Numbers:
     if tables.allowed.ndim == 3:
         raise InputError("features are the same at every step, so allowed must be too, as [S, A]")
     return forbidden.acting_as(forbidden.stand_ins(tables.allowed), features)
+
+
+def fitted_size(features: Numbers, means: Numbers) -> Array:
+    """`theta_size` for the least-squares fit of means [..., S, A] to features [S, A, d]."""
+    module, rows = array_module((features, means)), features.reshape(-1, features.shape[-1])
+    targets = module.asarray(means, rows.dtype).reshape(-1, len(rows)).T
+    thetas = module.linalg.lstsq(rows, targets, rcond=_LEAST_SINGULAR_VALUE)[0]
+    return checks.as_jax(module.sqrt((thetas**2).mean(0).max()))
 
 
 def longest(vectors: Numbers) -> Array:

@@ -18,7 +18,7 @@ from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.numerics.batching import materialize_floats
 from jaxcorrl.numerics.short_axes import product
 from jaxcorrl.tabular import forms
-from jaxcorrl.tabular.features import Linear, longest, read_features
+from jaxcorrl.tabular.features import Linear, fitted_size, longest, read_features
 from jaxcorrl.tabular.noise import for_pairs, largest_deviation, read_noise, read_tails
 from jaxcorrl.tabular.outcomes import Outcomes
 from jaxcorrl.tabular.replacing import replaced
@@ -420,7 +420,8 @@ def _fields(
     else:
         features = read_features(features, tables)
         high, ends = unshifted_range(tables, stated, loudest, bernoulli=draws.bernoulli)
-        low, linear = checks.as_jax(0), Linear(ends, longest(features))
+        low = checks.as_jax(0)
+        linear = Linear(ends, longest(features), fitted_size(features, tables.rewards))
     return {
         "transitions": tables.table,
         "rewards": checks.as_jax(tables.rewards),

@@ -17,6 +17,7 @@ class Scales(Pytree):
     high: Array  # []
     deviation: Array  # [], a bound on that of a reward about its mean
     norm: Array  # [], the length of the longest feature vector
+    theta_size: Array  # [], the root mean square of the entries of theta
     unit: Array  # [], the user's reward that learners see as 1
 
     @property
@@ -50,10 +51,11 @@ class Spec(Pytree):
         low, high = mdp.linear.reward_range
         variance = (high - low) ** 2 / 4 * (mdp.bernoulli or mdp.outcomes is not None)
         variance += 0 if spec.noise is None else spec.noise**2
+        unit, theta_size = mdp.reward_high, mdp.linear.theta_size / mdp.reward_high
         return spec.replace(
             features=None if mdp.has_fresh_arms else mdp.features,
             dimension=mdp.features.shape[-1],
-            scales=Scales(low, high, jnp.sqrt(variance), mdp.linear.norm, mdp.reward_high),
+            scales=Scales(low, high, jnp.sqrt(variance), mdp.linear.norm, theta_size, unit),
         )
 
     @property
@@ -64,6 +66,11 @@ class Spec(Pytree):
     def reward_range(self) -> tuple[Array | int, Array | int]:
         """The ends of the mean rewards as learners see them: 0 and 1, unless there are features."""
         return (0, 1) if self.scales is None else (self.scales.low, self.scales.high)
+
+    def as_shares(self, rewards: Array) -> Array:
+        """Rewards as shares of their range, for a learner that cannot take negative ones."""
+        low, high = self.reward_range
+        return rewards if self.scales is None else (rewards - low) / (high - low)
 
     @property
     def pairs(self) -> tuple[int, ...]:

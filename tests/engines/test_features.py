@@ -5,11 +5,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
-from support import FixedMixture, assert_mean, keys, run_seeds
+from support import FixedMixture, assert_mean, keys, make, run_seeds, step_of
 
 import jaxcorrl as jc
 from jaxcorrl.adversaries import Flip, Negate, Teach
 from jaxcorrl.attacks.budget.totals import most_corruption
+from jaxcorrl.tabular.counts import nodes_in
 
 KEY = jax.random.key(0)
 THETA = np.array([2.0, -1.0, 0.5])
@@ -191,3 +192,18 @@ def play(mdp, learner, attack=None, **options):
 def test_what_does_not_fit_is_refused(build, message):
     with pytest.raises(jc.InputError, match=message):
         build()
+
+
+@pytest.mark.parametrize("name", ["thompson", "psrl", "crane"])
+def test_a_learner_that_needs_rewards_in_0_to_1_tells_negative_ones_apart(name):
+    learner, spec = (
+        make("learner", name),
+        jc.Spec.of(jc.mdps.linear_bandit([1], [[-1], [1]], noise=0), 9),
+    )
+
+    @jax.jit
+    def counted(key):
+        state = learner.update(learner.init(key, spec), step_of(0, -0.5), key)
+        return nodes_in(state, jc.Tally)[0].rewards.total[0, 0]
+
+    assert_mean(jax.vmap(counted)(keys(500)), 0.25)

@@ -64,7 +64,12 @@ ALLOWANCE = 0.1 * np.sqrt(3) + 2
         (OFUL(ridge=2, beta=0), 2, 0, np.inf),
         (CWOFUL(ridge=1, beta=1.5, alpha=0.2), 1, 1.5, 0.2),
         pytest.param(
-            *(CWOFUL(preset="theory", norm=2, budget=40), 1, RADIUS + ALLOWANCE, ALLOWANCE / 40),
+            *(
+                CWOFUL(preset="theory", ridge=1, norm=2, budget=40),
+                1,
+                RADIUS + ALLOWANCE,
+                ALLOWANCE / 40,
+            ),
             marks=pytest.mark.slow,
         ),
     ],
@@ -176,6 +181,10 @@ def test_the_defaults_play_alike_in_any_units_and_a_given_beta_is_in_the_models(
     first, second = (run_seeds(mdp, CWOFUL(), None, 8, (400,)).regret for mdp in (small, large))
     np.testing.assert_allclose(64 * first, second, rtol=1e-3)
     assert 0 < first.max() < 0.25 * 400 * float(small.rewards.max() - small.rewards.mean())
+    # The arm that pays most stands out only in a feature whose units are far smaller.
+    arms = np.array([[100, 0], [80, 1], [90, 0], [50, 0], [10, 1]])
+    lopsided = jc.mdps.linear_bandit([0.005, 0.5], arms, noise=0.01)
+    assert run_seeds(lopsided, CWOFUL(), None, 8, (400,)).regret.max() < 20
     beta = OFUL(beta=3).init(KEY, jc.Spec.of(large, 9)).beta
     assert beta * large.reward_high == pytest.approx(3)
 
