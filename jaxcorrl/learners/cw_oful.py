@@ -32,7 +32,7 @@ class CWOFUL(OFUL):
     """
 
     constants: ClassVar = {
-        "scale": Constant(theory=1, practical=0.5),
+        "scale": Constant(theory=1, practical=0.12),
         "shrink": Constant(theory=1, practical=0.1, low=1e-9),
         "caution": Constant(theory=1, practical=1 / 16),
         "delta": DELTA,
