@@ -14,8 +14,11 @@ from tabulate import tabulate
 
 FORMAT_VERSION = 1
 MODULES = {
-    "races": "river lake taxi layout phased rollout evaluate estall learners costly attacks",
-    "large_models": "native attacked",
+    "races": "river lake taxi layout phased leap rollout evaluate estall learners costly attacks",
+    "large_models": "native attacked gaps",
+    "linear": "linear",
+    "scouting": "scout_grid scout_taxi",
+    "waiting": "waiting shared",
     "own_loop": "environment",
     "h100": "h100",
     "growth": "scaling arithmetic memory",
@@ -56,7 +59,7 @@ def main() -> None:
     # The H100's compiler is a large download, so that section runs only when it is named.
     for section in arguments.sections or [name for name in SECTIONS if name != "h100"]:
         module = SECTIONS[section]
-        pinned = module != "whole_jobs"
+        pinned = module not in ("whole_jobs", "scouting")
         record = alone(
             "benchmarks.report", "measure", module, section, environments, one_core=pinned
         )

@@ -30,6 +30,7 @@ class Profile:
         has_float64: whether it can play the leap engine, FTRL, and any program under x64.
         max_unrolled_steps: the longest horizon whose steps all go in one trip of a loop.
         keeps_barriers: whether its compiler respects `lax.optimization_barrier`.
+        fuses_outputs: whether one kernel can write several arrays.
         branches_cheaply: whether a loop can skip an episode without waiting for the host.
         tiles_fit_cache: whether a tile of seeds is sized to a core's cache, and played by one
             thread. If not, tiles are sized to memory, and cells share a batch that fills it.
@@ -46,6 +47,7 @@ class Profile:
     has_float64: bool
     max_unrolled_steps: int
     keeps_barriers: bool
+    fuses_outputs: bool
     branches_cheaply: bool
     tiles_fit_cache: bool
     max_leap_tile: int
@@ -60,6 +62,7 @@ CPU = Profile(
     has_float64=True,
     max_unrolled_steps=1,
     keeps_barriers=False,
+    fuses_outputs=False,
     branches_cheaply=True,
     tiles_fit_cache=True,
     max_leap_tile=1,  # Seeds differ in their leaps and rejections, so they are best run apart.
@@ -73,6 +76,7 @@ GPU = Profile(
     has_float64=True,
     max_unrolled_steps=32,  # An accelerator pays for each trip of a loop.
     keeps_barriers=True,
+    fuses_outputs=True,
     branches_cheaply=False,
     tiles_fit_cache=False,
     max_leap_tile=1024,

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxcorrl.base.devices import materialize, steps_to_unroll
+from jaxcorrl.base.devices import device_profile, materialize, steps_to_unroll
 from jaxcorrl.base.jax_settings import always_compiled
 from jaxcorrl.numerics.short_axes import contract
 from jaxcorrl.tabular.gaps import true_gaps
@@ -20,6 +20,7 @@ from jaxcorrl.tabular.transitions import (
 )
 
 _POLICIES_AT_ONCE = 1024
+_POLICIES_IN_CACHE = 256
 _MAX_COMPARED_ACTIONS = 8
 
 
@@ -76,7 +77,10 @@ def occupancy_in(transitions: Transitions, start: Array, policy: Array) -> Array
 
 @jax.jit
 def _evaluate(mdp: MDP, policy: Array) -> Array:
-    return expected_sum(mdp.table, mdp.start, mdp.rewards, policy)
+    if policy.ndim == 3:
+        return _sum_plain(mdp.table, mdp.start, mdp.rewards, policy)
+    kernel = Layout.of(mdp.table).kernel(_sum_plain, _sum_in_tiles)
+    return kernel(table_of(mdp.table).as_leaves(), mdp.start, mdp.rewards, policy)
 
 
 @jax.jit
@@ -118,6 +122,20 @@ def _sum_plain(transitions: Transitions, start: Array, table: Array, policy: Arr
     steps = jnp.arange(len(policy), dtype=jnp.int32)
     values, _ = lax.scan(step, jnp.zeros_like(start), (steps, policy), reverse=True)
     return jnp.sum(start * values)
+
+
+def _sum_in_tiles(transitions: Transitions, start: Array, table: Array, policy: Array) -> Array:
+    """`_sum_unrolled` for a user's batch, which a CPU transposes faster a tile at a time."""
+    model, count = (transitions, start, table), policy.shape[-1]
+    is_shared = all(array.shape[-1] == 1 for array in jax.tree.leaves(model))
+    if count <= _POLICIES_IN_CACHE or not (is_shared and device_profile().tiles_fit_cache):
+        return _sum_unrolled(*model, policy)
+    padded = jnp.pad(
+        jnp.moveaxis(policy, -1, 0), [(0, -count % _POLICIES_IN_CACHE), (0, 0), (0, 0)]
+    )
+    tiles = padded.reshape(-1, _POLICIES_IN_CACHE, *policy.shape[:2])
+    sums = lax.map(lambda tile: _sum_unrolled(*model, jnp.moveaxis(tile, 0, -1)), tiles)
+    return sums.ravel()[:count]
 
 
 def _sum_unrolled(transitions: Transitions, start: Array, table: Array, policy: Array) -> Array:

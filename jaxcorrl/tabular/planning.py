@@ -4,10 +4,11 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxcorrl.base.devices import materialize, steps_to_unroll
+from jaxcorrl.base.devices import device_profile, materialize, steps_to_unroll
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.numerics.batching import computed_once
@@ -233,40 +234,58 @@ def _plan_plain(problem: _Problem, *, finite: bool = True) -> Plan:
 
 
 def _plan_unrolled(problem: _Problem) -> Plan:
-    """`_plan_plain` with seeds last. A step is three kernels: Q, V and the policy."""
+    """`_plan_plain` with seeds last."""
     horizon, (states, actions) = problem.horizon, problem.terms.rewards.shape[-3:-1]
     seeds = max(table.shape[-1] for table in jax.tree.leaves((problem.transitions, problem.terms)))
-    terms = materialize(problem.terms)
+    terms, in_one_kernel = materialize(problem.terms), device_profile().fuses_outputs
+    unroll = steps_to_unroll(horizon)
+
+    def backup(h: Array, values: Array, offset: Array | None, chosen: int | slice) -> Array:
+        """Q [S, seeds] of one action, or [S, A, seeds] of all."""
+
+        def now(table: Array) -> Array:
+            table = at_step(table, h, 3)
+            return jnp.broadcast_to(table, (states, actions, table.shape[-1]))[:, chosen]
+
+        mean, square = unrolled_moments(at_step(problem.transitions, h, 4), values, chosen)
+        if unroll == horizon:  # XLA then knows h, and reads no transitions in the last step.
+            mean, square = (jnp.where(h == horizon - 1, 0, each) for each in (mean, square))
+        offset = None if offset is None else jnp.broadcast_to(offset, mean.shape)
+        return _backup(jax.tree.map(now, terms), horizon - h, offset, (mean, square))
 
     def step(carry: _Relative, h: Array) -> tuple[_Relative, Plan]:
-        next_values, offset = carry
-        now = jax.tree.map(lambda table: at_step(table, h, 3), terms)
-        rows = at_step(problem.transitions, h, 4)
-        moments = unrolled_moments(rows, next_values.reshape(states, seeds))
-        by_pair = None if offset is None else offset[None]
-        by_action = computed_once(_backup(now, horizon - h, by_pair, moments).swapaxes(0, 1))
-        # Over a short row of seeds, LLVM would unroll so little arithmetic, and not vectorise it.
-        flat = functools.reduce(_larger, list(by_action.reshape(actions, -1)))
-        values = flat.reshape(states, seeds)
-        first = ((h * states + jnp.arange(states, dtype=jnp.int32)) * actions)[:, None]
-        policy, best = jnp.int32(0), jnp.int32(-1)
-        for action, column in enumerate(by_action):
-            rank = priority(problem.salt[None], first + action)
-            rank = jnp.where(ties_with(values, column), rank, -1)
-            policy, best = jnp.where(rank > best, action, policy), jnp.maximum(rank, best)
-        has_nan = functools.reduce(jnp.logical_or, map(jnp.isnan, by_action))
-        values, policy = materialize((values, jnp.where(has_nan, -1, policy)))
+        next_values, offset = carry[0].reshape(states, seeds), carry[1]
+        if in_one_kernel:
+            columns = [backup(h, next_values, offset, action) for action in range(actions)]
+            values = functools.reduce(_larger, columns)
+        else:  # Q, V and the policy are a kernel each.
+            stacked = computed_once(backup(h, next_values, offset, slice(None)).swapaxes(0, 1))
+            columns, flat = list(stacked), list(stacked.reshape(actions, -1))
+            values = functools.reduce(_larger, flat).reshape(states, seeds)
+        values, policy = materialize((values, _greedy(problem.salt, h, columns, values)))
         solved = Plan(
             policy,
-            jnp.where(has_nan, jnp.nan, _plus(values, offset)),
-            _plus(by_action, by_pair).swapaxes(0, 1),
+            jnp.where(policy < 0, jnp.nan, _plus(values, offset)),
+            jnp.stack([_plus(column, offset) for column in columns], axis=1),
         )
         if offset is not None:
             values, offset = values - values[:1], offset + values[:1]
-        return (values.ravel(), offset), solved
+        return (values.reshape(carry[0].shape), offset), solved
 
-    zeros = jnp.zeros(states * seeds, terms.rewards.dtype)
-    last = zeros, None if terms.missing is None else zeros[None, :seeds]
-    steps = jnp.arange(horizon, dtype=jnp.int32)
-    _, solved = lax.scan(step, last, steps, reverse=True, unroll=steps_to_unroll(horizon))
+    # V's kernel is so short that LLVM would unroll a row of 16 seeds, and not vectorise it.
+    zeros = jnp.zeros((states, seeds) if in_one_kernel else states * seeds, terms.rewards.dtype)
+    last = zeros, None if terms.missing is None else jnp.zeros((1, seeds), zeros.dtype)
+    steps = jnp.asarray(np.arange(horizon, dtype=np.int32))
+    _, solved = lax.scan(step, last, steps, reverse=True, unroll=unroll)
     return solved.replace(policy=materialize(solved.policy))
+
+
+def _greedy(salt: Array, step: Array, columns: list[Array], values: Array) -> Array:
+    """One step of `random_argmax`, from each action's Q and their largest, all [S, seeds]."""
+    states = jnp.arange(len(values), dtype=jnp.int32)[:, None]
+    first = (step * len(values) + states) * len(columns)
+    policy, best = jnp.int32(0), jnp.int32(-1)
+    for action, column in enumerate(columns):
+        rank = jnp.where(ties_with(values, column), priority(salt[None], first + action), -1)
+        policy, best = jnp.where(rank > best, action, policy), jnp.maximum(rank, best)
+    return jnp.where(functools.reduce(jnp.logical_or, map(jnp.isnan, columns)), -1, policy)

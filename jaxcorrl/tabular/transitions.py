@@ -81,14 +81,13 @@ def unrolled_moments(
     are [S, A, seeds], or [S, seeds] for one action.
     """
     table = table_of(rows)
-    moves = [
-        (table.weights[:, actions, slot], table.in_slot(values, actions, slot))
-        for slot in range(table.weights.shape[2])
-    ]
-    return (
-        functools.reduce(jnp.add, (chance * value for chance, value in moves)),
-        functools.reduce(jnp.add, (chance * value**2 for chance, value in moves)),
-    )
+
+    def expectation(values: Array) -> Array:
+        slots = range(table.weights.shape[2])
+        terms = (table.weights[:, actions, k] * table.in_slot(values, actions, k) for k in slots)
+        return functools.reduce(jnp.add, terms)
+
+    return expectation(values), expectation(values**2)
 
 
 def first_slots(next_states: Array, wanted: Array) -> Array:

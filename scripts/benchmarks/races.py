@@ -75,6 +75,18 @@ def phased(environments: Path | None) -> list[Row]:
     return with_ratios(race(contenders, 3))
 
 
+def leap(environments: Path | None) -> list[Row]:
+    """barbar-rl-cover on the leap engine: 32 seeds of 10^9 episodes"""
+
+    def regrets(key: jax.Array, mdp: jc.MDP) -> jax.Array:
+        learner = jc.learners.BarbarRLCover()
+        return jc.simulate(key, mdp, learner, episodes=10**9, engine="leap").regret[-1]
+
+    run, keys = jax.vmap(regrets, (0, None)), jax.random.split(jax.random.key(0), 32)
+    rivers = {"RiverSwim, S = 3, H = 4": SMALL_RIVER, "RiverSwim, S = 6, H = 20": RIVER}
+    return race([compiled(name, run, (keys, mdp), 32 * 10**9) for name, mdp in rivers.items()])
+
+
 def rollout(environments: Path | None) -> list[Row]:
     """Rollouts of the optimal policy on FrozenLake 4x4, H = 20: 4,096 seeds"""
     mdp, keys = _lake(), jax.random.split(jax.random.key(0), 4096)

@@ -46,6 +46,13 @@ def test_batched_evaluation_matches_numpy(size):
     np.testing.assert_allclose(by_model.T, expected, rtol=1e-5)
 
 
+def test_more_policies_than_fill_a_tile_keep_their_order():
+    mdp = spread_start()
+    policies = random_policies(mdp, 300)
+    expected = [oracle.value(mdp, policy) for policy in policies]
+    np.testing.assert_allclose(jax.vmap(jc.evaluate, (None, 0))(mdp, policies), expected, rtol=1e-5)
+
+
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.slow
 def test_planning_with_cap_and_deviation_matches_numpy(size):
