@@ -65,7 +65,7 @@ class Layout:
 
     def once(self, table: Array) -> Array:
         """The same table, which a batch computes once, and not in each kernel that reads it."""
-        return self.kernel(jnp.asarray, computed_once)(table)
+        return self.kernel(_unchanged, computed_once)(table)
 
     def take(self, table: Array, flat_cells: Array) -> Array:
         """The entries at row-major cells, which must all exist."""
@@ -88,3 +88,7 @@ class Layout:
         if not self.unrolled:
             return kept.expectation(values)
         return contract(kept.weights, kept.by_slot(values), -1)
+
+
+def _unchanged(table: Array) -> Array:
+    return table

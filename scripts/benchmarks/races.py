@@ -130,7 +130,7 @@ def estall(environments: Path | None) -> list[Row]:
 
 def learners(environments: Path | None) -> list[Row]:
     """Each learner on RiverSwim, S = 3, H = 4: 256 seeds of 2,000 episodes"""
-    page, example = Path(__file__).parents[2] / "docs/extending.md", {"__name__": __name__}
+    page, example = Path(__file__).parents[2] / "docs/guides/extending.md", {"__name__": __name__}
     exec(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)[0], example)
     factories = {
         "ucbvi": jc.learners.UCBVI,
