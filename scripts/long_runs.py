@@ -8,7 +8,7 @@ import functools
 
 import jax
 import numpy as np
-from stress import attack
+from stress import KINDS
 
 import jaxcorrl as jc
 
@@ -42,13 +42,12 @@ def cost() -> None:
     lengths, rows = (1e3, 1e4, 1e5, 1e6), []
     learners = {"barbar-rl": jc.learners.BarbarRL(), "barbar-rl-cover": jc.learners.BarbarRLCover()}
     for name, learner in learners.items():
-        clean = runs(SMALL_RIVER, learner, attack(SMALL_RIVER, "none"), (1e9,), "leap").regret
-        for kind, unit in (("flip", "rewards"), ("swap", "transitions"), ("hide", "transitions")):
+        clean = runs(SMALL_RIVER, learner, jc.adversaries.Staged(length=0), (1e9,), "leap").regret
+        for kind, unit in (("flip", "rewards"), ("swap", "transitions"), ("trap", "transitions")):
             rows.append([name, f"{kind} ({unit})"])
             for length in lengths:
-                run = runs(
-                    SMALL_RIVER, learner, attack(SMALL_RIVER, kind, stop=length), (1e9,), "leap"
-                )
+                attack = jc.adversaries.Staged(**KINDS[kind], length=length)
+                run = runs(SMALL_RIVER, learner, attack, (1e9,), "leap")
                 spent = run.reward_corruption + run.transition_corruption
                 rows[-1].append(with_error(np.asarray((run.regret - clean) / spent), 2))
     table(["Learner", "Attack", *(f"{length:,.0f} episodes" for length in lengths)], rows, 2)

@@ -8,7 +8,6 @@ exits with status 1 if any run fails.
 """
 
 import argparse
-import math
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,13 +17,19 @@ import jax
 import numpy as np
 
 import jaxcorrl as jc
+from jaxcorrl.adversaries import Staged
 from jaxcorrl.sweeps import names
 
 EARLIER, LATER, MAX_GROWTH = 1e10, 1e12, 15
+KINDS = {
+    "flip": {"rewards": "flip"},
+    "swap": {"rewards": "clean", "moves": "swap"},
+    "trap": {"rewards": "clean", "moves": "trap"},
+}
 SCHEDULES = {
-    "early": {"stop": 1e5},
-    "late": {"start": 9e7, "stop": 1e8},
-    "thin": {"stop": 1e8, "strength": 0.01},
+    "early": {"length": 1e5},
+    "late": {"start": 9e7, "length": 1e7},
+    "thin": {"length": 1e8, "strength": 0.01},
 }
 LEARNERS = ("barbar-rl", "barbar-rl-cover", "scout")
 
@@ -59,30 +64,12 @@ CASES = {
 }
 
 
-def attack(mdp: jc.MDP, kind: str, **schedule: float) -> jc.Adversary:
-    """An attack of a kind. All kinds have one shape, so that they share a compilation.
-
-    flip: rewards become 1 - R. swap: each action leads where the one before it would.
-    hide: every action leads to the state with the least optimal value.
-    """
-    transitions = np.roll(mdp.transitions, 1, axis=1)
-    if kind == "hide":
-        poorest = jc.plan(mdp.transitions, mdp.rewards, mdp.horizon).values[0].argmin()
-        transitions = np.broadcast_to(np.eye(mdp.num_states)[poorest], transitions.shape)
-    return jc.adversaries.Scheduled(
-        rewards=1 - mdp.rescale(mdp.rewards),
-        transitions=transitions,
-        reward_budget=math.inf if kind == "flip" else 0,
-        transition_budget=math.inf if kind in ("swap", "hide") else 0,
-        **schedule,
-    )
-
-
 def attacks(mdp: jc.MDP) -> Iterator[tuple[str, jc.Adversary]]:
-    yield "clean", attack(mdp, "none")
-    for kind in ("flip", "swap", "hide") if mdp.num_states > 1 else ("flip",):
+    """They are of an audit's family, so they share a compilation."""
+    yield "clean", Staged(length=0)
+    for kind in KINDS if mdp.num_states > 1 else ("flip",):
         for when, schedule in SCHEDULES.items():
-            yield f"{when} {kind}", attack(mdp, kind, **schedule)
+            yield f"{when} {kind}", Staged(**KINDS[kind], **schedule)
 
 
 def make_learner(name: str, case: Case, constants: dict[str, float]) -> jc.PhasedLearner:
