@@ -25,6 +25,12 @@ PARAMETERS = re.compile(r"(?m)^`jaxcorrl list ([\w-]+)` prints them\.$")
 OPTIONS = re.compile(r"(?m)^`jaxcorrl (\w+) --help` prints its options\.$")
 FORMULA = re.compile(r'<(span|div) class="arithmatex">\s*\\[(\[](.*?)\\[)\]]\s*</\1>', re.DOTALL)
 
+# TeX has a thin space around the name of a function, and none around a slash. MathML must be told.
+SPACING = {
+    r"<m[io]>(ln|log|exp|min|max)</m[io]>": r'<mo lspace="0.17em" rspace="0.1em">\1</mo>',
+    "<mo>&#x0002F;</mo>": '<mo lspace="0" rspace="0">/</mo>',
+}
+
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     colours = HtmlFormatter().get_style_defs(".highlight")
@@ -40,7 +46,10 @@ def on_page_markdown(markdown: str, **_: Any) -> str:
 def on_page_content(page_html: str, **_: Any) -> str:
     def as_mathml(found: re.Match) -> str:
         display = "inline" if found[1] == "span" else "block"
-        return convert(html.unescape(found[2]).strip(), display=display)
+        mathml = convert(html.unescape(found[2]).strip(), display=display)
+        for written, spaced in SPACING.items():
+            mathml = re.sub(written, spaced, mathml)
+        return mathml
 
     return FORMULA.sub(as_mathml, page_html)
 
