@@ -9,10 +9,11 @@ code may hold any, so there the batch has one width, however few cells there are
 import math
 
 from jaxcorrl.engines import scan
+from jaxcorrl.engines.behaviour import has_users_code
 from jaxcorrl.engines.choice import engine_named
-from jaxcorrl.sweeps.programs import BatchShape, Signature
+from jaxcorrl.sweeps.programs import BatchShape, Players, Signature
 
-SMALL_TILE = 32  # A scan of fewer seeds spends most of its time between kernels.
+_SMALL_TILE = 32  # A scan of fewer seeds spends most of its time between kernels.
 _VECTOR = 16  # floats in a CPU's widest register
 _TILE_BYTES = 2**26
 _LEAP_TILE = 64
@@ -33,7 +34,7 @@ def cpu_tile_size(signature: Signature, seeds: int) -> int:
     else:
         with signature.settings():
             largest = scan.tile_size(signature.shapes.state)
-        most_cuts = min(math.isqrt(seeds) // 4, seeds // SMALL_TILE)
+        most_cuts = min(math.isqrt(seeds) // 4, seeds // _SMALL_TILE)
         cuts = 2 ** most_cuts.bit_length() // 2  # so that 2^k seeds fill a CPU's vectors
     largest = max(min(largest, _TILE_BYTES // signature.shapes.state_bytes), 1)
     return -(-seeds // max(-(-seeds // largest), cuts))
@@ -54,7 +55,7 @@ def cpu_shape(
         rows = (rows or rows_to_fill()) if size < _VECTOR else 1
         return BatchShape(size, rows, own if rows > 1 else frozenset(), in_turn=True)
     # On a larger model, an attack's tables for each seed may cost more than a wider batch gains.
-    limit = SMALL_TILE if signature.players.has_small_model else _VECTOR
+    limit = _SMALL_TILE if signature.players.has_small_model else _VECTOR
     if size >= limit or 2 * size > cpu_tile_size(signature, 2**20):
         return BatchShape(size)
     if signature.has_users_code and not rows:
@@ -63,6 +64,14 @@ def cpu_shape(
             return BatchShape(size)
     # A batch of one seed would share its numbers again.
     return BatchShape(size, max(rows or rows_to_fill(), 2 // size), own, by_seed=True)
+
+
+def ways_of_playing(players: Players, size: int) -> list[tuple[frozenset[int], int]]:
+    """How a stored tile may have been played: the leaves that each seed had, and how many seeds."""
+    is_padded = has_users_code(tuple(players)) and size <= _PADDED_TILE
+    by_seed = players.own_leaves, _PADDED_SEEDS if is_padded else max(size, 2)
+    ways = [by_seed] if 0 < size < _SMALL_TILE else []
+    return [*ways, (frozenset(), size)] if size > 1 else ways
 
 
 def _is_padded(signature: Signature, size: int) -> bool:

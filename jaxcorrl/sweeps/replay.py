@@ -22,7 +22,7 @@ from jaxcorrl.engines.measures import Functions
 from jaxcorrl.engines.records import record_episodes
 from jaxcorrl.engines.simulate import Run, simulate
 from jaxcorrl.results import selection
-from jaxcorrl.sweeps.cpu_batches import SMALL_TILE
+from jaxcorrl.sweeps.cpu_batches import ways_of_playing
 from jaxcorrl.sweeps.defaults import Defaults
 from jaxcorrl.sweeps.grid import Grid
 from jaxcorrl.sweeps.keys import ROLES, Json, Manifest, describe, from_outline, key_of
@@ -86,12 +86,11 @@ def replay(
             return simulate(key, *played, episodes=manifest.episodes, engine=engine, **options)
 
         run = play(seed, {})
-        # Alone, a seed may round otherwise than it did in its tile; see `cpu_batches.py`.
+        # Alone, a seed may round otherwise than it did in its tile.
         for first, stop, size in manifest.cells[own.cell.item()].tiles:
-            ways = [players.own_leaves, frozenset()] if size < SMALL_TILE else [frozenset()]
-            for copied in ways if first <= seed < stop else ():
+            for copied, lanes in ways_of_playing(players, size) if first <= seed < stop else ():
                 if _difference(stored, moments, run, 0):
-                    lane, lanes = (seed - first) % size, max(size, 2)
+                    lane = (seed - first) % size
                     copies = {index: np.stack([leaves[index]] * lanes) for index in copied}
                     tile = jax.vmap(play)(seed - lane + jnp.arange(lanes), copies)
                     run = jax.tree.map(lambda leaf, lane=lane: leaf[lane], tile)

@@ -91,7 +91,7 @@ def test_players_are_rebuilt_from_names_tables_and_built_in_objects(tmp_path, fo
             with pytest.raises(jc.InputError, match="pass learner="):
                 replay._chosen(part, manifest, others)
         _, players = replay._chosen(results, manifest, point)
-        assert keys.describe(players) == keys.describe(list(grid.cells[key].players))
+        assert keys.describe(list(players)) == keys.describe(list(grid.cells[key].players))
 
 
 @pytest.mark.slow
