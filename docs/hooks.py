@@ -101,9 +101,13 @@ def as_typed(value: Any) -> str:
 def options_of(command: str) -> str:
     parameters = typer.main.get_command(cli.app).commands[command].params
     options = [each for each in parameters if each.opts[0].startswith("--")]
-    usages = [" ".join([*each.opts, *each.secondary_opts, each.metavar or ""]) for each in options]
-    rows = [[f"`{usage.strip()}`", each.help] for usage, each in zip(usages, options, strict=True)]
-    return table(["Option", "Meaning"], rows)
+    return table(["Option", "Meaning"], map(option_row, options))
+
+
+def option_row(option: typer.core.TyperOption) -> list[str]:
+    usage = " ".join([*option.opts, *option.secondary_opts, option.metavar or ""]).strip()
+    default = f" The default is {as_typed(option.default)}." if option.default else ""
+    return [f"`{usage}`", option.help + default]
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
