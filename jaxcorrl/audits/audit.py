@@ -15,7 +15,7 @@ import xarray as xr
 
 from jaxcorrl.audits.attackers import SEES, Trial, sighted, within_budget
 from jaxcorrl.audits.portfolio import Portfolio
-from jaxcorrl.audits.rounds import Arena, breaks, round_store
+from jaxcorrl.audits.rounds import Arena, breaks, moments_of, round_store
 from jaxcorrl.audits.search import FIRST_ROUND, Found, Search, worst_within
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
@@ -163,7 +163,7 @@ class Audit:
                 )
         if added := [trial.attack for trial in first[budgets[-1]] if trial.shape is None]:
             prepare(None, fields | {"adversary": added}, store=begun)  # They may need to scan.
-        fields |= {"episodes": episodes}
+        fields |= {"episodes": episodes} | _telling_records(clean.records, episodes)
         scans = any(cell.signature.engine == "scan" for cell in clean.cells.values())
         rows = max((_SCANNED_SEEDS if scans else _LEAPING_SEEDS) // trial_seeds, 1)
         return cls(
@@ -216,6 +216,13 @@ def _write_reports(results: xr.Dataset, folder: Path) -> None:
 
 def _read(name: str, value: Any) -> Any:
     return parse_value(name, value) if isinstance(value, str) else value
+
+
+def _telling_records(records: np.ndarray, episodes: int) -> dict[str, np.ndarray]:
+    """More records, if these would not show the regret at the end and how it grows there."""
+    has_late = ((episodes / 20 <= records) & (records <= episodes / 2)).any()
+    is_enough = has_late and records[-1] == episodes
+    return {} if is_enough else {"records": np.union1d(records, moments_of(episodes))}
 
 
 def _checked_keys(fields: dict[str, Any]) -> dict[str, Any]:

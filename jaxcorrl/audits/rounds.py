@@ -49,8 +49,7 @@ class Arena:
         distinct = [list({trial.label: trial for trial in own}.values()) for own in trials]
         if not any(distinct):
             return [{} for _ in distinct]
-        last = self.fields["episodes"]
-        records = np.unique(np.ceil(np.array([BRIEF, 0.5, 1]) * float(last)))
+        records = moments_of(self.fields["episodes"])
         grid = self.grid(distinct, title, seeds=seeds, records=records)
         grid = dataclasses.replace(
             grid, experiment=grid.experiment.model_copy(update={"seed": root})
@@ -103,6 +102,11 @@ class Arena:
 
 def round_store(store: Store | None, title: str, overwrite: bool) -> Store | None:
     return store and Store(store.folder / SEARCH / title.replace(" ", "-"), overwrite)
+
+
+def moments_of(episodes: int) -> np.ndarray:
+    """The records that `breaks` reads."""
+    return np.ceil(np.array([BRIEF, 0.5, 1]) * float(episodes))
 
 
 def is_brief(results: xr.Dataset) -> xr.DataArray:

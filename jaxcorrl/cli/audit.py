@@ -57,7 +57,7 @@ def audit(
         from jaxcorrl.cli import playing
         from jaxcorrl.sweeps.experiment import parse_value
         from jaxcorrl.sweeps.progress import ProgressBars
-        from jaxcorrl.sweeps.store import FILES
+        from jaxcorrl.sweeps.store import FILES, Store
 
         given: dict[str, Any] = {
             "mdp": mdp,
@@ -81,10 +81,9 @@ def audit(
         defaults = DEMONSTRATION if is_demonstration else {}
         plan = Audit.of(**defaults | fields, out=out, overwrite=overwrite)
     with on_interrupt(playing.STOPPED), playing.pool_opener(workers, scheduler) as open_pool:
-        say(
-            f"An audit on {plan.arena.fields['mdp']}, H = {plan.mdp.horizon}; "
-            f"{plan.arena.fields['episodes']:,} episodes"
-        )
+        with Store(out, overwrite).locked():  # A folder that cannot be used is refused first.
+            model, length = plan.arena.fields["mdp"], plan.arena.fields["episodes"]
+            say(f"An audit on {model}, H = {plan.mdp.horizon}; {length:,} episodes")
         results = plan.play(open_pool, ProgressBars())
     _print_results(results)
     for finding in findings(results) if is_demonstration else ():

@@ -11,6 +11,7 @@ from support import river
 import jaxcorrl as jc
 from jaxcorrl.audits import demonstration
 from jaxcorrl.audits.attackers import Trial, within_budget
+from jaxcorrl.audits.audit import Audit
 from jaxcorrl.audits.figure import audit_figure
 from jaxcorrl.audits.portfolio import Portfolio
 from jaxcorrl.audits.rounds import Outcome, breaks
@@ -96,6 +97,11 @@ def test_a_folder_plays_only_what_it_lacks(audit, folder, monkeypatch):
     xr.testing.assert_equal(grown.regret.sel(budget=audit.budget), audit.regret)
 
 
+def test_too_few_records_do_not_hide_a_break():
+    plan = Audit.of(**SMALL | {"records": [10]})
+    assert plan.arena.fields["records"].tolist() == [10, 1e8, 5e8, 1e9]
+
+
 def test_the_command_prints_the_table_and_that_it_is_a_lower_bound(command, tmp_path):
     status, printed, _ = command(
         f"audit --mdp {ARMS} --learner {NARROW} --budget 1e4 --episodes 1e9 --trials 2 --seeds 4"
@@ -105,6 +111,19 @@ def test_the_command_prints_the_table_and_that_it_is_a_lower_bound(command, tmp_
     assert "lower bound" in " ".join(printed.split())
     assert (tmp_path / "audit/regret.png").read_bytes().startswith(b"\x89PNG")
     assert command("table audit")[0] == 0
+
+
+@pytest.mark.slow
+def test_run_with_no_options_is_the_demonstration(command, tmp_path, monkeypatch):
+    """The last two learners are stand-ins, so that all five share a program."""
+    listed = demonstration.DEMONSTRATION["learners"]
+    learners = [each | {"name": NARROW} for each in listed]
+    small = FIELDS | {"learners": learners, "budgets": [1e4], "trials": 1}
+    monkeypatch.setattr(demonstration, "DEMONSTRATION", small)
+    status, printed, _ = command("run")
+    assert status == 0
+    assert "100 x bonus does not beat BARBAR-RL" in printed
+    assert jc.load(tmp_path / "results").breakdown.size == 5
 
 
 @pytest.mark.slow
@@ -131,6 +150,14 @@ def test_it_takes_a_users_learner_and_attacks_and_the_stronger_kinds():
     np.testing.assert_allclose(found.reward_corruption, 5, rtol=1e-5)
     assert found.attack.item().startswith("attacks[0] (Scheduled)")
     assert found.breakdown.item() == 5
+
+
+@pytest.mark.slow
+def test_it_runs_on_a_linear_bandit_with_fresh_arms():
+    fields = {"mdp": jc.mdps.linear_bandit(), "learners": ["oful"], "episodes": 500, "seeds": 4}
+    found = jc.audit(**fields, budgets=[100], trials=3)
+    assert found.regret.min() > 100 > 5 * found.clean.max()
+    assert found.reward_corruption.max() <= 100
 
 
 @pytest.mark.parametrize(
