@@ -201,9 +201,9 @@ class Program:
         mdp = signature.players.mdp
         with self.settings():
             self.inputs = (*signature.leaves, *jax.eval_shape(Gaps.blank, mdp))
-        self._models_vary = any(index < len(jax.tree.leaves(mdp)) for index in shape.varied)
+        models_vary = any(index < len(jax.tree.leaves(mdp)) for index in shape.varied)
         gaps = range(len(signature.leaves), len(self.inputs))
-        self.varied = shape.varied.union(gaps if self._models_vary else ())
+        self.varied = shape.varied.union(gaps if models_vary else ())
         self._traced: dict[str, jax.stages.Traced] = {}
         self._compiled: dict[str, jax.stages.Compiled] = {}
         self._preparing = threading.RLock()
@@ -253,15 +253,15 @@ class Program:
     def place_inputs(self, players: list[Players]) -> list[Array]:
         """Those of each tile, on the devices."""
         shape, code, device = self.shape, self.signature.code, self.mesh.devices[0]
-        models = [(each if self._models_vary else players[0]).mdp for each in players]
-        distinct = {id(mdp): mdp for mdp in models}
-        gaps = {key: solution_of(mdp, code, device).gaps for key, mdp in distinct.items()}
-        rows = [(each, gaps[id(mdp)]) for each, mdp in zip(players, models, strict=True)]
+        models = {id(each.mdp): each.mdp for each in players}
+        gaps = {key: solution_of(mdp, code, device).gaps for key, mdp in models.items()}
+        rows = [jax.tree.leaves((each, gaps[id(each.mdp)])) for each in players]
+        rows += rows[-1:] * (shape.tiles - len(rows))
         return [
             self._placed(self._by_row(leaves).repeat(shape.copies // shape.rows, 1))
             if index in self.varied
-            else self._placed(np.stack(leaves[:1] * shape.devices))
-            for index, leaves in enumerate(zip(*map(jax.tree.leaves, rows), strict=True))
+            else self._placed(np.stack(leaves[:: shape.rows]))
+            for index, leaves in enumerate(zip(*rows, strict=True))
         ]
 
     def start(self, inputs: list[Array], root: int, first_seeds: list[int]) -> Arrays:
