@@ -238,7 +238,6 @@ def _plan_unrolled(problem: _Problem) -> Plan:
     horizon, (states, actions) = problem.horizon, problem.terms.rewards.shape[-3:-1]
     seeds = max(table.shape[-1] for table in jax.tree.leaves((problem.transitions, problem.terms)))
     terms, in_one_kernel = materialize(problem.terms), device_profile().fuses_outputs
-    unroll = steps_to_unroll(horizon)
 
     def backup(h: Array, values: Array, offset: Array | None, chosen: int | slice) -> Array:
         """Q [S, seeds] of one action, or [S, A, seeds] of all."""
@@ -247,11 +246,9 @@ def _plan_unrolled(problem: _Problem) -> Plan:
             table = at_step(table, h, 3)
             return jnp.broadcast_to(table, (states, actions, table.shape[-1]))[:, chosen]
 
-        mean, square = unrolled_moments(at_step(problem.transitions, h, 4), values, chosen)
-        if unroll == horizon:  # XLA then knows h, and reads no transitions in the last step.
-            mean, square = (jnp.where(h == horizon - 1, 0, each) for each in (mean, square))
-        offset = None if offset is None else jnp.broadcast_to(offset, mean.shape)
-        return _backup(jax.tree.map(now, terms), horizon - h, offset, (mean, square))
+        moments = unrolled_moments(at_step(problem.transitions, h, 4), values, chosen)
+        offset = None if offset is None else jnp.broadcast_to(offset, moments[0].shape)
+        return _backup(jax.tree.map(now, terms), horizon - h, offset, moments)
 
     def step(carry: _Relative, h: Array) -> tuple[_Relative, Plan]:
         next_values, offset = carry[0].reshape(states, seeds), carry[1]
@@ -275,8 +272,8 @@ def _plan_unrolled(problem: _Problem) -> Plan:
     # V's kernel is so short that LLVM would unroll a row of 16 seeds, and not vectorise it.
     zeros = jnp.zeros((states, seeds) if in_one_kernel else states * seeds, terms.rewards.dtype)
     last = zeros, None if terms.missing is None else jnp.zeros((1, seeds), zeros.dtype)
-    steps = jnp.asarray(np.arange(horizon, dtype=np.int32))
-    _, solved = lax.scan(step, last, steps, reverse=True, unroll=unroll)
+    steps = jnp.asarray(np.arange(horizon, dtype=np.int32))  # XLA folds these, but no iota.
+    _, solved = lax.scan(step, last, steps, reverse=True, unroll=steps_to_unroll(horizon))
     return solved.replace(policy=materialize(solved.policy))
 
 
