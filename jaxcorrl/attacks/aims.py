@@ -77,8 +77,8 @@ class Aims(Pytree):
         )
         if self.mdp.horizon > _SHORT_HORIZON:
             return target
-        by_step = (each_step(table, self.mdp.horizon, 2) for table in (target, clean))
-        return jnp.where(self.reachable, *by_step)
+        target, clean = (each_step(table, self.mdp.horizon, 2) for table in (target, clean))
+        return jnp.where(self.reachable, target, clean)
 
     def moves(self, word: ArrayLike) -> tuple[Transitions, Array]:
         """The target transitions for a place in `MOVES`, and the next states [S, A, N] they add."""

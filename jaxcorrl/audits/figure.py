@@ -52,8 +52,8 @@ def draw_audit(axes: Axes, table: pd.DataFrame) -> None:
     for learner, own in table.sort_values("budget").groupby("learner", sort=False):
         x, means = own.budget.where(own.budget > 0, none).values, own["mean"].values
         look, broken = looks[learner], (own.budget == own.breakdown).values
-        axes.plot(x[:2], means[:2], **look | {"linestyle": ":"})
-        axes.plot(x[1:], means[1:], **look | {"linestyle": "-"})
+        axes.plot(x[:2], means[:2], ":", color=look["color"], marker=look["marker"])
+        axes.plot(x[1:], means[1:], "-", color=look["color"], marker=look["marker"])
         # A few trapped seeds give an interval that reaches 0, and its band would hide the rest.
         axes.vlines(x, own.low, own.high, look["color"], linewidth=0.6, alpha=0.6)
         axes.plot(x[broken], means[broken], "o", color=look["color"], fillstyle="none", ms=9)
@@ -73,7 +73,7 @@ def draw_audit(axes: Axes, table: pd.DataFrame) -> None:
     axes.set(xscale="log", xlabel="Budget for $C^r + C^p$")
     style.log_scale(axes, "y", table["mean"])
     if axes.get_yscale() == "log":
-        axes.set_ylim(table["mean"].min() / 2, table[["mean", "high"]].max(axis=None) * 2.5)
+        axes.set_ylim(table["mean"].min() / 2, table["mean"].max() * 3)
     shown = budgets[:: -(-len(budgets) // _MOST_TICKS)]
     axes.set_xticks([none, *shown], ["none", *map(_tick, shown)])
     axes.xaxis.minorticks_off()
@@ -88,7 +88,7 @@ def _tick(budget: float) -> str:
 def _name_curves(axes: Axes, x: np.ndarray, means: np.ndarray, colours: dict[str, str]) -> None:
     """Put each name beside its curve's ends [N, 2], on the side where they lie further apart."""
     axes.autoscale_view()
-    width, height = axes.bbox.size / style.figure_of([axes]).dpi
+    width, height = np.array(axes.bbox.size) / style.figure_of([axes]).dpi
     to_panel = axes.transScale + axes.transLimits
     ends = {
         end: np.nan_to_num(to_panel.transform([(x[end], y) for y in means[:, end]])[:, 1])

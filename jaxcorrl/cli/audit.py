@@ -59,11 +59,13 @@ def audit(
         from jaxcorrl.sweeps.progress import ProgressBars
         from jaxcorrl.sweeps.store import FILES, Store
 
+        typed = [parse_value("budget", each) for each in budgets or ()]
+        listed = [x for each in typed for x in (each if isinstance(each, list) else [each])]
         given: dict[str, Any] = {
             "mdp": mdp,
             "horizon": horizon,
             "learners": learners or None,
-            "budgets": [parse_value("budget", each) for each in budgets or ()] or None,
+            "budgets": listed or None,
             "episodes": episodes,
             "attacks": attacks or None,
             "corrupts": corrupts,
