@@ -1,6 +1,7 @@
 """Keeping Python's search for cycles from slowing imports and traces."""
 
 import contextlib
+import functools
 import gc
 from collections.abc import Iterator
 
@@ -19,3 +20,12 @@ def rare_collections() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*before)
+
+
+@functools.cache
+def keep_until_exit() -> None:
+    """Never search or free what exists now, which would take half a second as Python exits.
+
+    It acts once. Call it before a user's code has run, since a file of theirs would not be closed.
+    """
+    gc.freeze()

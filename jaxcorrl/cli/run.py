@@ -55,7 +55,7 @@ def run(
         audit(out=out, overwrite=overwrite, workers=workers, scheduler=scheduler)
         return
     with on_interrupt("Stopped before any work."):
-        from jaxcorrl.base import machines
+        from jaxcorrl.base import garbage, machines
         from jaxcorrl.sweeps.experiment import DEMONSTRATION
         from jaxcorrl.sweeps.grid import read_request
 
@@ -73,6 +73,7 @@ def run(
         fields = {name: value for name, value in given.items() if value is not None}
         if (workers or scheduler) and not dry_run:
             machines.stay_on_the_cpu()  # before the models are built
+        garbage.keep_until_exit()
         request = read_request(file, fields if file or mdp else DEMONSTRATION | fields)
         # These load xarray, which the report of a typing error should not wait for.
         from jaxcorrl.cli import playing

@@ -55,14 +55,14 @@ class Batch:
 class Batcher:
     """Fits a sweep's tiles into the memory of one pool, or refuses them.
 
-    A family is the cells that may share a batch. They have one signature and, on a CPU, one model
-    unless it is small. A CPU plays a tile alone if that fills its vectors.
+    A family is the cells that may share a batch. They have one signature and, on a CPU, one model.
     """
 
     def __init__(self, grid: Grid, pool: Pool, reserved: int, save: Callable[[Tile], None]) -> None:
         """`reserved` is the bytes that the results will take, and `save` stores a tile."""
         self.experiment, self.pool, self.save, machine = grid.experiment, pool, save, pool.machine
         self._fixed_rows = grid.rows
+        self._checked: set[Signature] = set()  # whose code a worker has been asked about
         stated = None if machine.is_host else grid.experiment.memory
         self.room = int(USABLE_SHARE * (stated or machine.memory))  # on each device
         if machine.is_cpu:
@@ -113,16 +113,17 @@ class Batcher:
     def _families(self, works: Iterable[Work]) -> Iterable[list[Work]]:
         families = collections.defaultdict(list)
         for work in works:
-            cell = work.cell
-            is_mixed = cell.players.has_small_model or not self.pool.machine.profile.tiles_fit_cache
-            families[cell.signature, None if is_mixed else cell.origins[0].digest].append(work)
+            model = work.cell.origins[0].digest if self.pool.machine.profile.tiles_fit_cache else ""
+            families[work.cell.signature, model].append(work)
         return families.values()
 
     def _queues(self, family: list[Work], last_record: float) -> Iterator[list[Batch]]:
         """A family's batches, by their size and episode."""
         machine, cell = self.pool.machine, family[0].cell
         signature = cell.signature.replace(platform=machine.profile.platform)
-        if signature.has_users_code and not (self.pool.is_local or signature.is_opaque):
+        is_known = self.pool.is_local or signature.is_opaque or signature in self._checked
+        if signature.has_users_code and not is_known:
+            self._checked.add(signature)
             with errors_named(cell.place):
                 self.pool.ask(check_code, signature)
         new_size = self._tile_size(signature, len(family))

@@ -1,9 +1,10 @@
 """How many seeds a CPU core plays at a time, and when tiles of several cells share its batch.
 
 A seed's numbers must not depend on the cells beside it. But XLA rounds a number that all seeds
-share otherwise than one that each has for itself, so a tile that might share a batch always has
-its own. Some sums also round otherwise in a wider batch. Our own learners have shown none. A user's
-code may hold any, so there the batch has one width, however few cells there are to fill it.
+share otherwise than one that each has for itself. So a batch always shares its model, and a tile
+that might have company always has its own learner and attack. Some sums also round otherwise in a
+wider batch. Our own learners have shown none. A user's code may hold any, so there the batch has
+one width, however few cells there are to fill it.
 """
 
 import math
@@ -12,6 +13,7 @@ from jaxcorrl.engines import scan
 from jaxcorrl.engines.behaviour import has_users_code
 from jaxcorrl.engines.choice import engine_named
 from jaxcorrl.sweeps.programs import BatchShape, Players, Signature
+from jaxcorrl.tabular.layout import Layout
 
 _SMALL_TILE = 32  # A scan of fewer seeds spends most of its time between kernels.
 _VECTOR = 16  # floats in a CPU's widest register
@@ -55,7 +57,7 @@ def cpu_shape(
         rows = (rows or rows_to_fill()) if size < _VECTOR else 1
         return BatchShape(size, rows, own if rows > 1 else frozenset(), in_turn=True)
     # On a larger model, an attack's tables for each seed may cost more than a wider batch gains.
-    limit = _SMALL_TILE if signature.players.has_small_model else _VECTOR
+    limit = _SMALL_TILE if _has_small_model(signature) else _VECTOR
     if size >= limit or 2 * size > cpu_tile_size(signature, 2**20):
         return BatchShape(size)
     if signature.has_users_code and not rows:
@@ -78,5 +80,10 @@ def _is_padded(signature: Signature, size: int) -> bool:
     """Whether it is a user's code, in so short a run that a batch of padding costs little."""
     mdp = signature.players.mdp
     work = signature.episodes * mdp.horizon * (mdp.num_states**2 * mdp.num_actions + _STEP_WORK)
-    is_cheap = signature.players.has_small_model and work <= _PADDED_WORK
+    is_cheap = _has_small_model(signature) and work <= _PADDED_WORK
     return signature.has_users_code and size <= _PADDED_TILE and is_cheap
+
+
+def _has_small_model(signature: Signature) -> bool:
+    mdp = signature.players.mdp
+    return Layout.dense(mdp.num_states, mdp.num_actions).unrolled

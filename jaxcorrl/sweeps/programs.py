@@ -26,7 +26,6 @@ from jaxcorrl.numerics.batching import plain_vmap, plain_vmap_is_on
 from jaxcorrl.numerics.wide import Wide
 from jaxcorrl.sweeps.compiling import compile_once
 from jaxcorrl.sweeps.solving import solution_of
-from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.mdp import MDP
 
 Arrays = dict[str, Any]  # a pytree's leaves by their paths, with keys as plain integers
@@ -40,17 +39,12 @@ class Players(NamedTuple):
     adversary: Adversary
 
     @property
-    def has_small_model(self) -> bool:
-        """Whether a copy of the model for each seed costs next to nothing."""
-        return Layout.dense(self.mdp.num_states, self.mdp.num_actions).unrolled
-
-    @property
     def own_leaves(self) -> frozenset[int]:
         """Those that a cell does not share in a CPU's batch, even if another has the same.
 
-        Tables of indices are never rounded, so they are left out, as a large model is.
+        They are the learner's and the attack's, but for tables of indices, which never round.
         """
-        skipped = 0 if self.has_small_model else len(jax.tree.leaves(self.mdp))
+        skipped = len(jax.tree.leaves(self.mdp))
         return frozenset(
             index
             for index, leaf in enumerate(jax.tree.leaves(self))

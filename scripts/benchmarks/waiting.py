@@ -56,7 +56,8 @@ _JOBS = {
     "the command, after an edit": ([*_MINE, "--overwrite"], True, 0),
     "the command again, with --overwrite": ([*_MINE, "--overwrite"], False, 0),
     "the command again, whose folder is finished": (_MINE, False, 0),
-    "the command, with a typing error": ([*_COMMAND, "--learner=ucbv"], False, 2),
+    "the command, with an unknown name": ([*_COMMAND, "--learner=ucbv"], False, 2),
+    "the command, with an unknown parameter": ([*_COMMAND, "--learner=ucbvi:scael=2"], False, 2),
     "importing JAX and xarray alone": (["import jax.numpy, xarray; xarray.DataArray(0)"], False, 0),
 }
 

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import jaxcorrl as jc
-from jaxcorrl.sweeps import batching, pools
+from jaxcorrl.sweeps import batching, pools, programs
 from jaxcorrl.sweeps.sweep import plan, prepare
 
 
@@ -62,30 +62,42 @@ def test_a_users_code_has_a_batch_of_one_width_or_shares_none(monkeypatch):
     assert shapes(**fields, episodes=1e8, tile=48) == [(3, 16, 16), (3, 16, 4)]
 
 
-def test_only_small_models_share_a_batch_with_other_models(monkeypatch):
+def test_a_batch_has_one_model(monkeypatch):
     monkeypatch.setattr(batching, "batch_bytes", lambda *_: 1)
     fields = {"learners": ["uniform"], "horizon": 2, "seeds": 2}
     fields["sweep"] = {"mdp.seed": [0, 1], "adversary.reward_budget": [1, 2, 3]}
-    assert shapes(mdp="random:states=3", **fields) == [(2, 6, 6)]
-    assert shapes(mdp="random:states=13", **fields) == [(2, 3, 3)] * 2
+    assert shapes(mdp="random:states=3", **fields) == [(2, 3, 3)] * 2
 
 
-def assert_alone_as_together(jobs, grid, **fields):
+def test_each_device_gets_the_numbers_of_its_own_tile(monkeypatch):
+    budgets = {"adversary.reward_budget": [3, 7]}
+    grid = prepare(
+        None, {"mdp": "bandit", "learners": "ucb", "adversary": "flip", "sweep": budgets}
+    )
+    cells = list(grid.cells.values())
+    program = programs.Program(cells[0].signature, programs.BatchShape(64))
+    program.shape = programs.BatchShape(64, devices=3)
+    monkeypatch.setattr(program, "_placed", np.asarray)
+    leaves = program.place_inputs([cell.players for cell in cells])
+    players = cells[0].signature.structure.unflatten(leaves[:-2])
+    assert players.adversary.reward_budget.tolist() == [3, 7, 7]
+
+
+def assert_alone_as_together(jobs, grid, telling, **fields):
     together = jc.sweep(**fields, sweep=grid)
     assert min(len({tile.cell for tile in job.tiles}) for job in jobs) > 1
     jobs.clear()
     alone = jc.sweep(**fields, sweep={name: values[-1:] for name, values in grid.items()})
     by_seed = [name for name in alone if "seed" in alone[name].dims]
     xr.testing.assert_equal(together[by_seed].sel(alone.coords), alone[by_seed])
-    assert len(np.unique(together.regret.isel(episode=-1).sum("seed"))) > 1
+    assert len(np.unique(together[telling].isel(episode=-1, seed=0))) > 2
 
 
 @pytest.mark.optimised
 def test_a_cell_has_the_same_bits_alone_as_beside_others(jobs):
     grid = {"learner.scale": [0.2, 0.37], "learner.shift": np.linspace(1, 1.913, 12)}
-    grid["mdp.means"] = [[0.1, 0.2], [0.9, 0.3]]
     fields = {"mdp": "bandit", "learners": [Rounder], "episodes": 20, "records": 1}
-    assert_alone_as_together(jobs, grid, **fields, seeds=2)
+    assert_alone_as_together(jobs, grid, "numbers", **fields, seeds=2)
 
 
 @pytest.mark.slow
@@ -93,9 +105,10 @@ def test_a_cell_has_the_same_bits_alone_as_beside_others(jobs):
 @pytest.mark.parametrize("engine", ["scan", "leap"])
 def test_so_has_a_phased_learner_whose_phases_and_budgets_end_apart(engine, jobs):
     grid = {
-        "mdp.small_reward": [0.1, 0.3],
         "learner.growth": [0.2, 1],
         "adversary.reward_budget": [2.5, 17.3, 40.1],
     }
     fields = {"mdp": "riverswim:states=2,horizon=2", "learners": ["ucbvi-phased"], "episodes": 300}
-    assert_alone_as_together(jobs, grid, **fields, adversary="flip", seeds=1, engine=engine)
+    assert_alone_as_together(
+        jobs, grid, "reward_corruption", **fields, adversary="flip", seeds=1, engine=engine
+    )
