@@ -28,12 +28,14 @@ class LinearRace(Race):
 class CobeLinear(CobeBase, FeatureLearner):
     """`Cobe` over copies of `LSVIUCB`, whose budgets are root mean squares.
 
-    So theta_i gains slack (8/21) 2 H sqrt(a_i T g), and k begins above log2(2 H sqrt(T)).
+    So theta_i gains slack (8/21) 2 H sqrt(a_i T g), and the paper's Z is 2 H sqrt(T).
 
     Args:
         preset: "practical" or "theory"; it sets the constants that are not given.
         scale: that of the base learners.
         shrink: that of the base learners.
+        caution: multiplies the corruption 2^k that the first race allows for; 1 in the paper, with
+            which it learns nothing for thousands of episodes. It is `CWOFUL`'s, and is not tuned.
         betas: [beta1, beta2, beta3], by default d H b^2, d and 1, and at least 1. Here b is the
             base learners' beta at the first step, over H. The other arguments are `Cobe`'s.
     """
@@ -41,6 +43,7 @@ class CobeLinear(CobeBase, FeatureLearner):
     constants: ClassVar = {
         "scale": LSVIUCB.constants["scale"],
         "shrink": LSVIUCB.constants["shrink"],
+        "caution": Constant(theory=1, practical=1 / 16, high=1),
         "margin": Constant(theory=8, practical=1),
         "slack": Constant(theory=21, practical=0),
         "regret_scale": Constant(theory=1, practical=0.03),
@@ -49,6 +52,7 @@ class CobeLinear(CobeBase, FeatureLearner):
 
     _: KW_ONLY
     shrink: Scalar = FROM_PRESET
+    caution: Scalar = FROM_PRESET
 
     def init(self, key: Array, spec: Spec) -> LinearRace:
         untrained = self._base().init(key, spec)
@@ -89,6 +93,10 @@ class CobeLinear(CobeBase, FeatureLearner):
         spec, weights = state.spec, halving_weights(state.level, len(state.plays))
         spread = jnp.sqrt(weights * spec.episodes * self._log_term(spec))
         return weights, self._budgets(spec, weights) + self.slack * 16 / 21 * spec.horizon * spread
+
+    def _first_cobe_level(self, spec: Spec) -> Array:
+        lowered = super()._first_cobe_level(spec) + jnp.round(jnp.log2(self.caution))
+        return jnp.maximum(lowered, 0).astype(jnp.int32)
 
     def _least_budget(self, spec: Spec) -> float:
         return 2 * spec.horizon * math.sqrt(spec.episodes)
