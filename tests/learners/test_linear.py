@@ -131,7 +131,9 @@ def test_with_one_hot_features_lsvi_ucb_has_the_tabular_means():
 def test_cobe_races_robust_copies_by_algorithms_1_and_2():
     margin, slack, betas, high = 0.002, 0.01, np.array([2.0, 3, 1]), 1.6 / np.sqrt(3)
     constants = {"margin": margin, "slack": slack, "regret_scale": 0.002, "betas": betas}
-    features, states, policies, seen = played(FRESH, CobeLinear(scale=0, shrink=1, caution=0.5, **constants))
+    features, states, policies, seen = played(
+        FRESH, CobeLinear(scale=0, shrink=1, caution=0.5, **constants)
+    )
     log_term, levels = np.log(ROUNDS / 0.05), np.arange(11)
     level = np.ceil(np.log2((np.sqrt(2 * ROUNDS) + 1) / 3 + 2 * np.sqrt(ROUNDS))) - 1
     first_level, own = level, [[] for _ in levels]
