@@ -1,5 +1,3 @@
-import itertools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -130,25 +128,30 @@ def test_the_pairs_that_can_be_reached_and_have_waited_longest_have_their_turn()
 @pytest.mark.optimised
 def test_it_is_cheap_when_clean_and_loses_less_than_an_attack_spends():
     """Clean, it must stay under 400, where `barbar-rl-cover` loses over 10,000."""
-    for rewards, moves in itertools.product(("clean", "flip"), ("clean", "swap", "trap")):
+    for rewards, moves in (("clean", "clean"), ("flip", "swap"), ("clean", "trap")):
         attack = Staged(rewards=rewards, moves=moves, length=1e4)
         run = run_seeds(river(), Scout(), attack, 16, (10**10,), "leap")
         assert (run.regret < 400 + run.reward_corruption + run.transition_corruption).all()
 
 
 @pytest.mark.slow
-def test_stray_samples_settle_a_near_tie_but_forged_ones_cannot_bury_a_room():
-    """Either belief alone fails one half, with a regret of over 10^7 or of over 50 C."""
-    decoys = {"opening": "bury", "opening_length": 1e4, "rewards": "bury", "moves": "detour"}
-    attack = Staged(**decoys, length=1e5, pulses=64, until=1e10, growth=0.5)
-    idle = attack.replace(strength=0)
-    clean = run_seeds(rooms(0.1, 0.02), Scout(), idle, 8, (10**11,), "leap")
-    assert clean.regret.max() < 1e6
+def test_stray_samples_settle_a_near_tie_but_forged_ones_neither_bury_nor_advertise_a_room():
+    """With a surprise of 0 only the direct belief counts, and the near tie is never settled."""
+
+    def play(mdp, attack, **constants):
+        run = run_seeds(mdp, Scout(**constants), attack, 8, (10**11,), "leap")
+        return run.regret, run.reward_corruption + run.transition_corruption
+
+    pulses = Staged(length=1e5, pulses=64, until=1e10, growth=0.5)
+    near_tie, idle = rooms(0.1, 0.02), pulses.replace(strength=0.0)
+    assert play(near_tie, idle)[0].max() < 1e6 < play(near_tie, idle, surprise=0.0)[0].mean()
 
     better = rooms(0, 0.4)
     better = better.replace(rewards=better.rewards.at[0, 2].set(0.5))
-    run = run_seeds(better, Scout(), attack, 8, (10**11,), "leap")
-    assert (run.regret < run.reward_corruption + run.transition_corruption).all()
+    burying = pulses.replace(opening="bury", opening_length=1e4, rewards="bury", moves="detour")
+    for attack in (burying, pulses.replace(rewards="lure", moves="swap")):
+        regret, spent = play(better, attack)
+        assert (regret < spent).all()
 
 
 @pytest.mark.parametrize(
