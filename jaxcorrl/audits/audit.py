@@ -22,6 +22,7 @@ from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.files import write_whole
 from jaxcorrl.results.cautions import cautions
 from jaxcorrl.results.summary import as_csv, summarise
+from jaxcorrl.sweeps.dataset import variables_of
 from jaxcorrl.sweeps.experiment import MAX_CELLS, parse_value
 from jaxcorrl.sweeps.pools import pool_for
 from jaxcorrl.sweeps.progress import Progress, display_for
@@ -37,6 +38,7 @@ LOWER_BOUND = "It is a lower bound on the worst harm: an attack that was not tri
 CORRUPTS = {"both": (True, True), "rewards": (True, False), "transitions": (False, True)}
 TRIALS, TRIAL_SEEDS, SEEDS = 48, 2, 32
 _KEYS = ("mdp", "horizon", "learners", "episodes", "seeds", "seed", "engine", "records", "memory")
+_OWN_NAMES = {"budget", "trial", "clean", "attack", "breakdown", "breaking_attack"}
 _LEAST_EPISODES = 10
 _SCANNED_SEEDS, _LEAPING_SEEDS = 64, 16  # in a CPU's batch
 # It is of the portfolio's family, so that the clean runs need no program of their own.
@@ -132,6 +134,8 @@ class Audit:
 
         fields = {"seeds": SEEDS} | _checked_keys(fields) | {"tile": trial_seeds}
         clean = prepare(None, fields | {"adversary": _IDLE}, store=begun)
+        if taken := _OWN_NAMES.intersection(variables_of(clean)):
+            raise InputError(f"a learner's diagnostic cannot be called {min(taken)!r}; rename it")
         experiment, mdp = clean.experiment, clean.cells[clean.points[0]].players.mdp
         episodes = checks.whole("episodes", experiment.episodes, _LEAST_EPISODES)
         learners = {

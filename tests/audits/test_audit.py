@@ -255,6 +255,16 @@ def test_the_demonstrations_words_follow_its_numbers():
     assert "does not beat" in loses
 
 
+class Reporting(jc.learners.Uniform):
+    def diagnostics(self, state):
+        return {"budget": np.float32(1)}
+
+
+def test_a_learner_that_is_told_the_budget_can_be_audited():
+    plan = Audit.of(**SMALL | {"learners": ["ucbvi-robust"], "episodes": 1e5, "records": 2})
+    assert list(plan.arena.learners) == ["ucbvi-robust"]
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -270,6 +280,7 @@ def test_the_demonstrations_words_follow_its_numbers():
         ({"attacks": ["flop"]}, "did you mean 'flip'"),
         ({"adversary": "flip"}, "attacks="),
         ({"mdp": [ARMS, "fork"]}, "one mdp"),
+        ({"learners": [Reporting()], "episodes": 1e9}, "diagnostic cannot be called 'budget'"),
         ({"trials": 0}, "no attack can spend"),
         ({"trials": 1e4}, "over the limit"),
     ],
