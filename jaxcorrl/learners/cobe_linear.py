@@ -28,7 +28,8 @@ class LinearRace(Race):
 class CobeLinear(CobeBase, FeatureLearner):
     """`Cobe` over copies of `LSVIUCB`, whose budgets are root mean squares.
 
-    So theta_i gains slack (8/21) 2 H sqrt(a_i T g), and the paper's Z is 2 H sqrt(T).
+    So theta_i gains slack (8/21) 2 H sqrt(a_i T g), and the paper's Z is 2 H sqrt(T). Its
+    practical `margin` and `regret_scale` are those of `Cobe`, and have not been tuned for it.
 
     Args:
         preset: "practical" or "theory"; it sets the constants that are not given.
