@@ -58,8 +58,11 @@ def materialize_words(words: Tree) -> Tree:
 
 
 def materialize_floats(numbers: Array) -> Array:
-    """`materialize_words` for an array of floats with at least one axis."""
-    return materialize_words(numbers.view(jnp.uint32)).view(numbers.dtype)
+    """`materialize_words` for an array of floats, of either precision."""
+    if device_profile().keeps_barriers:
+        return materialize(numbers)
+    some = lax.bitcast_convert_type(numbers.ravel()[0].astype(jnp.float32), jnp.uint32)
+    return rarely(some * some == 2, jnp.negative, numbers)
 
 
 def computed_once(table: Array) -> Array:

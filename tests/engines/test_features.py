@@ -207,3 +207,9 @@ def test_a_learner_that_needs_rewards_in_0_to_1_tells_negative_ones_apart(name):
         return nodes_in(state, jc.Tally)[0].rewards.total[0, 0]
 
     assert_mean(jax.vmap(counted)(keys(500)), 0.25)
+
+
+def test_fresh_arms_are_the_same_in_float64():
+    with jax.enable_x64(True):
+        wide = witnessed(Negate(stop=10))[0].regret
+    np.testing.assert_allclose(wide, witnessed(Negate(stop=10))[0].regret, atol=1e-4)
