@@ -75,6 +75,8 @@ plugins:
           options:
             show_root_heading: true
             show_source: false
+            show_labels: false
+            show_attribute_values: false
             show_if_no_docstring: true
             docstring_options:
               warnings: false # It cannot see that the fields of a Pytree are its arguments.
