@@ -44,8 +44,9 @@ def measure(lab: Lab) -> Finding:
         "geometric mean of 1 + its mean regret, over the clean run and the budgets. Only "
         "`ucbvi-robust` is told the budget, and only `ftrl-known` the transitions. Only learners "
         "that leap play the long rounds. For their cost, `crane` and the FTRL learners play only "
-        "the five arms, and `psrl` and `g-cobe` do not play the Garnet, whose policies are too "
-        f"many to list. The figure shows the best learner of each family: {families}.",
+        "the five arms. RiverSwim has S = 3 and H = 4. The Garnet is a random model with S = 10 "
+        "and H = 5, whose policies are too many to list. The scout was shaped on the first two "
+        f"models, so they favour it. The figure shows the best learner of each family: {families}.",
         "\n\n".join(_standings_as_text(data)),
     )
 
@@ -81,7 +82,7 @@ def standings(rows: pd.DataFrame) -> pd.Series:
 
 
 def figure(data: pd.DataFrame) -> Figure:
-    """A row of panels for each model, and a column for each length."""
+    """A panel for each round."""
     rounds, columns = data.groupby(_ROUND, sort=False), data.episode.nunique()
     note = (
         f"{bands_note(data.seeds)}, for the best learner of each family. A ring marks the least "
