@@ -12,7 +12,8 @@ from jaxcorrl.engines import replanning
 
 
 def lowered_text(monkeypatch, platform, learner, engine):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu" if platform == "cuda" else platform)
+    backend = "gpu" if platform == "cuda" else platform
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
 
     def one_seed(key, mdp, attack):
         return jc.simulate(key, mdp, learner, attack, episodes=1000, engine=engine)
@@ -20,7 +21,9 @@ def lowered_text(monkeypatch, platform, learner, engine):
     program = jax.jit(jax.vmap(one_seed, (0, None, None)))
     arguments = keys(512), river(), jc.adversaries.ObservationFree()
     # Export itself refuses a host callback, and any custom call that is not known to be stable.
-    return jax.export.export(program, platforms=[platform])(*arguments).mlir_module()
+    # The context keeps JAX from reusing what an earlier test traced for the CPU.
+    with jc.testing.paths_for(backend):
+        return jax.export.export(program, platforms=[platform])(*arguments).mlir_module()
 
 
 def has_float64(text):
