@@ -38,7 +38,7 @@ LOWER_BOUND = "It is a lower bound on the worst harm: an attack that was not tri
 CORRUPTS = {"both": (True, True), "rewards": (True, False), "transitions": (False, True)}
 TRIALS, TRIAL_SEEDS, SEEDS = 48, 2, 32
 _KEYS = ("mdp", "horizon", "learners", "episodes", "seeds", "seed", "engine", "records", "memory")
-_OWN_NAMES = {"budget", "trial", "clean", "attack", "breakdown", "breaking_attack"}
+_OWN_NAMES = {"trial", "clean", "attack", "breakdown", "breaking_attack"}
 _LEAST_EPISODES = 10
 _SCANNED_SEEDS, _LEAPING_SEEDS = 64, 16  # in a CPU's batch
 # It is of the portfolio's family, so that the clean runs need no program of their own.

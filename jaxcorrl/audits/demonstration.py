@@ -11,7 +11,7 @@ from jaxcorrl.results.text import number
 from jaxcorrl.sweeps import experiment
 
 _ROBUST = "BARBAR-RL"
-_WIDE = {"UCBVI, 10 x bonus": 3.5, "UCBVI, 100 x bonus": 35}
+_WIDE = {"UCBVI, wide": 3.5, "UCBVI, very wide": 35}
 
 DEMONSTRATION: dict[str, Any] = {
     "mdp": experiment.DEMONSTRATION["mdp"],

@@ -33,7 +33,7 @@ def measure(lab: Lab) -> Finding:
         f"C^r = {found.reward_corruption.max().item():,.0f}. Seeds: {seeds}. From "
         f"T = {last / 10:,.0f} to {last:,.0f}, an added term grows 1 time, one that multiplies √T "
         "about 3 times, and a linear one 10 times.",
-        "`ucbvi:spread=3.5` has ten times the default's bonus. Its extra regret is of one budget "
+        "`ucbvi:spread=3.5` has ten times the default `spread`. Its extra regret is of one budget "
         "only: the [league](#league) shows the budget at which each bonus gives way. A growth near "
         "10 means that a learner has not recovered by the last T, which cannot tell a multiplied "
         "term from a very large added one. `crane` is in the style of Lykouris et al., and is not "

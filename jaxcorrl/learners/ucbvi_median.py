@@ -87,7 +87,8 @@ def _median(groups: Counts, unseen: Array) -> Array:
     """Of the groups [K, ...] that have samples. Counting ranks vectorises, and sorting does not."""
     means, is_seen = groups.mean_rewards, groups.visits > 0
     # The total starts from every group, so that a NaN in any of them shows.
-    seen, total, middles = sum(is_seen.astype(jnp.int32)), 0 * sum(means), jnp.int32(0)
+    total = 0 * sum(means[1:], means[0])
+    seen, middles = sum(is_seen.astype(jnp.int32)), jnp.int32(0)
     for own in range(len(means)):
         rank = sum(
             is_seen[other]

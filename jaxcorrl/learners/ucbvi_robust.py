@@ -83,4 +83,4 @@ class UCBVIRobust(Presets, Learner):
         return state.replace(tally=state.tally.add(trajectory))
 
     def diagnostics(self, state: RobustState) -> dict[str, Array]:
-        return {"tolerated": state.budget}
+        return {"budget": state.budget}

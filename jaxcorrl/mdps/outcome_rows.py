@@ -42,7 +42,7 @@ def model_of(
     if (targets == named).any():
         silent, usable = np.append(silent, True), np.vstack([usable, np.ones(width, bool)])
         start = np.append(start, 0) if np.shape(start) == (named,) else start
-        if np.shape(features := options.get("features"))[:-1] == (named, width):
+        if np.shape(features := options.get("features", ()))[:-1] == (named, width):
             options["features"] = np.pad(features, [(0, 1), (0, 0), (0, 0)])  # The sink is worth 0.
     stays, their_actions = np.nonzero(usable & silent[:, None])
     if len(stays) and options.get("reward_range") is not None:

@@ -54,6 +54,8 @@ def variables_of(grid: Grid) -> Variables:
     dtype = np.dtype(float) if grid.experiment.episodes > 2**24 else real
     for signature in dict.fromkeys(cell.signature for cell in grid.cells.values()):
         for name, found in signature.shapes.diagnostics.items():
+            if name == "budget" and name in grid.axes:
+                continue  # An audit's axis of that name already says what the learner is told.
             shape = variables.get(name, (found.shape,))[0]
             is_taken = name in (*_RESERVED, *grid.axes)
             if is_taken or not name.isidentifier() or len(shape) != found.ndim:

@@ -82,7 +82,7 @@ def replay(
 
         def play(seed: Any, copies: dict[int, Any]) -> Run:
             key = seed_key(manifest.seed, seed)
-            played = structure.unflatten(copies.get(index, x) for index, x in enumerate(leaves))
+            played = jax.tree.unflatten(structure, [copies.get(i, x) for i, x in enumerate(leaves)])
             return simulate(key, *played, episodes=manifest.episodes, engine=engine, **options)
 
         run = play(seed, {})

@@ -11,7 +11,6 @@ from support import river
 import jaxcorrl as jc
 from jaxcorrl.audits import demonstration
 from jaxcorrl.audits.attackers import Trial, within_budget
-from jaxcorrl.audits.audit import Audit
 from jaxcorrl.audits.figure import audit_figure
 from jaxcorrl.audits.portfolio import Portfolio
 from jaxcorrl.audits.rounds import Outcome, breaks
@@ -122,7 +121,7 @@ def test_run_with_no_options_is_the_demonstration(command, tmp_path, monkeypatch
     monkeypatch.setattr(demonstration, "DEMONSTRATION", small)
     status, printed, _ = command("run")
     assert status == 0
-    assert "100 x bonus does not beat BARBAR-RL" in printed
+    assert "very wide does not beat BARBAR-RL" in printed
     assert jc.load(tmp_path / "results").breakdown.size == 5
 
 
@@ -257,12 +256,15 @@ def test_the_demonstrations_words_follow_its_numbers():
 
 class Reporting(jc.learners.Uniform):
     def diagnostics(self, state):
-        return {"budget": np.float32(1)}
+        return {"clean": np.float32(1)}
 
 
+@pytest.mark.slow
 def test_a_learner_that_is_told_the_budget_can_be_audited():
-    plan = Audit.of(**SMALL | {"learners": ["ucbvi-robust"], "episodes": 1e5, "records": 2})
-    assert list(plan.arena.learners) == ["ucbvi-robust"]
+    small = {"episodes": 100, "seeds": 2, "trials": 1}
+    found = jc.audit(mdp=ARMS, learners=["ucbvi-robust"], budgets=[5], **small)
+    assert found.budget.values.tolist() == [5]
+    np.testing.assert_allclose(found.reward_corruption, 5, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -280,7 +282,7 @@ def test_a_learner_that_is_told_the_budget_can_be_audited():
         ({"attacks": ["flop"]}, "did you mean 'flip'"),
         ({"adversary": "flip"}, "attacks="),
         ({"mdp": [ARMS, "fork"]}, "one mdp"),
-        ({"learners": [Reporting()], "episodes": 1e9}, "diagnostic cannot be called 'budget'"),
+        ({"learners": [Reporting()], "episodes": 1e9}, "diagnostic cannot be called 'clean'"),
         ({"trials": 0}, "no attack can spend"),
         ({"trials": 1e4}, "over the limit"),
     ],

@@ -87,7 +87,7 @@ def test_ucbvi_robust_has_no_regret_to_report_under_a_traced_attack_with_no_limi
         return jc.simulate(KEY, jc.mdps.bandit(), UCBVIRobust(), attack, episodes=9)
 
     run = jax.jit(jax.vmap(play))(jnp.array([3, jnp.inf]))
-    assert run.diagnostics["tolerated"][0, -1] == pytest.approx(3)
+    assert run.diagnostics["budget"][0, -1] == pytest.approx(3)
     assert np.isnan(run.regret[:, -1]).tolist() == [False, True]
 
 
