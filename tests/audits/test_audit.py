@@ -11,6 +11,7 @@ from support import river
 import jaxcorrl as jc
 from jaxcorrl.audits import demonstration
 from jaxcorrl.audits.attackers import Trial, within_budget
+from jaxcorrl.audits.audit import Audit
 from jaxcorrl.audits.figure import audit_figure
 from jaxcorrl.audits.portfolio import Portfolio
 from jaxcorrl.audits.rounds import Outcome, breaks
