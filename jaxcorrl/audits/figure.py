@@ -60,12 +60,11 @@ def draw_audit(axes: Axes, table: pd.DataFrame) -> None:
         ends[learner] = means[[0, -1]]
 
     if table["mean"].max() > (most := table.most.max()) / 30:
-        axes.axhline(most, color="0.7", linewidth=0.6, zorder=0)
+        axes.hlines(most, none, budgets[-1], "0.7", linewidth=0.6, zorder=0)
         axes.annotate(
-            "the worst policy in every episode",
-            (0.01, most),
+            "the worst policy",
+            (none, most),
             (0, 2),
-            xycoords=axes.get_yaxis_transform(),
             textcoords="offset points",
             color="0.4",
             fontsize="small",

@@ -85,14 +85,14 @@ def figure(data: pd.DataFrame) -> Figure:
     """A panel for each round."""
     rounds, columns = data.groupby(_ROUND, sort=False), data.episode.nunique()
     note = (
-        f"{bands_note(data.seeds)}, for the best learner of each family. A ring marks the least "
-        "budget at which regret grows linearly long after the attack."
+        f"{bands_note(data.seeds)}, for the best learner of each family, at its best setting.\n"
+        "A ring marks the least budget at which regret grows linearly long after the attack."
     )
-    with canvas("", len(rounds), columns, (4.4, 2.9), legend=False) as panels:
+    with canvas("", len(rounds), columns, (3.9, 2.7), legend=False) as panels:
         for axes, ((mdp, length), rows) in zip(panels, rounds, strict=True):
             ranked = standings(rows).index
             shown = ranked[~ranked.map(_name).map(_FAMILY_OF).duplicated()]
-            draw_audit(axes, rows[rows.learner.isin(shown)])
+            draw_audit(axes, rows[rows.learner.isin(shown)].assign(learner=rows.learner.map(_name)))
             axes.set_title(f"{plain(mdp)}, T = {power_of_ten(length)}")
         for axes in panels[::columns]:
             axes.set_ylabel("Regret under the worst attack found")
@@ -105,7 +105,10 @@ def _standings_as_text(data: pd.DataFrame) -> Iterator[str]:
         "Each table has the mean regret at each budget, with each learner at its best setting. A "
         "learner *breaks* at the least budget at which its regret still grows linearly long after "
         "the attack; at 0, it has not settled even without one. The data hold every setting, with "
-        "its intervals and the name of each attack."
+        "its intervals and the name of each attack.\n\n"
+        "**An entry that equals the one to its left may understate the harm.** The audit then kept "
+        "the smaller budget's attack, which one rare seed in its final can bring about. Scores "
+        "that lie within a few percent of each other are a tie."
     )
     for (mdp, length), rows in data.groupby(_ROUND, sort=False):
         means = rows.pivot(index="learner", columns="budget", values="mean")
