@@ -1,7 +1,8 @@
 """The clean model's optimal values and action gaps, on which every regret rests.
 
 They are found in twice the model's precision, so that a small gap survives beside a large value.
-For a float32 model that is float64, if the device has it. Otherwise each number is a pair.
+For a float32 model on a CPU that is float64. Otherwise each number is a pair, since many
+accelerators have slow float64, or none.
 """
 
 from collections.abc import Callable
@@ -43,7 +44,7 @@ def true_gaps(mdp: MDP) -> Array:
 @jax.custom_jvp
 def solve(mdp: MDP) -> tuple[Array, Array]:
     """V* [S] at the first step, and the gaps [H, S, A]."""
-    if mdp.rewards.dtype == jnp.float32 and device_profile().has_float64:
+    if mdp.rewards.dtype == jnp.float32 and device_profile().platform == "cpu":
         return in_float64(_induction_in_float64, (mdp,), seeds_last=False)
     return _induction_in_pairs(mdp)
 
