@@ -90,8 +90,15 @@ def saved_in(out):
 
 
 def test_five_kills_and_a_ctrl_c_change_nothing_and_redo_nothing(file, unbroken, tmp_path):
+    def stops():
+        yield from ("kill", "kill", "die", "kill", "ctrl-c", "kill")
+        # The last run must meet a finished tile, and the threads decide how soon there is one.
+        while max(saved_in(tmp_path).values()) < 60_000:
+            yield "kill"
+        yield "finish"
+
     chance = random.Random(0)
-    for stop in ("kill", "kill", "die", "kill", "ctrl-c", "kill", "finish"):
+    for stop in stops():
         before = saved_in(tmp_path)
         with launch(file, tmp_path, stop) as process:
             jobs = jobs_of(process, chance.randint(8, 24) if stop in ("kill", "ctrl-c") else 9999)
