@@ -10,9 +10,9 @@ from jax import Array
 
 from jaxcorrl.base import checks
 from jaxcorrl.learners.contract import must_be_told
-from jaxcorrl.learners.linear_optimism import checked_budget, scales_of
+from jaxcorrl.learners.linear_optimism import scales_of
 from jaxcorrl.learners.oful import OFUL, OFULState
-from jaxcorrl.learners.presets import DELTA, FROM_PRESET, Constant, Scalar
+from jaxcorrl.learners.presets import DELTA, FROM_PRESET, Constant, Scalar, checked_budget
 from jaxcorrl.tabular.spec import Spec
 from jaxcorrl.tabular.transitions import Transitions
 

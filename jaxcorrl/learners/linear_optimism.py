@@ -7,8 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcorrl.base import checks
-from jaxcorrl.base.pytree import Word
-from jaxcorrl.learners.contract import KNOWN, FeatureLearner
+from jaxcorrl.learners.contract import FeatureLearner
 from jaxcorrl.learners.presets import FROM_PRESET, Presets, Scalar
 from jaxcorrl.tabular.layout import Layout
 from jaxcorrl.tabular.rollout import Trajectory
@@ -60,13 +59,6 @@ class LinearOptimist(Presets, FeatureLearner):
 def scales_of(spec: Spec) -> Scales:
     assert spec.scales is not None, "a learner that reads features is given a task that has them"
     return spec.scales
-
-
-def checked_budget(budget: Scalar | str) -> Scalar | str:
-    """An amount of corruption, or the word that has the run fill it in."""
-    if isinstance(budget, str):
-        return Word(checks.one_of("budget", budget, [KNOWN]))
-    return checks.number("budget", budget, 0, 1e30)
 
 
 def visited(features: Array, trajectory: Trajectory) -> Array:

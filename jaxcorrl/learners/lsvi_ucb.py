@@ -12,9 +12,9 @@ from jax import Array, lax
 from jaxcorrl.base import checks
 from jaxcorrl.base.pytree import Pytree, static
 from jaxcorrl.learners.contract import must_be_told
-from jaxcorrl.learners.linear_optimism import LinearOptimist, checked_budget, scales_of, visited
+from jaxcorrl.learners.linear_optimism import LinearOptimist, scales_of, visited
 from jaxcorrl.learners.optimism import steps_left
-from jaxcorrl.learners.presets import DELTA, Constant, Scalar
+from jaxcorrl.learners.presets import DELTA, Constant, Scalar, checked_budget
 from jaxcorrl.learners.regression import Regression
 from jaxcorrl.numerics.sampling import random_argmax, salt_of
 from jaxcorrl.numerics.short_axes import fold_last, product

@@ -10,7 +10,8 @@ from jax import Array
 
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
-from jaxcorrl.base.pytree import Pytree, static
+from jaxcorrl.base.pytree import Pytree, Word, static
+from jaxcorrl.learners.contract import KNOWN
 
 PRESETS = ("practical", "theory")
 FROM_PRESET: Any = None  # the default of a field that the preset fills in
@@ -83,3 +84,10 @@ def _is_same(held: Scalar | str, usual: float | str) -> bool:
     if isinstance(usual, str):
         return bool(held == usual)
     return not checks.is_traced(held) and np.array_equal(np.float32(held), np.float32(usual))
+
+
+def checked_budget(budget: Scalar | str) -> Scalar | str:
+    """An amount of corruption, or the word that has the run fill it in."""
+    if isinstance(budget, str):
+        return Word(checks.one_of("budget", budget, [KNOWN]))
+    return checks.number("budget", budget, 0, 1e30)

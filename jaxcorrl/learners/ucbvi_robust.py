@@ -7,11 +7,10 @@ from typing import ClassVar, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcorrl.base import checks
-from jaxcorrl.base.pytree import Pytree, Word, added
+from jaxcorrl.base.pytree import Pytree, added
 from jaxcorrl.learners.contract import KNOWN, Learner, must_be_told
 from jaxcorrl.learners.optimism import SPREAD, robust_plan
-from jaxcorrl.learners.presets import DELTA, FROM_PRESET, Constant, Presets, Scalar
+from jaxcorrl.learners.presets import DELTA, FROM_PRESET, Constant, Presets, Scalar, checked_budget
 from jaxcorrl.tabular.counts import Tally
 from jaxcorrl.tabular.rollout import Trajectory
 from jaxcorrl.tabular.spec import Spec
@@ -56,11 +55,7 @@ class UCBVIRobust(Presets, Learner):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(
-            budget=Word(checks.one_of("budget", self.budget, [KNOWN]))
-            if isinstance(self.budget, str)
-            else checks.number("budget", self.budget, 0, 1e30)
-        )
+        self._set(budget=checked_budget(self.budget))
 
     def fill_known(
         self, transitions: Transitions, horizon: int, corruption: Callable[[], Array]
