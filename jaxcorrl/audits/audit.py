@@ -16,7 +16,7 @@ import xarray as xr
 from jaxcorrl.audits.attackers import SEES, Trial, sighted, within_budget
 from jaxcorrl.audits.portfolio import Portfolio
 from jaxcorrl.audits.rounds import Arena, breaks, moments_of, round_store
-from jaxcorrl.audits.search import FIRST_ROUND, Found, Search, worst_within
+from jaxcorrl.audits.search import FIRST_ROUND, Found, Search
 from jaxcorrl.base import checks
 from jaxcorrl.base.errors import InputError
 from jaxcorrl.base.files import write_whole
@@ -180,10 +180,7 @@ class Audit:
         store, budgets = arena.store, [0.0, *self.first]
         with contextlib.nullcontext() if store is None else store.locked():
             finals = self.search.finals(arena, self.first)
-            worst = [
-                [Trial(_IDLE, _IDLE), *(worst_within(own, budget) for budget in self.first)]
-                for own in finals
-            ]
+            worst = [[Trial(_IDLE, _IDLE), *own] for own in self.search.worst(arena, finals)]
             results, grid = arena.report(worst, budgets, functools.partial(_judged, worst, finals))
             if store is not None:
                 _write_reports(results, store.folder)

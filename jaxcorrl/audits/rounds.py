@@ -25,6 +25,7 @@ class Outcome(NamedTuple):
 
     trial: Trial
     regret: float  # the mean at the end, or infinity if that is NaN
+    repeatable: float  # that mean, with the worst seed lowered to the next worst
     is_brief: bool  # whether the attack was over long before the end
     breaks: bool  # whether the regret still grew linearly then
 
@@ -57,9 +58,10 @@ class Arena:
         store = round_store(self.store, title, self.overwrite)
         with contextlib.nullcontext() if store is None else store.locked():
             results = gather(grid, store, self.open_pool, self.progress)
-        regrets = results.regret.isel(episode=-1).astype(float).mean("seed", skipna=False)
-        columns = regrets.fillna(np.inf), is_brief(results), breaks(results)
-        rows = zip(*(column.values.tolist() for column in columns), strict=True)
+        last = results.regret.isel(episode=-1).astype(float).fillna(np.inf)
+        regrets = last.transpose("trial", "seed").values
+        columns = regrets.mean(1), repeatable_mean(regrets), is_brief(results), breaks(results)
+        rows = zip(*(np.asarray(column).tolist() for column in columns), strict=True)
         return [{trial.label: Outcome(trial, *next(rows)) for trial in own} for own in distinct]
 
     def report(
@@ -102,6 +104,12 @@ class Arena:
 
 def round_store(store: Store | None, title: str, overwrite: bool) -> Store | None:
     return store and Store(store.folder / SEARCH / title.replace(" ", "-"), overwrite)
+
+
+def repeatable_mean(regrets: np.ndarray) -> np.ndarray:
+    """The mean of regrets [..., seeds], without the harm that only the worst seed shows."""
+    next_worst = np.sort(regrets)[..., -2:][..., :1]
+    return np.minimum(regrets, next_worst).mean(-1)
 
 
 def moments_of(episodes: int) -> np.ndarray:

@@ -18,9 +18,10 @@ _MOST_ROUNDS = 6
 _PARENTS = 3
 _TRIALS_PER_FINALIST, _TRIALS_PER_TIED_FINALIST = 16, 8
 _TIE = 0.998  # A regret over this share of another is as harmful.
+_DOUBT = 1.25  # A rival with so many times the winner's repeatable harm forces a play-off.
 _DRAWS_PER_TRIAL = 20  # A step may give an attack that was tried, or none.
 # These roots have the top one of 32 bits set, which no sweep's seed has.
-_SEARCH_ROOT, _FINAL_ROOT = 2**31, 2**31 + 2**30
+_SEARCH_ROOT, _FINAL_ROOT, _PLAY_OFF_ROOT = 2**31, 2**31 + 2**30, 2**31 + 2**29
 
 Found = dict[float, list[Outcome]]  # one learner's, by budget
 
@@ -46,6 +47,21 @@ class Search(NamedTuple):
             found = [{x: a[x] + b[x] for x in a} for a, b in zip(found, more, strict=True)]
         finalists = [{budget: self._finalists(own[budget]) for budget in own} for own in found]
         return _play(arena, finalists, "final", FINAL_SEEDS * self.seeds, self.root ^ _FINAL_ROOT)
+
+    def worst(self, arena: Arena, finals: list[Found]) -> list[list[Trial]]:
+        """Each learner's attack to report, at each budget.
+
+        A winner that owes its place to one seed may do little harm on the report's seeds. It meets
+        its steadiest rival again on more seeds, and there too one seed cannot decide.
+        """
+        rivals = [{budget: _contenders(own, budget) for budget in own} for own in finals]
+        doubts = [{x: some for x, some in own.items() if len(some) > 1} for own in rivals]
+        seeds, root = FINAL_SEEDS**2 * self.seeds, self.root ^ _PLAY_OFF_ROOT
+        play_offs = _play(arena, doubts, "play-off", seeds, root)
+        return [
+            [_steadiest(again[x]).trial if x in again else some[0] for x, some in own.items()]
+            for own, again in zip(rivals, play_offs, strict=True)
+        ]
 
     @property
     def _in_portfolio(self) -> int:
@@ -91,10 +107,20 @@ class Search(NamedTuple):
         return [each.trial for each in (*best, *brief[:1])]
 
 
-def worst_within(found: Found, budget: float) -> Trial:
-    """A larger budget may use a smaller one's attack. Of equals, its own is taken."""
+def _contenders(found: Found, budget: float) -> list[Trial]:
+    """The most harmful attack within a budget, and a rival if one seed has put it ahead of that.
+
+    A larger budget may use a smaller one's attack. Of equals, its own is taken.
+    """
     budgets = sorted((each for each in found if each <= budget), reverse=True)
-    return _worst_first([outcome for each in budgets for outcome in found[each]])[0].trial
+    ranked = _worst_first([outcome for each in budgets for outcome in found[each]])
+    winner, rival = ranked[0], _steadiest(ranked)
+    is_in_doubt = winner.regret < math.inf and rival.repeatable > _DOUBT * winner.repeatable
+    return [winner.trial, rival.trial] if is_in_doubt else [winner.trial]
+
+
+def _steadiest(outcomes: list[Outcome]) -> Outcome:
+    return max(outcomes, key=lambda each: each.repeatable)
 
 
 def _worst_first(outcomes: list[Outcome]) -> list[Outcome]:

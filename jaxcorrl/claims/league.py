@@ -105,10 +105,8 @@ def _standings_as_text(data: pd.DataFrame) -> Iterator[str]:
         "Each table has the mean regret at each budget, with each learner at its best setting. A "
         "learner *breaks* at the least budget at which its regret still grows linearly long after "
         "the attack; at 0, it has not settled even without one. The data hold every setting, with "
-        "its intervals and the name of each attack.\n\n"
-        "**An entry that equals the one to its left may understate the harm.** The audit then kept "
-        "the smaller budget's attack, which one rare seed in its final can bring about. Scores "
-        "that lie within a few percent of each other are a tie."
+        "its intervals and the name of each attack. Scores that lie within a few percent of each "
+        "other are a tie."
     )
     for (mdp, length), rows in data.groupby(_ROUND, sort=False):
         means = rows.pivot(index="learner", columns="budget", values="mean")

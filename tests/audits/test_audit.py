@@ -14,8 +14,8 @@ from jaxcorrl.audits.attackers import Trial, within_budget
 from jaxcorrl.audits.audit import Audit
 from jaxcorrl.audits.figure import audit_figure
 from jaxcorrl.audits.portfolio import Portfolio
-from jaxcorrl.audits.rounds import Outcome, breaks
-from jaxcorrl.audits.search import Search, worst_within
+from jaxcorrl.audits.rounds import Outcome, breaks, repeatable_mean
+from jaxcorrl.audits.search import Search
 from jaxcorrl.sweeps import tiles
 from jaxcorrl.sweeps.names import look_up
 
@@ -204,21 +204,55 @@ def test_the_search_climbs_to_a_peak_that_the_portfolio_lacks():
         def outcomes(self, trials, title, seeds, root):
             assert root >= 2**31
             harm = {x: 30 - abs(np.log((x.shape.start + 1) / 2e4)) for x in trials[0]}
-            return [{x.label: Outcome(x, each, True, False) for x, each in harm.items()}]
+            return [{x.label: Outcome(x, each, each, True, False) for x, each in harm.items()}]
 
     def best_start(trials):
         search = Search(Portfolio(*PRICES, 1e10), trials, 2, 0)
-        [finals] = search.finals(Peaked(), {1e3: search.first_trials(1e3)})
-        return worst_within(finals, 1e3).shape.start
+        finals = search.finals(Peaked(), {1e3: search.first_trials(1e3)})
+        return search.worst(Peaked(), finals)[0][0].shape.start
 
     assert not 1e4 < best_start(8) < 4e4
     assert 1.5e4 < best_start(90) < 2.6e4
 
 
+class Tabled:
+    """An arena in which each attack's seeds have the regrets that are listed for their number."""
+
+    learners = ("only",)
+
+    def __init__(self, regrets):
+        self.regrets, self.played = regrets, []
+
+    def outcome(self, trial, seeds):
+        regrets = np.array(self.regrets[trial.label][seeds], float)
+        return Outcome(trial, regrets.mean(), repeatable_mean(regrets), True, False)
+
+    def outcomes(self, trials, title, seeds, root):
+        self.played += [trial.label for trial in trials[0]]
+        return [{trial.label: self.outcome(trial, seeds) for trial in trials[0]}]
+
+    def picks(self):
+        finals = {float(x): [self.outcome(Trial(x, None), 4)] for x in self.regrets}
+        return [trial.label for trial in Search(None, 0, 1, 0).worst(self, [finals])[0]]
+
+
 def test_a_larger_budget_may_use_a_smaller_ones_attack_and_not_the_reverse():
-    harms = {1: 5.0, 2: 9.0, 3: 7.0}
-    found = {x: [Outcome(Trial(str(x), None), harm, True, False)] for x, harm in harms.items()}
-    assert [worst_within(found, budget).label for budget in harms] == ["1", "2", "2"]
+    arena = Tabled({"1": {4: [5] * 4}, "2": {4: [9] * 4}, "3": {4: [7] * 4}})
+    assert arena.picks() == ["1", "2", "2"]
+    assert arena.played == []
+
+
+@pytest.mark.parametrize(("trapped", "picked"), [(0, "2"), (1, "2"), (2, "1")])
+def test_one_rare_seed_cannot_hide_an_attack_that_harms_every_seed(trapped, picked):
+    rare = {4: [10, 10, 10, 1e9], 16: [1e9] * trapped + [10] * (16 - trapped)}
+    arena = Tabled({"1": rare, "2": {4: [1e6] * 4, 16: [1e6] * 16}})
+    assert arena.picks() == ["1", picked]
+    assert arena.played == ["1", "2"]
+
+
+def test_the_repeatable_mean_lowers_the_worst_seed_to_the_next_worst():
+    assert repeatable_mean(np.array([[1.0, 100, 4], [2, 2, 2]])).tolist() == [3, 2]
+    assert repeatable_mean(np.array([7.0])) == 7
 
 
 @pytest.mark.parametrize(
