@@ -72,7 +72,7 @@ GRIDS = {
     "cw-oful": grid(scale=powers(-3, 4), shrink=(0.01, 0.1, 1)),
     "lsvi-ucb": grid(scale=powers(-4, 4), shrink=(0.01, 0.1, 1)),
     # Its base learners have the constants of lsvi-ucb.
-    "cobe-linear": grid(margin=powers(-2, 4), regret_scale=(0.01, 0.1, 1)),
+    "cobe-linear": grid(caution=powers(-8, 3, 2), margin=(0.5, 1), regret_scale=(0.03, 0.1)),
 }
 
 
