@@ -72,7 +72,7 @@ GRIDS = {
     "cw-oful": grid(scale=powers(-3, 4), shrink=(0.01, 0.1, 1)),
     "lsvi-ucb": grid(scale=powers(-4, 4), shrink=(0.01, 0.1, 1)),
     # Its base learners have the constants of lsvi-ucb.
-    "cobe-linear": grid(caution=powers(-8, 3, 2), margin=(0.5, 1), regret_scale=(0.03, 0.1)),
+    "cobe-linear": grid(caution=powers(-8, 3, 2), margin=(1, 1.25), regret_scale=(0.03, 0.1)),
 }
 
 
@@ -193,8 +193,8 @@ def sticks_with_one_hot_features(learner: jc.Learner) -> bool:
 
 
 def raises_alarms_with_features(learner: jc.Learner) -> bool:
-    models = [*linear_mdps(), tuning_mdps()[0]]
-    return any(clean_runs(x, learner, 64, LENGTHS[0], ROOT).alarmed.any() for x in models)
+    found = (clean_runs(mdp, learner, 256, LENGTHS[0], ROOT) for mdp in linear_mdps())
+    return any(each.alarmed.any() for each in found) or is_unsound_race(learner)
 
 
 def settles_on_a_wrong_arm(learner: jc.Learner) -> bool:

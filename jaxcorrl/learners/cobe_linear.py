@@ -28,15 +28,14 @@ class LinearRace(Race):
 class CobeLinear(CobeBase, FeatureLearner):
     """`Cobe` over copies of `LSVIUCB`, whose budgets are root mean squares.
 
-    So theta_i gains slack (8/21) 2 H sqrt(a_i T g), and the paper's Z is 2 H sqrt(T). Its
-    practical `margin` and `regret_scale` are those of `Cobe`, and have not been tuned for it.
+    So theta_i gains slack (8/21) 2 H sqrt(a_i T g), and the paper's Z is 2 H sqrt(T).
 
     Args:
         preset: "practical" or "theory"; it sets the constants that are not given.
         scale: that of the base learners.
         shrink: that of the base learners.
         caution: multiplies the corruption 2^k that the first race allows for; 1 in the paper, with
-            which it learns nothing for thousands of episodes. It is `CWOFUL`'s, and is not tuned.
+            which it learns nothing for thousands of episodes. Too little raises false alarms.
         betas: [beta1, beta2, beta3], by default d H b^2, d and 1, and at least 1. Here b is the
             base learners' beta at the first step, over H. The other arguments are `Cobe`'s.
     """
@@ -44,7 +43,7 @@ class CobeLinear(CobeBase, FeatureLearner):
     constants: ClassVar = {
         "scale": LSVIUCB.constants["scale"],
         "shrink": LSVIUCB.constants["shrink"],
-        "caution": Constant(theory=1, practical=2**-8, high=1),
+        "caution": Constant(theory=1, practical=2**-6, high=1),
         "margin": Constant(theory=8, practical=1),
         "slack": Constant(theory=21, practical=0),
         "regret_scale": Constant(theory=1, practical=0.03),
