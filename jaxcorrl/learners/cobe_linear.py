@@ -122,8 +122,9 @@ def _is_playing(state: LinearRace, every: Array) -> Array:
 
 def _playing(state: LinearRace) -> LSVIState:
     """The state of this episode's base learner."""
+    # A reduction is a kernel of its own. XLA would repeat a chain of additions in each reader.
     fit = jax.tree.map(
-        lambda every: sum(jnp.where(_is_playing(state, every), every, 0)), state.fits
+        lambda every: jnp.where(_is_playing(state, every), every, 0).sum(0), state.fits
     )
     return state.untrained.replace(fit=fit, played=state.plays[state.playing])
 
