@@ -71,8 +71,8 @@ GRIDS = {
     "oful": grid(scale=powers(-3, 4), shrink=(0.01, 0.1, 1)),
     "cw-oful": grid(scale=powers(-3, 4), shrink=(0.01, 0.1, 1)),
     "lsvi-ucb": grid(scale=powers(-4, 4), shrink=(0.01, 0.1, 1)),
-    # Its base learners have the constants of lsvi-ucb.
-    "cobe-linear": grid(caution=powers(-8, 3, 2), margin=(1, 1.25), regret_scale=(0.03, 0.1)),
+    # Its base learners have the constants of lsvi-ucb. A tie goes to the wider margin.
+    "cobe-linear": grid(caution=powers(-8, 3, 2), margin=(1.25, 1), regret_scale=(0.03, 0.1)),
 }
 
 

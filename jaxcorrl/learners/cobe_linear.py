@@ -44,7 +44,7 @@ class CobeLinear(CobeBase, FeatureLearner):
         "scale": LSVIUCB.constants["scale"],
         "shrink": LSVIUCB.constants["shrink"],
         "caution": Constant(theory=1, practical=2**-6, high=1),
-        "margin": Constant(theory=8, practical=1),
+        "margin": Constant(theory=8, practical=1.25),
         "slack": Constant(theory=21, practical=0),
         "regret_scale": Constant(theory=1, practical=0.03),
         "delta": DELTA,

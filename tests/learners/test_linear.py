@@ -192,6 +192,21 @@ def test_the_defaults_play_alike_in_any_units_and_a_given_beta_is_in_the_models(
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
+def test_the_default_cobe_raises_an_alarm_only_under_attack():
+    mdp = jc.mdps.linear_bandit((0.005, 0.5), [[100, 0], [80, 1], [90, 0]])
+    clean, flipped = (
+        run_seeds(mdp, CobeLinear(), jc.adversaries.Flip(stop=stop), 64, (10_000, 20_000))
+        for stop in (0, 1000)
+    )
+    assert not clean.diagnostics["fails"].any()
+    assert flipped.diagnostics["fails"].any()
+    for run in (clean, flipped):
+        half, whole = run.regret.T
+        assert (whole - half < 0.1 * 10_000 * (mdp.rewards.max() - mdp.rewards.mean())).all()
+
+
+@pytest.mark.slow
 def test_the_contract_holds():
     jc.testing.check_learner(CWOFUL(), FRESH)
 
