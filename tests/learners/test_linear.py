@@ -146,6 +146,12 @@ def test_cobe_races_robust_copies_by_algorithms_1_and_2():
         beta = high + 2 * high * budgets[playing] * np.sqrt(3 / (len(own[playing]) + 1))
         values = algorithm_6(features, features[number], seen, own[playing], 1, [beta], high)
         assert_greedy(values, policies[number])
+        # The cap on Q hides a young fit from the policy, so the fit itself is checked.
+        pulled = features[own[playing], 0, seen.actions[own[playing], 0]]
+        root = states.fits.root.total[number, playing]
+        inverse = np.linalg.inv(states.untrained.fit.root.total[0])
+        gram = inverse.T @ inverse + pulled.T @ pulled
+        np.testing.assert_allclose(root @ root.T @ gram, np.eye(3), atol=1e-3)
         own[playing].append(number)
 
         plays = np.array([len(each) for each in own])
